@@ -1,0 +1,27 @@
+"""`tpuctl cores`."""
+
+import click
+
+from tpuctl.cli.base import Command, Session, common_options
+from tpuctl.cli.options import format_option, host_options, open_pool
+from tpuctl.cli.output import emit, wants_colour
+from tpuctl.render import CORES_FORMATS
+
+
+@click.command(
+    cls=Command,
+    examples="""
+        tpuctl cores
+        tpuctl cores -t v6e-8 -o json
+    """,
+)
+@host_options
+@format_option(CORES_FORMATS)
+@common_options
+@click.pass_obj
+def cores(session: Session, accelerator_type: str | None, state_dir: str | None, format_name: str) -> None:
+    """Show each chip's holder, the queue, and request counts."""
+    pool = open_pool(session, accelerator_type, state_dir)
+    from tpuctl.core.selector.status import host_status
+
+    emit(CORES_FORMATS[format_name].render(host_status(pool), wants_colour()))

@@ -1,0 +1,110 @@
+"""Options that several commands have."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tpuctl.cli import suggestions, values
+from tpuctl.cli.base import F, Session, options
+from tpuctl.core.cluster import API_VERSIONS
+from tpuctl.core.errors import InputError
+from tpuctl.core.selector import DEFAULT_STATE_DIR
+
+if TYPE_CHECKING:
+    from tpuctl.core.selector.pool import Pool
+
+
+def format_option(formats: Iterable[str]) -> Callable[[F], F]:
+    default, *others = names = list(formats)
+    return click.option(
+        "-o",
+        "--format",
+        "format_name",
+        type=values.choice(names),
+        default=default,
+        metavar="FORMAT",
+        help=f"{default} (the default), {', '.join(others)}.",
+    )
+
+
+def type_option(help_text: str) -> Callable[[F], F]:
+    return click.option("-t", "--accelerator-type", metavar="TYPE", shell_complete=suggestions.types, help=help_text)
+
+
+def refuse_together(first: str, others: dict[str, object], reason: str) -> None:
+    """`others` maps each option that cannot go with `first` to its value."""
+    for name, value in others.items():
+        if value is not None and value is not False:
+            raise InputError(f"{first} cannot be combined with {name}", reason)
+
+
+def _by_axis(ctx: click.Context, parameter: click.Parameter, pairs: Sequence[tuple[str, float]]) -> dict[str, float]:
+    if len(dict(pairs or ())) < len(pairs or ()):
+        raise click.BadParameter("an axis is given two weights.")
+    return dict(pairs or ())
+
+
+def named_query(names: Sequence[str], arguments: dict[str, Any]) -> dict[str, Any]:
+    """Take the options of `tpu_options` out of a command's arguments."""
+    return {"names": names} | {name: arguments.pop(name) for name in _QUERY_NAMES}
+
+
+def open_pool(session: Session, accelerator_type: str | None, state_dir: str | None) -> "Pool":
+    """What the options of `host_options` name."""
+    if os.name != "posix":
+        raise InputError("leases need Linux or macOS", "Run this on the TPU host.")
+    from tpuctl.core.selector.pool import Pool
+
+    return Pool(accelerator_type, state_dir, session.settings())
+
+
+api_options = options(
+    click.option("--project", metavar="ID", help="The Google Cloud project."),
+    click.option("--zone", metavar="ZONE", help="The zone; with none known, or with -, all zones."),
+    click.option("--timeout", type=values.SECONDS, help="A bound on the whole command. [default: 60; 1800 to wait]"),
+    click.option("--api-endpoint", metavar="URL", help="Another address for the API."),
+    click.option("--api-version", type=values.choice(API_VERSIONS), help=f"[default: {API_VERSIONS[0]}]"),
+    click.option("--discovery-url", metavar="URL|FILE", help="An API definition in place of the bundled one."),
+    click.option("--no-auth", is_flag=True, help="Look up and send no credentials, for a local endpoint."),
+)
+tpu_options = options(
+    click.argument("names", metavar="[NAME]...", nargs=-1, shell_complete=suggestions.aliases),
+    click.option(
+        "--from",
+        "from_file",
+        type=click.Path(readable=False, allow_dash=True),
+        metavar="FILE",
+        help="Read a saved description, or standard input for -, and not the API.",
+    ),
+    click.option("--queued-resource", is_flag=True, help="NAME is a queued resource."),
+    api_options,
+)
+_QUERY_NAMES = (
+    *("from_file", "queued_resource", "project", "zone", "timeout"),
+    *("api_endpoint", "api_version", "discovery_url", "no_auth"),
+)
+topology_option = click.option(
+    "--topology", metavar="AxBxC", shell_complete=suggestions.topologies, help="A shape other than the type's default."
+)
+weight_option = click.option(
+    "--weight",
+    "weights",
+    type=values.WEIGHT,
+    multiple=True,
+    callback=_by_axis,
+    help="How busy an axis is; the others then weigh 1. [default: each 4 times the one before]",
+)
+job_name_option = click.option(
+    "--job-name", type=values.JOB_NAME, default="worker", show_default=True, help="TensorFlow's name for the job."
+)
+host_options = options(
+    type_option("Describe the host, where it has no chips to detect."),
+    click.option(
+        "--state-dir",
+        type=click.Path(file_okay=False, readable=False),
+        metavar="DIR",
+        help=f"The ledger's folder. [default: {DEFAULT_STATE_DIR}]",
+    ),
+)

@@ -1,0 +1,133 @@
+"""`tpuctl select-core`."""
+
+from typing import Any
+
+import click
+
+from tpuctl.cli import values
+from tpuctl.cli.base import Command, Session, common_options
+from tpuctl.cli.job import become, check_runnable
+from tpuctl.cli.options import format_option, host_options, open_pool, refuse_together
+from tpuctl.cli.output import emit, say
+from tpuctl.core.selector import DEFERRED_ORDINAL
+from tpuctl.render import LEASE_FORMATS
+
+
+class _WithCommand(Command):
+    """Only what follows `--` is a command, so that a stray word is never run."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        cut = args.index("--") if "--" in args else len(args)
+        command = args[cut + 1 :]
+        ctx.ensure_object(Session).runs_job = bool(command)
+        ctx.allow_extra_args = True
+        stray = super().parse_args(ctx, args[:cut])
+        if not ctx.resilient_parsing and (stray or args[cut:] == ["--"]):
+            ctx.fail(f"Put -- before the command {stray[0]!r}." if stray else "No command follows --.")
+        ctx.params["command"] = command
+        return []
+
+
+@click.command(
+    cls=_WithCommand,
+    options_metavar="[OPTIONS] [-- COMMAND...]",
+    examples="""
+        tpuctl select-core -- pytest tests/shard_3
+        tpuctl select-core --cores-per-replica 4 --timeout 600 -- python train.py
+        lease=$(tpuctl select-core --owner $$ -o env) && eval "$lease"
+        tpuctl select-core -t v6e-4 --shared --key prefill -o json
+    """,
+)
+@click.option("--cores-per-replica", type=values.COUNT, default="1", show_default=True, help="How many cores.")
+@click.option("--shared", is_flag=True, help="Balance work inside one server, and take no chip exclusively.")
+@click.option("--key", metavar="KEY", help="With --shared, the kind of work: any text or number.")
+@click.option(
+    "--ordinal",
+    type=int,
+    default=DEFERRED_ORDINAL,
+    metavar="N",
+    help=f"Ask for this core; {DEFERRED_ORDINAL} means any.",
+)
+@click.option(
+    "--defer", is_flag=True, help=f"Print {DEFERRED_ORDINAL}, which stands for a later choice, and take nothing."
+)
+@click.option("--dry-run", is_flag=True, help="Print what would be chosen now, and take and run nothing.")
+@click.option("--timeout", type=values.SECONDS, help="Give up after this long. [default: never]")
+@click.option("--no-wait", is_flag=True, help="Give up at once.")
+@click.option("--owner", type=values.COUNT, metavar="PID", help="End the lease when this process ends.")
+@click.option("--ttl", type=values.SECONDS, help="End the lease after this long.")
+@click.option("--label", metavar="TEXT", help="A note that `tpuctl cores` shows to every user.")
+@host_options
+@format_option(LEASE_FORMATS)
+@common_options
+@click.pass_context
+def select_core(
+    ctx: click.Context,
+    /,
+    command: list[str],
+    defer: bool,
+    dry_run: bool,
+    no_wait: bool,
+    accelerator_type: str | None,
+    state_dir: str | None,
+    format_name: str,
+    **wanted: Any,
+) -> None:
+    """Lease cores of this host, in turn.
+
+    With a COMMAND, run it on those chips alone and free them when it is gone. Without one, print the ordinal; the
+    lease lasts until release-core, the end of --owner, or --ttl.
+    """
+    from tpuctl.core.selector.model import DEFERRED_LEASE, CoreRequest
+
+    is_format_given = ctx.get_parameter_source("format_name") is not click.core.ParameterSource.DEFAULT
+    ctx.obj.runs_job = bool(command) and not dry_run
+    _check(wanted, ctx.obj.runs_job, {"--defer": defer, "--format": is_format_given}, no_wait)
+    if no_wait:
+        wanted["timeout"] = 0
+    request, chosen = CoreRequest(**wanted), LEASE_FORMATS[format_name]
+    if defer:
+        emit(chosen.render(DEFERRED_LEASE))
+        return
+    pool = open_pool(ctx.obj, accelerator_type, state_dir)
+    from tpuctl.core.selector.leasing import acquire, preview
+
+    if dry_run:
+        emit(chosen.render(preview(pool, request)))
+        return
+
+    def announce(message: str) -> None:
+        if command:
+            check_runnable(command[0])  # a typing mistake should not wait its turn
+        say(message)
+
+    lease = acquire(pool, request, announce, for_job=bool(command))
+    if command:
+        become(command, lease.env)
+    is_delivered = False
+    try:
+        is_delivered = emit(chosen.render(lease))
+    finally:
+        if not is_delivered:  # nobody knows of the lease, so nobody would release it
+            pool.release(lease.request_id)
+    if is_delivered and request.owner is None and request.ttl is None:
+        say(f"held until you run: {_release_command(lease.request_id, state_dir)}")
+
+
+def _check(wanted: dict[str, Any], has_command: bool, printing: dict[str, object], no_wait: bool) -> None:
+    if no_wait:
+        refuse_together("--no-wait", {"--timeout": wanted["timeout"]}, "Give one of them.")
+    if printing["--defer"]:
+        refuse_together("--defer", {"--ordinal": wanted["ordinal"] != DEFERRED_ORDINAL}, "Give one of them.")
+    if has_command:
+        refuse_together("a command", {"--shared": wanted["shared"]}, "Processes cannot share a chip: drop --shared.")
+        refuse_together("a command", printing, "With a command nothing is printed: drop one of them.")
+        lifetimes = {"--owner": wanted["owner"], "--ttl": wanted["ttl"]}
+        refuse_together("a command", lifetimes, "Its lease lasts as long as it runs; timeout(1) can limit that.")
+
+
+def _release_command(request_id: int | None, state_dir: str | None) -> str:
+    import shlex
+
+    folder = ["--state-dir", state_dir] if state_dir else []
+    return shlex.join(["tpuctl", "release-core", "--request", str(request_id), *folder])

@@ -1,0 +1,54 @@
+"""What Tab offers. The program starts afresh at each Tab, so these use no network, and stay quiet on any error."""
+
+from collections.abc import Callable, Iterable
+
+import click
+
+from tpuctl.cli.base import Session
+from tpuctl.core.errors import TpuctlError
+
+Completer = Callable[[click.Context, click.Parameter, str], list[str]]
+
+
+def _completer(candidates: Callable[[click.Context], Iterable[str]]) -> Completer:
+    def complete(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+        try:
+            offered = [word for word in candidates(ctx) if word.startswith(typed.lower())]
+        except (TpuctlError, OSError):
+            return []
+        # The shell puts a word on the command line as it is, and fish cuts it at a comma.
+        return [word for word in offered if all(letter.isalnum() or letter in "._-" for letter in word)]
+
+    return complete
+
+
+@_completer
+def types(ctx: click.Context) -> Iterable[str]:
+    from tpuctl.core.hardware.catalog import type_names
+
+    return type_names()
+
+
+@_completer
+def topologies(ctx: click.Context) -> Iterable[str]:
+    from tpuctl.core.hardware.catalog import find_accelerator, shapes_of
+    from tpuctl.core.hardware.topology import shape_text
+
+    accelerator = find_accelerator(ctx.params.get("accelerator_type") or "")
+    generation = accelerator.generation
+    return [shape_text(shape, generation.dimensions) for shape in shapes_of(generation, accelerator.topology.chips)]
+
+
+@_completer
+def aliases(ctx: click.Context) -> Iterable[str]:
+    config = ctx.ensure_object(Session).settings().config
+    return config.clusters if config else ()
+
+
+@_completer
+def request_ids(ctx: click.Context) -> Iterable[str]:
+    from tpuctl.core.selector.pool import Pool
+
+    pool = Pool(None, ctx.params.get("state_dir"), ctx.ensure_object(Session).settings())
+    with pool.living(write=False, patience=1) as transaction:
+        return [str(request_id) for request_id in transaction.entries]

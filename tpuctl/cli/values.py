@@ -1,0 +1,65 @@
+"""Kinds of value that options take."""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import click
+
+from tpuctl.core.errors import quoted
+
+
+class Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    """A value read by `parse`, which raises ValueError for anything that is not what `expected` describes."""
+
+    def __init__(self, name: str, expected: str, parse: Callable[[str], object]) -> None:
+        self.name = name
+        self._expected = expected
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value.strip())
+        except ValueError:
+            self.fail(f"{quoted(value)} is not {self._expected}.", param, ctx)
+
+
+def _within(number: float, low: float, high: float = math.inf) -> float:
+    if not low <= number <= high or number == math.inf:  # which also refuses nan
+        raise ValueError
+    return number
+
+
+def _weight(text: str) -> tuple[str, float]:
+    axis, weight = text.rsplit("=", 1)
+    return axis.strip(), _within(float(weight), 0)
+
+
+def _label(text: str) -> tuple[str, str | None]:
+    key, equals, value = text.partition("=")
+    if not key:
+        raise ValueError
+    return key.strip(), value.strip() if equals else None
+
+
+def _job_name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,127}", text):  # TensorFlow's rule for device names
+        raise ValueError
+    return text
+
+
+def choice(names: Iterable[str]) -> "click.Choice[str]":
+    return click.Choice(list(names), case_sensitive=False)
+
+
+SECONDS = Parsed("seconds", "a number of seconds", lambda text: _within(float(text), 0))
+COUNT = Parsed("n", "a whole number from 1 up", lambda text: _within(int(text), 1, 2**62))
+INDEX = Parsed("n", "a whole number from 0 up", lambda text: _within(int(text), 0, 2**62))
+PORT = Parsed("port", "a port from 1 to 65535", lambda text: _within(int(text), 1, 65535))
+BLOCK = Parsed(
+    "x,y,z,c", "four numbers such as 2,2,1,1", lambda text: tuple(map(int, re.split("[,x]", text.strip("[]"))))
+)
+WEIGHT = Parsed("axis=w", "an axis and a weight from 0 up, such as model=8", _weight)
+LABEL = Parsed("k[=v]", "a label such as team=vision", _label)
+JOB_NAME = Parsed("name", "a job name: a letter, then letters, digits and underscores", _job_name)

@@ -1,0 +1,15 @@
+"""Where a TPU's workers are, and what each needs in order to launch."""
+
+# A source is a module with `find(lookup)`, which gives a cluster, or None to pass the turn to the next.
+SOURCES = (
+    "tpuctl.core.cluster.from_file",
+    "tpuctl.core.cluster.from_grpc",
+    "tpuctl.core.cluster.from_api",
+    "tpuctl.core.cluster.from_gke",
+    "tpuctl.core.cluster.from_vm",
+)
+API_VERSIONS = ("v2", "v2alpha1", "v1")
+FRAMEWORKS = ("jax", "torch-xla", "tensorflow")
+WORKER_PORT = 8470
+COORDINATOR_PORT = 8482
+MEGASCALE_PORT = 8081

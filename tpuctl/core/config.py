@@ -1,0 +1,76 @@
+"""The YAML config file."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from tpuctl.core.fields import Field
+from tpuctl.core.files import InputFile
+
+SETTING_NAMES = ("project", "zone", "api_endpoint", "state_dir", "sysroot")
+
+
+@dataclass(frozen=True)
+class Alias:
+    names: tuple[str, ...]
+    project: str | None
+    zone: str | None
+    queued_resource: bool
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: Mapping[str, str] = field(default_factory=dict)
+    clusters: Mapping[str, Alias] = field(default_factory=dict)
+    chip_ids: tuple[int, ...] = ()
+    bounds: Mapping[int, str] = field(default_factory=dict)
+    out_of_service: tuple[int, ...] = ()
+
+
+def parse_config(file: InputFile) -> Config:
+    if not file.documents:
+        return Config()
+    document = file.document()
+    document.allow_only(("schema", *SETTING_NAMES, "clusters", "host"))
+    document.check_schema()
+    host = document["host"]
+    host.allow_only(("chip_ids", "bounds", "out_of_service"))
+    chip_ids = host["chip_ids"].integers(0)
+    if len(set(chip_ids)) < len(chip_ids):
+        raise host["chip_ids"].error("gives two chips one id")
+    clusters: dict[str, Alias] = {}
+    for name, alias in document["clusters"].entries():
+        if name.lower() in clusters:
+            raise alias.error("is a duplicate key", "Keep one of them.")
+        clusters[name.lower()] = _alias(name, alias)
+    return Config(
+        {name: document[name].text() for name in SETTING_NAMES if document[name]},
+        clusters,
+        tuple(chip_ids),
+        dict(_bounds(chips, bounds) for chips, bounds in host["bounds"].entries()),
+        tuple(host["out_of_service"].integers(0)),
+    )
+
+
+def _alias(name: str, alias: Field) -> Alias:
+    alias.allow_only(("names", "project", "zone", "queued_resource"))
+    names = alias["names"]
+    listed = [names.text()] if names and isinstance(names.value, str) else [item.text() for item in names.items()]
+    if "names" in alias and not listed:
+        raise names.expected("a list of TPU names")
+    return Alias(
+        tuple(listed or [name]),
+        alias["project"].optional_text(),
+        alias["zone"].optional_text(),
+        alias["queued_resource"].flag(),
+    )
+
+
+def _bounds(chips: str, bounds: Field) -> tuple[int, str]:
+    if chips not in ("1", "2", "4", "8"):
+        raise bounds.error("is not for a size of lease", "The keys of host.bounds are 1, 2, 4 and 8.")
+    text = ",".join(map(str, bounds.integers())) if isinstance(bounds.value, list) else bounds.text().replace(" ", "")
+    sides = re.fullmatch(r"([1-8]),([1-8]),([1-8])", text)
+    if not sides or int(sides[1]) * int(sides[2]) * int(sides[3]) != int(chips):
+        raise bounds.expected(f"X,Y,Z with a product of {chips}")
+    return int(chips), text

@@ -1,0 +1,1 @@
+"""Generations, topologies and the devices of a slice."""

@@ -1,0 +1,17 @@
+"""Bounds on input, checked before anything of that size is built. The largest real slice has 18,432 devices."""
+
+MAX_FILE_BYTES = 64 << 20
+MAX_CONFIG_BYTES = 1 << 20
+MAX_NESTING = 32
+MAX_VALUES = 5_000_000
+MAX_YAML_VALUES = 1_000_000  # YAML is far slower to read than JSON
+MAX_ALIASED_VALUES = 100_000
+MAX_DEVICES = 131_072
+MAX_LIST = 4 * MAX_DEVICES
+MAX_SIDE = 1024
+MAX_SLICES = 1024
+MAX_AXES = 16
+MAX_ARGUMENTS = 1_000_000
+MAX_LEDGER_ENTRIES = 4096
+MAX_LEDGER_KEYS = 1024
+MAX_LABEL_LENGTH = 200

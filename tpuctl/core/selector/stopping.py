@@ -1,0 +1,15 @@
+"""Putting off Ctrl-Z. A process stopped with the ledger's lock would hold up every user of the host."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def ctrl_z_deferred() -> Iterator[None]:
+    """For this thread, and for the whole life of any thread that it starts meanwhile."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTSTP})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

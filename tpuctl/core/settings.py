@@ -1,0 +1,110 @@
+"""Where a setting comes from: a flag, a variable, the config, then gcloud. Files are read on first need."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from tpuctl.core.errors import InputError
+from tpuctl.core.limits import MAX_CONFIG_BYTES
+
+if TYPE_CHECKING:
+    from tpuctl.core.config import Config
+
+Log = Callable[[str], None]
+Candidate = tuple[str | None, str]  # a value, and where it came from
+
+_GCLOUD_PROPERTIES = {"project": ("core", "project"), "zone": ("compute", "zone")}
+
+
+def ignore(message: str) -> None:
+    """The log of a caller who wants none."""
+
+
+class Settings:
+    """The surroundings of a call: its variables, its config file, and a `log` for where each setting came from."""
+
+    def __init__(
+        self, config_path: str | None = None, environ: Mapping[str, str] | None = None, log: Log = ignore
+    ) -> None:
+        self.environ = os.environ if environ is None else environ
+        self.log = log
+        self._config_path = config_path
+
+    def variable(self, name: str) -> str | None:
+        return self.environ.get(name, "").strip() or None
+
+    def get(self, name: str, flag: str | None = None, context: Candidate = (None, "")) -> str | None:
+        """`context` is what an alias or the TPU's own variable says; it outranks the config's general value."""
+        for value, source in self._candidates(name, flag, context):
+            if value:
+                self.log(f"{name} {value}: from {source}")
+                return value
+        return None
+
+    @cached_property
+    def config(self) -> "Config | None":
+        named = self._config_path or self.variable("TPUCTL_CONFIG")
+        path = named or os.path.join(self._config_home(), "tpuctl", "config.yaml")
+        if not named and not os.path.exists(path):
+            return None
+        from tpuctl.core.config import parse_config
+        from tpuctl.core.files import read_file
+
+        self.log(f"config: {path}")
+        return parse_config(read_file(path, MAX_CONFIG_BYTES))
+
+    def check_named_config(self) -> None:
+        """A config that was asked for by name is read even if no setting is needed from it."""
+        if self._config_path is not None and not self._config_path.strip():
+            raise InputError("--config is empty", "Give it a file, or leave it out.")
+        if self._config_path or self.variable("TPUCTL_CONFIG"):
+            _ = self.config
+
+    @property
+    def gcloud_folder(self) -> str:
+        parent = self.variable("APPDATA") if os.name == "nt" else None
+        return self.variable("CLOUDSDK_CONFIG") or os.path.join(parent or self._dot_config(), "gcloud")
+
+    def _dot_config(self) -> str:
+        return os.path.join(self.variable("HOME") or os.path.expanduser("~"), ".config")
+
+    def _config_home(self) -> str:
+        folder = self.variable("APPDATA" if os.name == "nt" else "XDG_CONFIG_HOME")
+        return folder if folder and os.path.isabs(folder) else self._dot_config()
+
+    def _candidates(self, name: str, flag: str | None, context: Candidate) -> Iterator[Candidate]:
+        option = f"--{name.replace('_', '-')}"
+        if flag is not None and not flag.strip():
+            raise InputError(f"{option} is empty", "Give it a value, or leave it out.")
+        yield flag and flag.strip(), option
+        yield self.variable(f"TPUCTL_{name.upper()}"), f"TPUCTL_{name.upper()}"
+        yield context
+        if self.config:
+            yield self.config.settings.get(name), "the config"
+        if name in _GCLOUD_PROPERTIES:
+            section, key = _GCLOUD_PROPERTIES[name]
+            variable = f"CLOUDSDK_{section}_{key}".upper()
+            yield self.variable(variable), variable
+            yield self.gcloud_property(section, key)
+
+    def gcloud_property(self, section: str, key: str) -> Candidate:
+        active = self.variable("CLOUDSDK_ACTIVE_CONFIG_NAME") or self._gcloud_file("active_config").strip() or "default"
+        text = self._gcloud_file("configurations", f"config_{active}")
+        if not text:
+            return None, ""
+        import configparser
+
+        parser = configparser.ConfigParser(interpolation=None)
+        try:
+            parser.read_string(text, f"config_{active}")
+        except configparser.Error as error:
+            cause = f"gcloud's configuration {active} cannot be read: {str(error).splitlines()[0]}"
+            raise InputError(cause, "Correct it, or give --project and --zone.") from None
+        return parser.get(section, key, fallback=None), f"gcloud's configuration {active}"
+
+    def _gcloud_file(self, *parts: str) -> str:
+        from tpuctl.core.files import read_file
+
+        path = os.path.join(self.gcloud_folder, *parts)
+        return read_file(path, MAX_CONFIG_BYTES).text() if os.path.exists(path) else ""

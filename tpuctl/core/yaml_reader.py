@@ -1,0 +1,83 @@
+"""YAML without its surprises: scalars stay text (`010`, `no`, `0x4`), keys are unique, and aliases are bounded."""
+
+from typing import Any, ClassVar
+
+import yaml
+
+from tpuctl.core.errors import quoted
+from tpuctl.core.limits import MAX_ALIASED_VALUES, MAX_NESTING, MAX_YAML_VALUES
+
+_SafeLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_IMPLICIT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
+_HARD_TO_SEE = {
+    "\t": "YAML is indented with spaces, not tabs",
+    "\xa0": "there is a no-break space on or before that line",
+    "```": "remove the Markdown fence",
+}
+
+
+class _Loader(_SafeLoader):  # type: ignore[misc]
+    yaml_implicit_resolvers: ClassVar[dict[str, Any]] = {
+        first: [(tag, pattern) for tag, pattern in resolvers if tag in _IMPLICIT_TAGS]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+
+def parse_yaml(text: str) -> list[Any]:
+    """Every document in `text`. Raises ValueError, or RecursionError past the nesting limit."""
+    try:
+        _check_events(text)
+        return list(yaml.load_all(text, _Loader))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line if error.problem_mark else 0
+        nearby = "\n".join(text.splitlines()[max(0, line - 1) : line + 1])
+        # The lines themselves are not quoted: a node's metadata may hold secrets.
+        causes = "".join(f"; {cause}" for sign, cause in _HARD_TO_SEE.items() if sign in nearby)
+        raise ValueError(f"not valid YAML on line {line + 1}: {error.problem}{causes}") from None
+    except (yaml.YAMLError, LookupError, AttributeError) as error:  # the last two come from explicit tags
+        raise ValueError(f"not valid YAML: {str(error).splitlines()[0]}") from None
+
+
+class _Collection:
+    """A mapping or sequence whose end has not been read yet."""
+
+    def __init__(self, start: yaml.CollectionStartEvent, values_before: int) -> None:
+        self.anchor = start.anchor
+        self.values_before = values_before
+        self.is_mapping = isinstance(start, yaml.MappingStartEvent)
+        self.children = 0
+        self.keys: set[str] = set()
+
+    def add(self, event: yaml.Event) -> None:
+        if self.is_mapping and self.children % 2 == 0 and isinstance(event, yaml.ScalarEvent):
+            if event.value in self.keys:
+                line = event.start_mark.line + 1 if event.start_mark else "?"
+                raise ValueError(f"duplicate key {quoted(event.value)} on line {line}; keep one of them")
+            self.keys.add(event.value)
+        self.children += 1
+
+
+def _check_events(text: str) -> None:
+    """Walk the event stream, which builds nothing, so that a bad file is refused before it can expand."""
+    opened: list[_Collection] = []
+    anchor_sizes: dict[str | None, int] = {}
+    values = aliased = 0
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.CollectionEndEvent):
+            closed = opened.pop()
+            anchor_sizes[closed.anchor] = values + aliased - closed.values_before
+        elif isinstance(event, yaml.NodeEvent):
+            if opened:
+                opened[-1].add(event)
+            if isinstance(event, yaml.CollectionStartEvent):
+                opened.append(_Collection(event, values + aliased))
+                anchor_sizes[event.anchor] = MAX_ALIASED_VALUES + 1  # an alias from inside would never end
+                if len(opened) > MAX_NESTING:
+                    raise RecursionError
+            elif isinstance(event, yaml.AliasEvent):
+                aliased += anchor_sizes.get(event.anchor, 1)
+                if aliased > MAX_ALIASED_VALUES:
+                    raise ValueError(f"YAML aliases expand to more than {MAX_ALIASED_VALUES:,} values")
+            values += 1
+            if values > MAX_YAML_VALUES:
+                raise ValueError(f"past the limit of {MAX_YAML_VALUES:,} YAML values; JSON may have more")
