@@ -1,0 +1,53 @@
+PYTHON ?= python3
+PEERS_PYTHON ?= $(PYTHON)
+BIN := .venv/bin
+
+.PHONY: demo test lint docs bench peers install-check
+
+demo: .venv/.installed
+	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh
+
+test: .venv/.developing
+	$(BIN)/pytest -q -n auto
+
+lint: .venv/.developing
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+docs: .venv/.developing
+	$(BIN)/python -m tests.support.generated
+
+bench: .venv/.developing
+	$(BIN)/python -m benchmarks $(ONLY)
+
+peers: .venv/.developing .peers/tensorflow/.installed .peers/jax/.installed .peers/ansible/.installed
+	$(BIN)/pytest -q -rs --override-ini addopts= tests/peers
+
+# Builds a wheel, installs it by itself, and runs the demo with it from an empty folder.
+install-check:
+	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && \
+	$(PYTHON) -m venv "$$folder/venv" && \
+	"$$folder/venv/bin/pip" wheel -q --no-deps -w "$$folder/dist" . && \
+	"$$folder/venv/bin/pip" install -q "$$folder"/dist/*.whl && \
+	mkdir "$$folder/empty" && cd "$$folder/empty" && \
+	PATH="$$folder/venv/bin:$$PATH" sh "$(CURDIR)/examples/demo.sh"
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/.developing: .venv/.installed
+	$(BIN)/pip install -q -e '.[test,lint]'
+	touch $@
+
+PEER_tensorflow := tensorflow google-api-python-client oauth2client
+PEER_jax := 'jax[tpu]'
+PEER_ansible := ansible-core
+
+.peers/%/.installed:
+	$(PEERS_PYTHON) -m venv .peers/$*
+	.peers/$*/bin/pip install -q $(PEER_$*)
+	touch $@

@@ -1,0 +1,1 @@
+"""Speed, memory and placement quality. `make bench` runs them all."""

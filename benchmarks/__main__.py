@@ -1,0 +1,17 @@
+"""`python -m benchmarks [GROUP]...` prints a Markdown table, with each figure beside its target."""
+
+import importlib
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from tests.support.command import Command
+
+GROUPS = ("assigning", "resolving", "selecting", "quality")
+
+print("| What | Measured | Target |\n|---|---|---|")
+for group in sys.argv[1:] or GROUPS:
+    with tempfile.TemporaryDirectory() as folder, closing(Command(Path(folder))) as tpuctl:
+        for row in importlib.import_module(f"benchmarks.{group}").measure(tpuctl):
+            print(f"| {' | '.join(row)} |", flush=True)

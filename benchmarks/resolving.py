@@ -1,0 +1,35 @@
+"""`resolve` on the loopback fake."""
+
+import socket
+import sys
+from contextlib import closing
+
+from benchmarks.timing import command, medians, ratio
+from tests.support.cloud import FakeCloud, node, pointing_at
+
+BARE = """
+import sys, click, httplib2
+from googleapiclient import discovery
+service = discovery.build("tpu", "v2", http=httplib2.Http(), client_options={"api_endpoint": sys.argv[1]})
+print(service.projects().locations().nodes().get(name=sys.argv[2]).execute()["networkEndpoints"])
+"""
+
+
+def measure(tpuctl):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        tpuctl.env["GCE_METADATA_HOST"] = f"127.0.0.1:{silent.getsockname()[1]}"
+        (seconds,) = medians(tpuctl, [command("resolve a --project demo")], rounds=3, code=4)
+    yield "`resolve` with no credentials and a silent metadata address", f"{seconds:.2f} s", "2 s"
+    with closing(FakeCloud()) as cloud:
+        tpuctl.env |= pointing_at(cloud)
+        cloud.add(node("one"))
+        bare = [sys.executable, "-c", BARE, cloud.url, node("one")["name"]]
+        theirs, ours = medians(tpuctl, [bare, command("resolve one -o json")], rounds=25)
+        yield "`resolve` of one TPU, over a bare script with the API client", ratio(ours, theirs), "1.15x"
+        names = [f"slice-{number}" for number in range(64)]
+        for number, name in enumerate(names):
+            cloud.add(node(name, [f"10.0.{number}.{worker}" for worker in range(64)], kind="v5p-512"))
+        cloud.delay = 0.1
+        one, many = medians(tpuctl, [command(f"resolve {' '.join(some)} -o json") for some in (names[:1], names)], 12)
+        yield "64 slices of 64 workers at 100 ms a request, over one slice", ratio(many, one), "2x"
+        assert cloud.problems == []

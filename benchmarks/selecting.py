@@ -1,0 +1,71 @@
+"""`select-core`, beside flock(1). Linux only."""
+
+import os
+import random
+import statistics
+import time
+from contextlib import closing
+from pathlib import Path
+
+from benchmarks.timing import BASELINE, command, medians, ratio
+from tests.support.command import TPUCTL
+from tests.support.leases import running, waiting
+from tests.support.racing import race
+from tpuctl.core import OrdinalSelector, Settings
+
+ONE_JOB = "select-core -t v6e-4 -- true"
+WHOLE_HOST = [TPUCTL, "select-core", "-t", "v6e-4", "--cores-per-replica", "4", "--"]
+
+
+def measure(tpuctl):
+    flock = ["flock", str(tpuctl.folder / "lock")]
+    baseline, ours, theirs = medians(tpuctl, [BASELINE, command(ONE_JOB), [*flock, "true"]], rounds=40)
+    yield f"`{ONE_JOB}`, over `import click`", f"{ratio(ours, baseline)}; flock takes {theirs * 1000:.0f} ms", "1.8x"
+    ours, theirs = (handover(tpuctl, prefix) for prefix in (WHOLE_HOST, flock))
+    yield "From a job's end to the next one's start, median", f"{ours:.0f} ms; flock takes {theirs:.0f} ms", "50 ms"
+    yield "100 waiters together", f"{idle_share(tpuctl):.1%} of a core", "10%"
+    outcome = race(tpuctl, jobs=200, seed=2)
+    problems = ", ".join(
+        f"{len(outcome[name])} {name.replace('_', ' ')}" for name in ("held_twice", "leaked", "failed")
+    )
+    yield "200 racing jobs, some killed", f"{outcome['ran']} ran, {outcome['killed']} killed; {problems}", "none"
+    worn = tpuctl.folder / "worn"
+    with closing(
+        OrdinalSelector(accelerator_type="v6e-4", state_dir=worn, settings=Settings(environ=tpuctl.env))
+    ) as selector:
+        for key in range(100_000):
+            selector.dequeue(*selector.get_ordinal(key))
+    jobs = [command(f"select-core -t v6e-4 --state-dir {folder} -- true") for folder in (tpuctl.folder / "new", worn)]
+    new, used = medians(tpuctl, jobs, rounds=40)
+    size = sum(path.stat().st_size for path in worn.iterdir()) // 1024
+    yield "A job after 100,000 requests, over one on a new ledger", f"{ratio(used, new)}; {size} KiB", "no slowdown"
+
+
+def handover(tpuctl, prefix):
+    """Milliseconds, along a queue of jobs that each note when they start and end."""
+    log, chance = tpuctl.folder / "times", random.Random(1)
+    log.write_text("")
+    note = "date +%s%N >> times"
+    queue = " ".join(
+        f"{' '.join(prefix)} sh -c '{note}; sleep {chance.uniform(0.1, 0.2):.3f}; {note}' & sleep 0.05;"
+        for _ in range(25)
+    )
+    tpuctl.program("sh", "-c", f"{' '.join(prefix)} sleep 4 & sleep 0.5; {queue} wait")
+    times = list(map(int, log.read_text().split()))
+    return statistics.median(start - end for end, start in zip(times[1::2], times[2::2], strict=False)) / 1e6
+
+
+def idle_share(tpuctl):
+    holder = running(tpuctl, "--cores-per-replica 4")
+    waiters = [waiting(tpuctl, "-- true") for _ in range(100)]
+
+    def used():
+        fields = (Path(f"/proc/{waiter.pid}/stat").read_text().rpartition(")")[2].split() for waiter in waiters)
+        return sum(int(stat[11]) + int(stat[12]) for stat in fields) / os.sysconf("SC_CLK_TCK")
+
+    before = used()
+    time.sleep(10)
+    share = (used() - before) / 10
+    holder.stdin.close()
+    assert [waiter.wait(120) for waiter in waiters] == [0] * 100
+    return share

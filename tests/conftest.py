@@ -1,0 +1,31 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support.cloud import FakeCloud, pointing_at
+from tests.support.command import Command
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def tpuctl(tmp_path):
+    """The command. Library calls in the test see the same empty home and variables."""
+    command, before = Command(tmp_path), dict(os.environ)
+    os.environ.clear()
+    os.environ.update(command.env)
+    yield command
+    os.environ.clear()
+    os.environ.update(before)
+    command.close()
+
+
+@pytest.fixture
+def cloud(tpuctl):
+    fake = FakeCloud()
+    tpuctl.env |= pointing_at(fake)
+    yield fake
+    fake.close()
+    assert fake.problems == []

@@ -1,0 +1,209 @@
+"""A fake Cloud TPU API, metadata server and token server on loopback.
+
+Its replies are checked against the discovery documents, and it records any request that nobody expected.
+"""
+
+import json
+import re
+import threading
+import time
+from dataclasses import dataclass, field
+from functools import cache
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+import jsonschema
+from googleapiclient.discovery_cache import get_static_doc
+
+ZONE = "us-east5-a"
+DROP, HANG = "drop", "hang"
+_SCHEMAS = {"nodes": "Node", "queuedResources": "QueuedResource"}
+
+
+def node(name, addresses=("10.0.0.9", "10.0.0.2"), zone=ZONE, kind="v5p-16", **fields):
+    """A field given as None is left out."""
+    endpoints = [
+        {"ipAddress": address, "port": 8470, "accessConfig": {"externalIp": f"203.0.113.{address.split('.')[-1]}"}}
+        for address in addresses
+    ]
+    whole = {
+        "name": f"projects/demo/locations/{zone}/nodes/{name}",
+        "acceleratorType": kind,
+        "state": "READY",
+        "health": "HEALTHY",
+        "networkEndpoints": endpoints,
+        "metadata": {"startup-script": "the-secret"},
+    }
+    return {key: value for key, value in (whole | fields).items() if value is not None}
+
+
+def queued(name, state, *specs, zone=ZONE, **status):
+    resource = f"projects/demo/locations/{zone}/queuedResources/{name}"
+    return {"name": resource, "state": {"state": state, **status}, "tpu": {"nodeSpec": list(specs)}}
+
+
+@dataclass
+class Fault:
+    status: int
+    message: str = "it failed"
+    reason: str = ""
+    headers: dict = field(default_factory=dict)
+    body: bytes | None = None
+
+
+@dataclass
+class Seen:
+    path: str
+    headers: dict
+    time: float
+
+
+@cache
+def _validator(version, name):
+    def converted(schema):
+        if "$ref" in schema:
+            return {"$ref": f"#/$defs/{schema['$ref']}"}
+        result = {key: schema[key] for key in ("type", "enum") if schema.get(key) not in (None, "any")}
+        if "items" in schema:
+            result["items"] = converted(schema["items"])
+        if schema.get("type") == "object":
+            result["properties"] = {key: converted(value) for key, value in schema.get("properties", {}).items()}
+            result["additionalProperties"] = (
+                converted(extra) if (extra := schema.get("additionalProperties")) else False
+            )
+        return result
+
+    schemas = json.loads(get_static_doc("tpu", version))["schemas"]
+    definitions = {key: converted(schema) for key, schema in schemas.items()}
+    return jsonschema.Draft202012Validator({"$defs": definitions, "$ref": f"#/$defs/{name}"})
+
+
+class FakeCloud(ThreadingHTTPServer):
+    """A resource has a script of replies, whose last one repeats: a resource, None for 404, a Fault, DROP or HANG."""
+
+    request_queue_size = 256
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.address = f"127.0.0.1:{self.server_port}"
+        self.url = f"http://{self.address}"
+        self.scripts = {}
+        self.metadata = None
+        self.unreachable = []
+        self.accepted_token = None
+        self.page_size = 100
+        self.delay = 0
+        self.seen = []
+        self.problems = []
+        self.closing = threading.Event()
+        self._checked = {}
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def add(self, *replies, name=None):
+        name = name or next(reply["name"] for reply in replies if isinstance(reply, dict))
+        self.scripts[name if "/" in name else f"projects/demo/locations/{ZONE}/nodes/{name}"] = list(replies)
+
+    def close(self):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, client_address):
+        """A client that gave up is no fault of the fake's."""
+
+    def answer(self, path, query, headers):
+        if path.startswith("/computeMetadata/v1/") and self.metadata is not None:
+            assert headers["metadata-flavor"] == "Google"
+            return self.metadata.get(path.removeprefix("/computeMetadata/v1/"))
+        if path == "/" and self.metadata is not None:
+            return "computeMetadata/"
+        if path == "/token":
+            return {"access_token": f"minted-{len(self.seen)}", "expires_in": 3600}
+        if match := re.fullmatch(r"/discovery/tpu/(\w+)", path):
+            return json.loads(get_static_doc("tpu", match[1])) | {"rootUrl": f"{self.url}/"}
+        match = re.fullmatch(
+            r"/(v1|v2|v2alpha1)/(projects/[^/]+/locations/([^/]+)/(nodes|queuedResources)(/[^/]+)?)", path
+        )
+        assert match, "not a path of the API"
+        version, name, zone, collection, single = match.groups()
+        if self.accepted_token and headers.get("authorization") != f"Bearer {self.accepted_token}":
+            return Fault(401, f"not accepted: {headers.get('authorization')}")
+        if single or name in self.scripts:
+            reply, schema = self._next(name), _SCHEMAS[collection]
+        else:
+            reply, schema = self._page(zone, collection, query), f"List{_SCHEMAS[collection]}sResponse"
+        if isinstance(reply, dict) and self._checked.get((version, name)) is not reply:
+            _validator(version, schema).validate(reply)
+            self._checked[version, name] = reply
+        return reply
+
+    def _next(self, name):
+        script = self.scripts[name]
+        return script.pop(0) if len(script) > 1 else script[0]
+
+    def _page(self, zone, collection, query):
+        names = [name for name in self.scripts if f"/{collection}/" in name and zone in ("-", name.split("/")[3])]
+        start = int(query.get("pageToken", 0))
+        end = start + self.page_size
+        page = {
+            collection: [reply for name in names[start:end] if isinstance(reply := self._next(name), dict)],
+            "nextPageToken": str(end) if end < len(names) else "",
+            "unreachable": self.unreachable,
+        }
+        return {key: value for key, value in page.items() if value}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        cloud, url = self.server, urlsplit(self.path)
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        cloud.seen.append(Seen(url.path, headers, time.monotonic()))
+        time.sleep(cloud.delay)
+        try:
+            reply = cloud.answer(url.path, dict(parse_qsl(url.query)), headers)
+        except (AssertionError, KeyError, jsonschema.ValidationError) as problem:
+            cloud.problems.append(f"{self.command} {self.path}: {problem!r}")
+            reply = Fault(418)
+        if reply == HANG:
+            cloud.closing.wait()
+        elif reply != DROP:
+            self._send(Fault(404, "not found") if reply is None else reply)
+
+    do_POST = do_GET
+
+    def do_CONNECT(self):
+        """As a proxy, it notes where a client wants to go, and refuses."""
+        self.server.seen.append(Seen(f"CONNECT {self.path}", dict(self.headers), time.monotonic()))
+        self._send(Fault(403))
+
+    def _send(self, reply):
+        if not isinstance(reply, Fault):
+            reply = Fault(200, body=(reply if isinstance(reply, str) else json.dumps(reply)).encode())
+        error = {"code": reply.status, "message": reply.message, "details": [{"reason": reply.reason}]}
+        body = json.dumps({"error": error}).encode() if reply.body is None else reply.body
+        kind = "application/json" if body.startswith(b"{") else "text/plain"
+        self.send_response(reply.status)
+        for name, value in {"Content-Type": kind, "Metadata-Flavor": "Google", **reply.headers}.items():
+            self.send_header(name, value)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *args):
+        pass
+
+
+def pointing_at(cloud):
+    """The variables that send tpuctl to the fake."""
+    return {
+        "TPUCTL_API_ENDPOINT": cloud.url,
+        "TPUCTL_PROJECT": "demo",
+        "TPUCTL_ZONE": ZONE,
+        "CLOUDSDK_AUTH_ACCESS_TOKEN": "token-from-variable",
+    }
+
+
+def as_metadata_server(cloud, values):
+    cloud.metadata = values
+    return {"GCE_METADATA_HOST": cloud.address, "GCE_METADATA_IP": cloud.address}

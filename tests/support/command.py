@@ -1,0 +1,155 @@
+"""Running the real command in a home of its own, from which nothing can reach Google or a metadata address."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(sys.executable).parent
+TPUCTL = str(BIN / "tpuctl")
+CLOSED = "127.0.0.1:9"  # the discard port, where nothing listens
+
+
+def recorded(name):
+    return [json.loads(line) for line in (ROOT / "tests/data" / name).read_text().splitlines()]
+
+
+def write_script(path, body):
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return path
+
+
+def isolated_environment(folder):
+    for name in ("home", "bin", "sysroot"):
+        (folder / name).mkdir(exist_ok=True)
+    write_script(folder / "bin/gcloud", "exit 1")  # hides any real one
+    return {
+        "HOME": str(folder / "home"),
+        "PATH": os.pathsep.join([str(folder / "bin"), str(BIN), os.environ["PATH"]]),
+        "LANG": "C.UTF-8",
+        "GCE_METADATA_HOST": CLOSED,
+        "GCE_METADATA_IP": CLOSED,
+        "https_proxy": f"http://{CLOSED}",
+        "TPUCTL_STATE_DIR": str(folder / "state"),
+        "TPUCTL_SYSROOT": str(folder / "sysroot"),
+    }
+
+
+def wait_until(condition, seconds=30):
+    """The limit only keeps a failing test from hanging."""
+    end = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < end, "the condition never came true"
+        time.sleep(0.02)
+    return value
+
+
+@dataclass
+class Result:
+    code: int
+    raw: bytes
+    err: str
+
+    @property
+    def out(self):
+        return self.raw.decode()
+
+    @property
+    def json(self):
+        return json.loads(self.raw)
+
+    @property
+    def lines(self):
+        return self.out.splitlines()
+
+    @property
+    def variables(self):
+        return dict(line.split("=", 1) for line in self.lines)
+
+
+class Command:
+    """A string argument is split at spaces; anything else, or a list's item, is one word."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.env = isolated_environment(folder)
+        self._started = []
+
+    def __call__(self, *args, code=0, stdin=b"", env=None):
+        result = self.program(TPUCTL, *_words(args), stdin=stdin, env=env)
+        assert "Traceback" not in result.err
+        assert code is None or result.code == code, result.err
+        return result
+
+    def fails(self, code, *args, **options):
+        """The error's text, after checking its form: a cause, a hint, and nothing on stdout."""
+        result = self(*args, code=code, **options)
+        cause, hint = result.err.splitlines()[-2:]
+        assert (result.raw, cause[:7], hint[:6]) == (b"", "error: ", "hint: ") and hint[6:]
+        return result.err
+
+    def program(self, *words, stdin=b"", env=None, timeout=120):
+        done = subprocess.run(
+            list(map(str, words)),
+            input=stdin.encode() if isinstance(stdin, str) else stdin,
+            capture_output=True,
+            env=self._merged(env),
+            cwd=self.folder,
+            timeout=timeout,
+        )
+        return Result(done.returncode, done.stdout, done.stderr.decode(errors="replace"))
+
+    def start(self, *args, before=(), env=None, **options):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        words = [*before, TPUCTL, *_words(args)]
+        process = subprocess.Popen(words, env=self._merged(env), cwd=self.folder, text=True, **pipes | options)
+        self._started.append(process)
+        return process
+
+    def on_terminal(self, *args, env=None):
+        """The exit code, and everything written to a real pseudo-terminal."""
+        reader, writer = os.openpty()
+        process = self.start(*args, stdout=writer, stderr=writer, env={"TERM": "xterm-256color", **(env or {})})
+        os.close(writer)
+        seen = b""
+        try:
+            while chunk := os.read(reader, 65536):
+                seen += chunk
+        except OSError:  # how Linux reports that the other end closed
+            pass
+        os.close(reader)
+        return process.wait(), seen.decode()
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        text = content if isinstance(content, (str, bytes)) else json.dumps(content)
+        path.write_bytes(text.encode() if isinstance(text, str) else text)
+        return path
+
+    def configure(self, text):
+        return self.write("home/.config/tpuctl/config.yaml", text)
+
+    def close(self):
+        for process in self._started:
+            process.kill()
+            for stream in (process.stdin, process.stdout, process.stderr):
+                if stream:
+                    stream.close()
+            process.wait()
+
+    def _merged(self, env):
+        return {name: value for name, value in {**self.env, **(env or {})}.items() if value is not None}
+
+
+def _words(args):
+    return [
+        str(word)
+        for arg in args
+        for word in (arg.split() if isinstance(arg, str) else arg if isinstance(arg, list) else [arg])
+    ]

@@ -1,0 +1,82 @@
+"""What holds for every command."""
+
+import re
+import sys
+
+import pytest
+
+import tpuctl as package
+from tests.support.command import ROOT
+from tpuctl.cli.main import tpuctl as program
+
+HEAVY = {"googleapiclient", "google.auth", "google.protobuf", "httplib2", "rich", "yaml", "sqlite3", "numpy", "psutil"}
+
+
+def imported(result):
+    return HEAVY & set(re.findall(r"(?m)^import time:.*\| +([\w.]+)$", result.err))
+
+
+@pytest.mark.parametrize(
+    ("command", "allowed"),
+    [
+        ("--help", set()),
+        ("completion fish", set()),
+        ("assign -t v5p-128 --mesh 4,16", set()),
+        ("assign -t v5p-128 -o json", set()),
+        ("assign -t v5p-128 -o xla-proto", {"google.protobuf"}),
+        (f"assign --from {ROOT}/examples/devices.json", set()),
+        ("resolve grpc://a:1 -o env", set()),
+        (f"resolve --from {ROOT}/examples/two-slices.yaml", {"yaml"}),
+        (f"verify {ROOT}/examples/signature.yaml", {"yaml", "google.protobuf"}),
+        ("select-core --defer", set()),
+        ("select-core -t v6e-4 -- true", {"sqlite3"}),
+        ("cores -t v6e-4", {"sqlite3"}),
+        ("release-core --request 1", {"sqlite3"}),
+    ],
+)
+def test_heavy_modules_load_only_where_needed(tpuctl, command, allowed):
+    assert (
+        imported(tpuctl(command, env={"PYTHONPROFILEIMPORTTIME": "1"}, code=3 if "release" in command else 0))
+        == allowed
+    )
+
+
+def test_missing_credentials_are_reported_before_the_api_client_loads(tpuctl):
+    assert imported(tpuctl("resolve a --project p --zone z", env={"PYTHONPROFILEIMPORTTIME": "1"}, code=4)) == set()
+
+
+def test_completion_loads_only_yaml(tpuctl):
+    tpuctl.configure("clusters: {prod: }")
+    env = {"_TPUCTL_COMPLETE": "bash_complete", "COMP_WORDS": "tpuctl resolve p", "COMP_CWORD": "2"}
+    result = tpuctl(env=env | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert (result.out, imported(result)) == ("plain,prod\n", {"yaml"})
+
+
+@pytest.mark.parametrize("name", ["", *program.commands])
+def test_help_begins_with_examples(tpuctl, name):
+    assert tpuctl(f"{name} -h").out.startswith("Examples:\n  ")
+
+
+def test_version_and_module(tpuctl):
+    assert tpuctl.program(sys.executable, "-m", "tpuctl", "--version").out == f"tpuctl {package.__version__}\n"
+
+
+def test_mistakes_get_suggestions(tpuctl):
+    assert "--replicas" in tpuctl.fails(2, "assign --replica 2")
+    assert "tpuctl --help" in tpuctl.fails(2, "asign")
+    assert tpuctl(code=2).raw == b""
+
+
+def test_a_closed_pipe_ends_quietly(tpuctl):
+    result = tpuctl.program("bash", "-o", "pipefail", "-c", "tpuctl assign -t v5p-4096 -o json | head -c 1")
+    assert (result.code, result.out, result.err) == (0, "{", "")
+
+
+def test_output_is_the_same_in_a_narrow_ascii_terminal(tpuctl):
+    command = "assign -t v6e-256 --cores-per-replica 16 -o grid"
+    narrow = {"COLUMNS": "20", "LC_ALL": "C", "PYTHONIOENCODING": "ascii"}
+    assert tpuctl(command, env=narrow).raw == tpuctl(command).raw
+
+
+def test_errors_do_not_carry_escape_codes(tpuctl):
+    assert "\x1b" not in tpuctl.fails(2, "verify", ["\x1b]0;title\x07"])

@@ -1,0 +1,49 @@
+import pytest
+
+from tests.support.command import recorded
+from tpuctl.core import find_slices
+
+
+@pytest.mark.parametrize("row", recorded("slices.jsonl"), ids=lambda row: f"{row['type']} {row['topology']}")
+def test_numbering_is_libtpus(row):
+    (part,) = find_slices(row["type"], row["topology"])
+    assert [[d.id, d.host, d.ordinal, *d.position] for d in part.devices] == sorted(row["devices"])
+
+
+@pytest.mark.parametrize(
+    ("options", "name", "topology", "wrap", "hosts"),
+    [
+        ("-t V5E-8", "v5litepod-8", "2x4", [False, False], 1),
+        ("-t v5litepod-128", "v5litepod-128", "8x16", [False, True], 32),
+        ("-t v3-1024", "v3-1024", "16x32", [False, True], 128),
+        ("-t v4-64", "v4-64", "2x4x4", [False] * 3, 8),
+        ("-t v5p-1024", "v5p-1024", "8x8x8", [True] * 3, 128),
+        ("-t v5p --topology 4X4X32", "v5p-1024", "4x4x32", [True] * 3, 128),
+        ("-t v4-256 --topology 4x4x8_twisted", "v4-256", "4x4x8_twisted", [False, False, True], 32),
+        ("-t tpu7x-2", "tpu7x-2", "1x1x1", [False] * 3, 1),
+    ],
+)
+def test_types_and_shapes(tpuctl, options, name, topology, wrap, hosts):
+    described = tpuctl(f"assign {options} -o json").json["slice"]
+    assert [described[key] for key in ("accelerator_type", "topology", "wrap", "hosts")] == [
+        name,
+        topology,
+        wrap,
+        hosts,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "nearest"),
+    [
+        ("-t v5p-48", "v5p-32, v5p-64"),
+        ("-t v6e-512", "v6e-256"),
+        ("-t v5q-8", "v5"),
+        ("-t v5p-256 --topology 2x8x8", "4x4x8"),
+        ("-t v6e-16 --topology 2x8", "4x4"),
+        ("-t v5p-128 --topology 4x4x4_twisted", "4x4x8"),
+        ("-t v4 --topology 99999x99999x99999", "limit"),
+    ],
+)
+def test_an_impossible_slice_names_real_ones(tpuctl, options, nearest):
+    assert nearest in tpuctl.fails(2, f"assign {options}")

@@ -1,0 +1,58 @@
+import csv
+
+import pytest
+
+from tests.support.cloud import ZONE, Fault, node
+
+SOON = "2027-01-02T03:00:00Z"
+
+
+@pytest.fixture(autouse=True)
+def fleet(cloud):
+    cloud.page_size = 2
+    cloud.add(node("train", labels={"team": "vision"}, schedulingConfig={"spot": True}))
+    cloud.add(node("eval", labels={"team": "text"}, upcomingMaintenance={"windowStartTime": SOON}))
+    cloud.add(node("new", [], zone="europe-west4-b", state="CREATING", health=None, kind="v6e-4"))
+
+
+def test_the_json_document(tpuctl):
+    listed = {"name": "train", "project": "demo", "zone": ZONE, "state": "READY", "health": "HEALTHY"}
+    listed |= {"accelerator_type": "v5p-16", "topology": "2x2x2", "workers": 2, "spot": True, "maintenance": None}
+    expected = {"schema": 1, "tpus": [listed | {"labels": {"team": "vision"}}], "unreachable": []}
+    assert tpuctl("list --label team=vision -o json").json == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "names"),
+    [
+        ("", ["eval", "train"]),
+        ("--all-zones", ["new", "eval", "train"]),
+        ("--zone - --state creating --state stopped", ["new"]),
+        ("--all-zones --label team", ["eval", "train"]),
+        ("--state PREEMPTED", []),
+    ],
+)
+def test_zones_and_filters(tpuctl, options, names):
+    assert tpuctl(f"list -o names {options}").lines == names
+
+
+def test_a_mistyped_state_is_not_an_empty_list(tpuctl):
+    assert "READY" in tpuctl.fails(2, "list --state REDY")
+
+
+def test_csv_columns_and_formulas(tpuctl, cloud):
+    cloud.add(node('=cmd("a,b")'))
+    rows = list(csv.reader(tpuctl("list -o csv").lines))
+    assert ",".join(rows[0]) == "name,zone,state,health,accelerator_type,topology,workers,spot,maintenance"
+    assert rows[1][0] == '\'=cmd("a,b")'
+    assert rows[2] == ["eval", ZONE, "READY", "HEALTHY", "v5p-16", "2x2x2", "2", "false", SOON]
+
+
+def test_unreachable_zones_are_named(tpuctl, cloud):
+    cloud.unreachable = ["asia-east1-c"]
+    assert "asia-east1-c" in tpuctl("list --all-zones").err
+
+
+def test_pages_that_never_end(tpuctl, cloud):
+    cloud.add(Fault(200, body=b'{"nextPageToken": "again"}'), name=f"projects/demo/locations/{ZONE}/nodes")
+    assert "never end" in tpuctl.fails(7, "list")
