@@ -1,4 +1,3 @@
-import os
 import shutil
 
 import pytest
@@ -43,7 +42,7 @@ def test_ssh_reads_the_config(tpuctl):
 
 def test_ansible_reads_the_inventory(tpuctl):
     inventory = tpuctl.write("inventory", tpuctl("resolve a b -o ansible").raw)
-    result = tpuctl.program(os.path.join(python_of("ansible").parent, "ansible-inventory"), "-i", inventory, "--list")
+    result = tpuctl.program(python_of("ansible").with_name("ansible-inventory"), "-i", inventory, "--list")
     assert "[WARNING]" not in result.err and result.json["tpu"]["children"] == ["slice_0", "slice_1"]
     variables = {"ansible_host": "10.0.1.3", "tpu_rank": 3, "tpu_slice": 1, "tpu_worker": 1}
     assert result.json["_meta"]["hostvars"]["b-w1"] == variables

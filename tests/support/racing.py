@@ -1,6 +1,5 @@
 """Real processes racing for chips while some are killed. Each job proves with file locks that its chips are its own."""
 
-import json
 import random
 import signal
 import time
@@ -32,7 +31,7 @@ def race(tpuctl, jobs, seed):
         time.sleep(chance.uniform(0, 0.25))
         victim.send_signal(signal.SIGKILL)
     codes = [process.wait(600) for process in processes]
-    status = json.loads(tpuctl("cores -t v6e-8 -o json").raw)
+    status = tpuctl("cores -t v6e-8 -o json").json
     collisions = tpuctl.folder / "collisions"
     return {
         "held_twice": collisions.read_text().split() if collisions.exists() else [],
