@@ -6,7 +6,8 @@ import pytest
 
 import tpuctl.core as library
 from tests.support.command import ROOT
-from tests.support.generated import NAMES, PAGES, fresh, is_stale, recipe, stage
+from tests.support.example_cloud import stage
+from tests.support.generated import NAMES, PAGES, fresh, is_stale, recipe
 
 
 @pytest.mark.parametrize("name", NAMES)

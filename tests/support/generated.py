@@ -9,10 +9,8 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-import yaml
-
-from tests.support.cloud import FakeCloud, node, pointing_at
 from tests.support.command import ROOT, Command
+from tests.support.example_cloud import stage
 from tpuctl.cli.main import tpuctl as program
 from tpuctl.core.selector import DEFAULT_STATE_DIR
 
@@ -51,18 +49,6 @@ def is_stale(name, text):
     """Spacing in a page does not count, because a table's columns widen with the user's name."""
     old = (ROOT / name).read_text() if (ROOT / name).exists() else ""
     return old.split() != text.split() if name in PAGES else old != text
-
-
-def stage(tpuctl):
-    """The examples folder, and an API that has the example TPUs."""
-    (tpuctl.folder / "examples").symlink_to(ROOT / "examples")
-    cloud = FakeCloud()
-    tpuctl.env |= pointing_at(cloud)
-    for described in yaml.safe_load_all((ROOT / "examples/two-slices.yaml").read_text()):
-        cloud.add(described)
-    spot = {"schedulingConfig": {"spot": True}, "labels": {"team": "vision"}}
-    cloud.add(node("sweep", ["10.0.2.5"], "europe-west4-b", "v6e-8", state="PREEMPTED", health=None, **spot))
-    return cloud
 
 
 def _transcript(block, tpuctl):
