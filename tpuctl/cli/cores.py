@@ -15,13 +15,18 @@ from tpuctl.render import CORES_FORMATS
         tpuctl cores -t v6e-8 -o json
     """,
 )
+@click.option("--repair", is_flag=True, help="First accept a ledger whose only fault is its checksum.")
 @host_options
 @format_option(CORES_FORMATS)
 @common_options
 @click.pass_obj
-def cores(session: Session, accelerator_type: str | None, state_dir: str | None, format_name: str) -> None:
+def cores(
+    session: Session, repair: bool, accelerator_type: str | None, state_dir: str | None, format_name: str
+) -> None:
     """Show each chip's holder, the queue, and request counts."""
     pool = open_pool(session, accelerator_type, state_dir)
     from tpuctl.core.selector.status import host_status
 
+    if repair:
+        pool.repair()
     emit(CORES_FORMATS[format_name].render(host_status(pool), wants_colour()))

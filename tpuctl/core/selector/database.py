@@ -22,11 +22,11 @@ CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 """
 
 
-def damaged(folder: StateFolder | None, detail: str) -> LedgerError:
-    return LedgerError(
-        f"the ledger {_path(folder)} is damaged: {detail}",
-        "Nothing was granted. When no job is running on this host's chips, delete that file.",
-    )
+def damaged(folder: StateFolder | None, detail: str, *, can_repair: bool = False) -> LedgerError:
+    hint = "Nothing was granted. When no job is running on this host's chips, delete that file."
+    if can_repair:
+        hint += " Or keep its leases with `tpuctl cores --repair`, and check them against the running jobs."
+    return LedgerError(f"the ledger {_path(folder)} is damaged: {detail}", hint)
 
 
 @contextmanager
@@ -101,6 +101,7 @@ def _connect(folder: StateFolder, name: str, patience: float) -> sqlite3.Connect
         raise LedgerError(
             f"{path} leads elsewhere through a symbolic link", "Find out who put it there, and remove it."
         )
+    connection.text_factory = str  # labels are UTF-8 in every locale
     connection.execute("PRAGMA trusted_schema = OFF")
     return connection
 

@@ -9,10 +9,11 @@ from tpuctl.core.selector import policy, processes
 from tpuctl.core.selector.confinement import confinement
 from tpuctl.core.selector.folder import JOB, KEEPER, WAITER
 from tpuctl.core.selector.host import Host
-from tpuctl.core.selector.ledger import Entry, Transaction
+from tpuctl.core.selector.ledger import Transaction
 from tpuctl.core.selector.model import CoreRequest, Lease
 from tpuctl.core.selector.occupancy import Outlook
 from tpuctl.core.selector.pool import PATIENCE_SECONDS, Pool
+from tpuctl.core.selector.rows import Entry
 from tpuctl.core.settings import Log, ignore
 
 _SHORTEST_PATIENCE = 5.0  # even a request that will not wait for cores waits for others' transactions

@@ -2,57 +2,61 @@
 
 import sqlite3
 import threading
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 from tpuctl.core.limits import MAX_LEDGER_KEYS
 from tpuctl.core.selector import database
 from tpuctl.core.selector.folder import StateFolder
-from tpuctl.core.selector.policy import Demand, History, KeyHistory
-from tpuctl.core.selector.processes import Process
+from tpuctl.core.selector.policy import History, KeyHistory
+from tpuctl.core.selector.rows import CHECKSUM, Entry, Row, checksum, to_entry, to_row
 from tpuctl.core.selector.stopping import ctrl_z_deferred
 
-
-class Entry(NamedTuple):
-    """A request, which waits until it has `cores`. Times are nanoseconds on the monotonic clock of its `boot`."""
-
-    id: int
-    demand: Demand
-    cores: range | None
-    uid: int
-    label: str | None
-    boot: str
-    since: int
-    expires: int | None
-    is_job: bool
-    process: Process | None  # the waiter; once granted, the job or the owner
+_COLUMNS = ", ".join(Row._fields)
 
 
 class Transaction:
-    """The ledger at one moment. A checksum covers the requests, since SQLite notices no damage within a row."""
+    """The ledger at one moment. With `repair`, a wrong checksum is passed over if all else is consistent."""
 
-    def __init__(self, connection: sqlite3.Connection, folder: StateFolder | None) -> None:
+    def __init__(self, connection: sqlite3.Connection, folder: StateFolder | None, *, repair: bool = False) -> None:
         self._connection = connection
         self.facts: dict[str, Any] = dict(connection.execute("SELECT name, value FROM facts"))
         self._saved_facts = dict(self.facts)
-        self._rows = {row[0]: row for row in connection.execute("SELECT * FROM requests ORDER BY id")}
-        if (self.facts or self._rows) and self.facts.get("checksum") != self.checksum():
-            raise database.damaged(folder, "its checksum does not match")
-        self.entries = {request_id: _entry(row) for request_id, row in self._rows.items()}
+        self._rows = {row.id: row for row in self._select("ORDER BY id")}
+        self._recovered: list[Row] = []
+        if (self.facts or self._rows) and self.facts.get(CHECKSUM) != self.checksum():
+            self._recover(folder, repair)
+        self.entries = {request_id: to_entry(row) for request_id, row in self._rows.items()}
+
+    def _recover(self, folder: StateFolder | None, repair: bool) -> None:
+        from tpuctl.core.selector import recovery
+
+        stored = list(self._rows.values())
+        plain = [recovery.with_plain_numbers(row) for row in stored]
+        if not recovery.was_summed_in_another_spelling(self.facts, stored):
+            if not recovery.is_consistent(self.facts, plain):
+                raise database.damaged(folder, "its checksum does not match, and its requests contradict each other")
+            if not repair:
+                raise database.damaged(folder, "its checksum does not match", can_repair=True)
+        self._recovered = [row for row in plain if row != self._rows[row.id]]
+        self._rows = {row.id: row for row in plain}
+
+    def _select(self, clause: str, *values: object) -> list[Row]:
+        return [Row(*row) for row in self._connection.execute(f"SELECT {_COLUMNS} FROM requests {clause}", values)]
+
+    def _store(self, row: Row) -> None:
+        self._connection.execute(f"REPLACE INTO requests ({_COLUMNS}) VALUES ({', '.join('?' * len(row))})", row)
+        # Read back, so that the checksum covers what the next reader will see, whatever SQLite made of the values.
+        (self._rows[row.id],) = self._select("WHERE id = ?", row.id)
 
     def count(self, name: str) -> int:
         self.facts[name] = self.facts.get(name, 0) + 1
         return int(self.facts[name])
 
     def put(self, entry: Entry) -> None:
-        cores = (entry.cores.start, len(entry.cores)) if entry.cores else (None, None)
-        count, shared, ordinal, key = entry.demand
-        holder = (entry.uid, entry.label, entry.boot, entry.since, entry.expires, int(entry.is_job))
-        row = (entry.id, count, int(shared), ordinal, key, *cores, *holder, *(entry.process or (None,) * 3))
-        self._connection.execute(f"REPLACE INTO requests VALUES ({','.join('?' * len(row))})", row)
-        self._rows[entry.id], self.entries[entry.id] = row, entry
+        self._store(to_row(entry))
+        self.entries[entry.id] = entry
 
     def remove(self, entry: Entry) -> None:
         self._connection.execute("DELETE FROM requests WHERE id = ?", (entry.id,))
@@ -77,13 +81,15 @@ class Transaction:
         )
 
     def finish(self) -> None:
-        self.facts["checksum"] = self.checksum()
+        for row in self._recovered:
+            if self._rows.get(row.id) is row:
+                self._store(row)
+        self.facts[CHECKSUM] = self.checksum()
         changed = [fact for fact in self.facts.items() if fact not in self._saved_facts.items()]
         self._connection.executemany("REPLACE INTO facts VALUES (?, ?)", changed)
 
     def checksum(self) -> int:
-        facts = sorted((str(name), value) for name, value in self.facts.items() if name != "checksum")
-        return zlib.crc32(ascii((facts, list(self._rows.values()))).encode())
+        return checksum(self.facts, self._rows.values())
 
 
 class Ledger:
@@ -107,7 +113,9 @@ class Ledger:
             return rows[0][0] if rows else None
 
     @contextmanager
-    def transaction(self, patience: float, *, write: bool, create: bool = False) -> Iterator[Transaction]:
+    def transaction(
+        self, patience: float, *, write: bool, create: bool = False, repair: bool = False
+    ) -> Iterator[Transaction]:
         """A ledger that does not exist reads as an empty one. An error rolls everything back."""
         with self._lock, ctrl_z_deferred(), database.explained(self._folder):
             if self._folder:
@@ -117,26 +125,10 @@ class Ledger:
             connection = self._connection = self._connection or database.in_memory()
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             try:
-                transaction = Transaction(connection, self._folder)
+                transaction = Transaction(connection, self._folder, repair=repair)
                 yield transaction
                 if write:
                     transaction.finish()
                     connection.commit()
             finally:
                 connection.rollback()
-
-
-def _entry(row: tuple[Any, ...]) -> Entry:
-    request_id, count, shared, ordinal, key, first, length, uid, label, boot, since, expires, is_job, *process = row
-    return Entry(
-        request_id,
-        Demand(count, bool(shared), ordinal, key),
-        None if first is None else range(first, first + length),
-        uid,
-        label,
-        boot,
-        since,
-        expires,
-        bool(is_job),
-        None if process[0] is None else Process(*process),
-    )

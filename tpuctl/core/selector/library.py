@@ -85,6 +85,10 @@ class Cores:
     def status(self) -> HostStatus:
         return host_status(self._pool)
 
+    def repair(self) -> None:
+        """Accept a ledger whose only fault is its checksum, as `tpuctl cores --repair` does."""
+        self._pool.repair()
+
     @contextmanager
     def lease(self, request: CoreRequest | None = None, on_wait: Log = ignore) -> Iterator[Lease]:
         """A lease that ends with the block, or with this process unless the request names another owner."""

@@ -2,12 +2,25 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
-from tpuctl.core.errors import InputError, quoted
+from tpuctl.core.arguments import (
+    check_fields,
+    flag,
+    number,
+    optional,
+    positive_count,
+    text,
+    whole_number,
+    wrong_argument,
+)
+from tpuctl.core.errors import InputError
 from tpuctl.core.limits import MAX_LABEL_LENGTH
 from tpuctl.core.selector import DEFERRED_ORDINAL
 from tpuctl.core.selector.policy import NO_KEY, Demand
+
+Key = str | int | bytes | tuple[object, ...]
 
 _LONGEST_TTL = 10**9
 
@@ -17,7 +30,7 @@ class CoreRequest:
     """The options of `tpuctl select-core`. A `timeout` of None waits without limit, and one of 0 does not wait."""
 
     cores_per_replica: int = 1
-    key: str | int | None = None
+    key: Key | None = None
     shared: bool = False
     ordinal: int = DEFERRED_ORDINAL
     timeout: float | None = None
@@ -26,18 +39,25 @@ class CoreRequest:
     label: str | None = None
 
     def __post_init__(self) -> None:
-        if self.cores_per_replica < 1:
-            raise InputError(f"{self.cores_per_replica} cores a replica is not a positive count", "Ask for at least 1.")
+        check_fields(
+            self,
+            cores_per_replica=positive_count,
+            key=optional(_key),
+            shared=flag,
+            ordinal=whole_number,
+            timeout=optional(number),
+            owner=optional(whole_number),
+            ttl=optional(number),
+            label=optional(text),
+        )
         if self.ordinal < 0 and self.ordinal != DEFERRED_ORDINAL:
-            raise InputError(f"{self.ordinal} is not an ordinal", f"Give a core from 0 up, or {DEFERRED_ORDINAL}.")
-        if isinstance(self.key, int) and not 0 <= self.key < 2**64:
-            raise InputError(f"the key {quoted(self.key)} is not a uint64", "Give a number in that range, or text.")
+            raise wrong_argument("ordinal", f"a core from 0 up, or {DEFERRED_ORDINAL}", self.ordinal)
         if self.timeout is not None and (math.isnan(self.timeout) or self.timeout < 0):
-            raise InputError(f"{self.timeout} is not a timeout", "Give a number of seconds, from 0 up.")
+            raise wrong_argument("timeout", "a number of seconds from 0 up", self.timeout)
         if self.ttl is not None and not 0 < self.ttl <= _LONGEST_TTL:
-            raise InputError(f"{self.ttl:g} is not a time to live", f"Give seconds above 0, up to {_LONGEST_TTL:,}.")
+            raise wrong_argument("ttl", f"a number of seconds above 0, up to {_LONGEST_TTL:,}", self.ttl)
         if self.label and len(self.label) > MAX_LABEL_LENGTH:
-            raise InputError(f"the label is past the limit of {MAX_LABEL_LENGTH} characters", "Shorten it.")
+            raise InputError(f"`label` is past the limit of {MAX_LABEL_LENGTH} characters", "Shorten it.")
 
     @property
     def demand(self) -> Demand:
@@ -61,7 +81,17 @@ DEFERRED_LEASE = Lease(
 )
 
 
-def _digest(key: str | int) -> str:
+def _key(name: str, value: object) -> Key:
+    """A tuple is allowed because the shapes of a request's inputs are the usual name for its kind of work."""
+    if isinstance(value, (str, bytes, tuple)):
+        return value
+    with suppress(InputError):
+        if 0 <= (key := whole_number(name, value)) < 2**64:
+            return key
+    raise wrong_argument(name, "text, a uint64 or a tuple", value)
+
+
+def _digest(key: Key) -> str:
     """A key may be long or private, and other users read the ledger."""
     import hashlib
 

@@ -4,8 +4,8 @@ from tpuctl.core.errors import counted
 from tpuctl.core.selector import policy, processes
 from tpuctl.core.selector.folder import JOB, KEEPER, WAITER, StateFolder
 from tpuctl.core.selector.host import Host
-from tpuctl.core.selector.ledger import Entry
 from tpuctl.core.selector.policy import Demand
+from tpuctl.core.selector.rows import Entry
 
 
 def is_alive(entry: Entry, folder: StateFolder | None, now: int) -> bool:

@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 
 from tpuctl.core.selector.folder import WAITER, StateFolder
-from tpuctl.core.selector.ledger import Entry
 from tpuctl.core.selector.occupancy import Outlook, is_alive, is_paused
+from tpuctl.core.selector.rows import Entry
 from tpuctl.core.selector.stopping import ctrl_z_deferred
 
 _HEAD_SECONDS = 0.015

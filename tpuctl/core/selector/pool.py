@@ -12,8 +12,9 @@ from tpuctl.core.limits import MAX_LEDGER_ENTRIES
 from tpuctl.core.selector import DEFAULT_STATE_DIR
 from tpuctl.core.selector.folder import StateFolder
 from tpuctl.core.selector.host import Host, configured, find_host, plain_host
-from tpuctl.core.selector.ledger import Entry, Ledger, Transaction
+from tpuctl.core.selector.ledger import Ledger, Transaction
 from tpuctl.core.selector.occupancy import is_alive
+from tpuctl.core.selector.rows import Entry
 from tpuctl.core.settings import Settings
 
 PATIENCE_SECONDS = 30.0
@@ -62,6 +63,11 @@ class Pool:
                     del transaction.entries[entry.id]
                     transaction.count("ended" if entry.cores else "abandoned")
             yield transaction
+
+    def repair(self) -> None:
+        """Give the ledger a new checksum, if nothing else is wrong with it."""
+        with self.ledger.transaction(PATIENCE_SECONDS, write=True, repair=True):
+            pass
 
     def host(self, transaction: Transaction) -> Host:
         """The stated host, which the ledger then remembers; else the one that it remembers."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from tpuctl.core.selector import processes
 from tpuctl.core.selector.host import Host
-from tpuctl.core.selector.ledger import Entry
 from tpuctl.core.selector.pool import Pool, user_name
+from tpuctl.core.selector.rows import Entry
 
 COUNTS = ("requests", "granted", "released", "ended", "abandoned")
 

@@ -1,0 +1,117 @@
+"""Checks for the arguments of the public library.
+
+A check takes a parameter's name and the caller's value. It returns the value as a plain built-in type, or raises an
+InputError that names the parameter. So a NumPy integer, an IntEnum and `8 / 4` all become an `int` at the library's
+edge, and nothing behind the edge has to expect them.
+"""
+
+import operator
+import os
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from tpuctl.core.errors import InputError, quoted
+from tpuctl.core.frozen import FrozenDict
+
+T = TypeVar("T")
+Check = Callable[[str, Any], T]
+
+
+def wrong_argument(name: str, expected: str, value: object) -> InputError:
+    return InputError(f"`{name}` should be {expected}, not {quoted(value)}", f"Correct `{name}`.")
+
+
+def check_fields(frozen: object, **checks: Check[object]) -> None:
+    """Check the fields of a frozen dataclass from its `__post_init__`, and keep their plain values."""
+    for name, check in checks.items():
+        object.__setattr__(frozen, name, check(name, getattr(frozen, name)))
+
+
+def number(name: str, value: Any) -> float:
+    if not isinstance(value, (bool, str)) and hasattr(value, "__float__"):
+        with suppress(TypeError, ValueError, OverflowError):
+            return float(value)
+    raise wrong_argument(name, "a number", value)
+
+
+def whole_number(name: str, value: Any) -> int:
+    if not isinstance(value, bool):
+        with suppress(TypeError):
+            return int(operator.index(value))
+        with suppress(InputError):
+            if (fraction := number(name, value)).is_integer():
+                return int(fraction)
+    raise wrong_argument(name, "a whole number", value)
+
+
+def positive_count(name: str, value: Any) -> int:
+    count = whole_number(name, value)
+    if count < 1:
+        raise wrong_argument(name, "at least 1", count)
+    return count
+
+
+def flag(name: str, value: Any) -> bool:
+    """Also takes 0, 1 and None. Text is refused, because "no" would count as true."""
+    with suppress(TypeError):  # a list or an array cannot be looked up in a set
+        if value in {True, False, None}:
+            return bool(value)
+    raise wrong_argument(name, "True or False", value)
+
+
+def text(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise wrong_argument(name, "text", value)
+    return str.__str__(value)  # str() would give an enum's name in place of its value
+
+
+def path(name: str, value: Any) -> str:
+    with suppress(TypeError):
+        if "\0" not in (decoded := os.fsdecode(value)):
+            return decoded
+    raise wrong_argument(name, "a path", value)
+
+
+def function(name: str, value: T) -> T:
+    if not callable(value):
+        raise wrong_argument(name, "a function", value)
+    return value
+
+
+def instance_of(kind: type[T]) -> Check[T]:
+    def check(name: str, value: Any) -> T:
+        if not isinstance(value, kind):
+            raise wrong_argument(name, f"of the type {kind.__name__}", value)
+        return value
+
+    return check
+
+
+def optional(check_value: Check[T]) -> Check[T | None]:
+    return lambda name, value: None if value is None else check_value(name, value)
+
+
+def sequence_of(check_item: Check[T]) -> Check[tuple[T, ...]]:
+    """Anything that has an order. A set has none, and text would fall apart into its letters."""
+
+    def check(name: str, value: Any) -> tuple[T, ...]:
+        if isinstance(value, Iterable) and not isinstance(value, (str, bytes, Mapping, set, frozenset)):
+            with suppress(TypeError):  # an array of no dimensions
+                return tuple(check_item(f"{name}[{index}]", item) for index, item in enumerate(value))
+        raise wrong_argument(name, "a sequence", value)
+
+    return check
+
+
+def mapping_of(check_value: Check[T]) -> Check[Mapping[str, T]]:
+    """A mapping from text. None stands for an empty one."""
+
+    def check(name: str, value: Any) -> Mapping[str, T]:
+        if value is None:
+            return FrozenDict()
+        if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
+            raise wrong_argument(name, "a mapping with text for keys", value)
+        return FrozenDict({text(name, key): check_value(f"{name}[{quoted(key)}]", item) for key, item in value.items()})
+
+    return check
