@@ -4,7 +4,7 @@ import statistics
 
 from tests.support.command import recorded
 from tpuctl.core import Assignment, PlacementRequest, assign, find_slices
-from tpuctl.core.placement.cost import Figures, overall
+from tpuctl.core.placement.cost.axes import Figures, overall
 
 
 def measure(tpuctl):

@@ -5,7 +5,7 @@ import random
 from tests.support.cloud import ZONE, as_metadata_server, node
 from tests.support.generated import recipe
 from tpuctl.core import PlacementError, PlacementRequest, assign, find_slices, topology_proto
-from tpuctl.core.placement.signature import merge_shapes
+from tpuctl.core.placement.verify.signature import merge_shapes
 
 RESOLVE = """
 import tensorflow as tf

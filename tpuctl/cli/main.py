@@ -9,17 +9,17 @@ from typing import NoReturn
 import click
 
 from tpuctl import __version__
-from tpuctl.cli.assign import assign
 from tpuctl.cli.base import Group, Session, common_options
-from tpuctl.cli.completion import completion
-from tpuctl.cli.cores import cores
+from tpuctl.cli.commands.assign import assign
+from tpuctl.cli.commands.completion import completion
+from tpuctl.cli.commands.cores import cores
+from tpuctl.cli.commands.list_tpus import list_tpus
+from tpuctl.cli.commands.release_core import release_core
+from tpuctl.cli.commands.resolve import resolve
+from tpuctl.cli.commands.select_core import select_core
+from tpuctl.cli.commands.verify import verify
 from tpuctl.cli.job import CannotRunError, NoSuchCommandError
-from tpuctl.cli.list_tpus import list_tpus
 from tpuctl.cli.output import say
-from tpuctl.cli.release_core import release_core
-from tpuctl.cli.resolve import resolve
-from tpuctl.cli.select_core import select_core
-from tpuctl.cli.verify import verify
 from tpuctl.core import errors
 
 EXIT_CODES: dict[type[errors.TpuctlError], int] = {

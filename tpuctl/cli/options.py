@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tpuctl.cli import suggestions, values
+from tpuctl.cli import completers, values
 from tpuctl.cli.base import F, Session, options
 from tpuctl.core.cluster import API_VERSIONS
 from tpuctl.core.errors import InputError
@@ -30,7 +30,7 @@ def format_option(formats: Iterable[str]) -> Callable[[F], F]:
 
 
 def type_option(help_text: str) -> Callable[[F], F]:
-    return click.option("-t", "--accelerator-type", metavar="TYPE", shell_complete=suggestions.types, help=help_text)
+    return click.option("-t", "--accelerator-type", metavar="TYPE", shell_complete=completers.types, help=help_text)
 
 
 def refuse_together(first: str, others: dict[str, object], reason: str) -> None:
@@ -70,7 +70,7 @@ api_options = options(
     click.option("--no-auth", is_flag=True, help="Look up and send no credentials, for a local endpoint."),
 )
 tpu_options = options(
-    click.argument("names", metavar="[NAME]...", nargs=-1, shell_complete=suggestions.aliases),
+    click.argument("names", metavar="[NAME]...", nargs=-1, shell_complete=completers.aliases),
     click.option(
         "--from",
         "from_file",
@@ -86,7 +86,7 @@ _QUERY_NAMES = (
     *("api_endpoint", "api_version", "discovery_url", "no_auth"),
 )
 topology_option = click.option(
-    "--topology", metavar="AxBxC", shell_complete=suggestions.topologies, help="A shape other than the type's default."
+    "--topology", metavar="AxBxC", shell_complete=completers.topologies, help="A shape other than the type's default."
 )
 weight_option = click.option(
     "--weight",

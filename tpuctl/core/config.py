@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from tpuctl.core.fields import Field
-from tpuctl.core.files import InputFile
+from tpuctl.core.inputs.fields import Field
+from tpuctl.core.inputs.files import InputFile
 
 SETTING_NAMES = ("project", "zone", "api_endpoint", "state_dir", "sysroot")
 

@@ -49,7 +49,7 @@ class Settings:
         if not named and not os.path.exists(path):
             return None
         from tpuctl.core.config import parse_config
-        from tpuctl.core.files import read_file
+        from tpuctl.core.inputs.files import read_file
 
         self.log(f"config: {path}")
         return parse_config(read_file(path, MAX_CONFIG_BYTES))
@@ -104,7 +104,7 @@ class Settings:
         return parser.get(section, key, fallback=None), f"gcloud's configuration {active}"
 
     def _gcloud_file(self, *parts: str) -> str:
-        from tpuctl.core.files import read_file
+        from tpuctl.core.inputs.files import read_file
 
         path = os.path.join(self.gcloud_folder, *parts)
         return read_file(path, MAX_CONFIG_BYTES).text() if os.path.exists(path) else ""

@@ -29,35 +29,39 @@ def _table_and_documents(module: str) -> dict[str, Format]:
 
 # The first format of each command is its default.
 RESOLVE_FORMATS = {
-    **_table_and_documents("cluster"),
-    "hosts": Format("fan_out:hosts"),
-    "cluster-spec": Format("cluster:cluster_spec", is_for_launch=True),
-    "tf-config": Format("cluster:tf_config_json", is_for_launch=True, for_one_worker=True),
-    "env": Format("cluster:env", is_for_launch=True, for_one_worker=True),
-    "dotenv": Format("cluster:dotenv", is_for_launch=True, for_one_worker=True),
-    "ssh-config": Format("fan_out:ssh_config"),
-    "ansible": Format("fan_out:ansible"),
+    **_table_and_documents("cluster.workers"),
+    "hosts": Format("cluster.fan_out:hosts"),
+    "cluster-spec": Format("cluster.workers:cluster_spec", is_for_launch=True),
+    "tf-config": Format("cluster.workers:tf_config_json", is_for_launch=True, for_one_worker=True),
+    "env": Format("cluster.workers:env", is_for_launch=True, for_one_worker=True),
+    "dotenv": Format("cluster.workers:dotenv", is_for_launch=True, for_one_worker=True),
+    "ssh-config": Format("cluster.fan_out:ssh_config"),
+    "ansible": Format("cluster.fan_out:ansible"),
 }
-LIST_FORMATS = {**_table_and_documents("listing"), "csv": Format("listing:csv"), "names": Format("listing:names")}
+LIST_FORMATS = {
+    **_table_and_documents("cluster.listing"),
+    "csv": Format("cluster.listing:csv"),
+    "names": Format("cluster.listing:names"),
+}
 ASSIGN_FORMATS = {
-    **_table_and_documents("assignment"),
-    "grid": Format("grid:grid"),
-    "svg": Format("svg:svg"),
-    "csv": Format("assignment:csv"),
-    "ids": Format("assignment:ids"),
-    "inputs": Format("exports:inputs", "json", binds_tasks=True),
-    "tpu-replicate": Format("exports:tpu_replicate", "json", binds_tasks=True, needs_whole=True),
-    "tpu-replicate-2017": Format("exports:tpu_replicate_2017", "json", binds_tasks=True, needs_whole=True),
-    "xla-text": Format("exports:xla_as_text", needs_whole=True),
-    "xla-proto": Format("exports:xla_as_proto", is_binary=True, needs_whole=True),
-    "topology-proto": Format("exports:topology_as_proto", is_binary=True, binds_tasks=True, needs_whole=True),
+    **_table_and_documents("placement.assignment"),
+    "grid": Format("placement.grid:grid"),
+    "svg": Format("placement.svg:svg"),
+    "csv": Format("placement.assignment:csv"),
+    "ids": Format("placement.assignment:ids"),
+    "inputs": Format("placement.exports:inputs", "json", binds_tasks=True),
+    "tpu-replicate": Format("placement.exports:tpu_replicate", "json", binds_tasks=True, needs_whole=True),
+    "tpu-replicate-2017": Format("placement.exports:tpu_replicate_2017", "json", binds_tasks=True, needs_whole=True),
+    "xla-text": Format("placement.exports:xla_as_text", needs_whole=True),
+    "xla-proto": Format("placement.exports:xla_as_proto", is_binary=True, needs_whole=True),
+    "topology-proto": Format("placement.exports:topology_as_proto", is_binary=True, binds_tasks=True, needs_whole=True),
 }
-COMPARE_FORMATS = _table_and_documents("comparison")
-VERIFY_FORMATS = _table_and_documents("report")
+COMPARE_FORMATS = _table_and_documents("placement.comparison")
+VERIFY_FORMATS = _table_and_documents("placement.report")
 LEASE_FORMATS = {
-    "ordinal": Format("lease:ordinal"),
-    "json": Format("lease:document", "json"),
-    "env": Format("lease:env"),
-    "dotenv": Format("lease:dotenv"),
+    "ordinal": Format("leases:ordinal"),
+    "json": Format("leases:document", "json"),
+    "env": Format("leases:env"),
+    "dotenv": Format("leases:dotenv"),
 }
 CORES_FORMATS = _table_and_documents("cores")

@@ -2,11 +2,11 @@
 
 # A source is a module with `find(lookup)`, which gives a cluster, or None to pass the turn to the next.
 SOURCES = (
-    "tpuctl.core.cluster.from_file",
-    "tpuctl.core.cluster.from_grpc",
-    "tpuctl.core.cluster.from_api",
-    "tpuctl.core.cluster.from_gke",
-    "tpuctl.core.cluster.from_vm",
+    "tpuctl.core.cluster.sources.file",
+    "tpuctl.core.cluster.sources.grpc",
+    "tpuctl.core.cluster.sources.tpu_api.source",
+    "tpuctl.core.cluster.sources.from_gke",
+    "tpuctl.core.cluster.sources.from_vm",
 )
 API_VERSIONS = ("v2", "v2alpha1", "v1")
 FRAMEWORKS = ("jax", "torch-xla", "tensorflow")

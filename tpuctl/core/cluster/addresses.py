@@ -5,7 +5,7 @@ import re
 
 from tpuctl.core.cluster import WORKER_PORT
 from tpuctl.core.cluster.model import Worker
-from tpuctl.core.fields import Field
+from tpuctl.core.inputs.fields import Field
 
 
 def read_address(field: Field) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from tpuctl.core.cluster import FRAMEWORKS, MEGASCALE_PORT
-from tpuctl.core.cluster.local import GEOMETRY
 from tpuctl.core.cluster.model import Cluster, Tpu, Worker
+from tpuctl.core.cluster.sources.this_machine import GEOMETRY
 from tpuctl.core.errors import InputError, counted, quoted, suggest
 
 Environment = dict[str, str | None]

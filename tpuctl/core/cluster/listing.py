@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from tpuctl.core.cluster.client import Client
 from tpuctl.core.cluster.lookup import Lookup
 from tpuctl.core.cluster.model import with_topology
-from tpuctl.core.cluster.names import Target
-from tpuctl.core.cluster.nodes import NODE_STATES, count_workers, read_node
+from tpuctl.core.cluster.sources.tpu_api.client import Client
+from tpuctl.core.cluster.sources.tpu_api.nodes import NODE_STATES, count_workers, read_node
+from tpuctl.core.cluster.targets import Target
 from tpuctl.core.errors import InputError, quoted
-from tpuctl.core.fields import Field
+from tpuctl.core.inputs.fields import Field
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from functools import cached_property
 
-from tpuctl.core.cluster.deadline import Deadline
-from tpuctl.core.cluster.metadata import Metadata
-from tpuctl.core.cluster.names import ALL_ZONES, Target, checked_project, checked_zone, split_name
 from tpuctl.core.cluster.query import TpuQuery
+from tpuctl.core.cluster.targets import ALL_ZONES, Target, checked_project, checked_zone, split_name
+from tpuctl.core.deadline import Deadline
 from tpuctl.core.errors import InputError
-from tpuctl.core.fields import Field
-from tpuctl.core.files import InputFile, read_file
+from tpuctl.core.gcp.metadata import Metadata
+from tpuctl.core.inputs.fields import Field
+from tpuctl.core.inputs.files import InputFile, read_file
 from tpuctl.core.limits import MAX_SLICES
 from tpuctl.core.settings import Log, Settings, ignore
 

@@ -3,9 +3,10 @@
 import importlib
 from dataclasses import replace
 
-from tpuctl.core.cluster import SOURCES, from_gke, from_vm
+from tpuctl.core.cluster import SOURCES
 from tpuctl.core.cluster.lookup import Lookup
 from tpuctl.core.cluster.model import Cluster
+from tpuctl.core.cluster.sources import from_gke, from_vm
 from tpuctl.core.errors import InputError
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from tpuctl.core.cluster.api_faults import PassingApiError
-from tpuctl.core.cluster.deadline import Deadline, TimedOutError
 from tpuctl.core.cluster.model import Cluster
+from tpuctl.core.deadline import Deadline, TimedOutError
 from tpuctl.core.errors import NotReadyError, TpuctlError
+from tpuctl.core.gcp.faults import PassingApiError
 from tpuctl.core.settings import Log
 
 _FIRST_PAUSE = 0.5

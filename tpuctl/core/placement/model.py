@@ -7,7 +7,7 @@ from functools import cached_property
 
 from tpuctl.core.errors import InputError, counted
 from tpuctl.core.hardware.slices import Device, Slice
-from tpuctl.core.placement.cost import AxisCost, axis_costs
+from tpuctl.core.placement.cost.axes import AxisCost, axis_costs
 from tpuctl.core.placement.mesh import Mesh
 
 

@@ -1,6 +1,6 @@
 """The variables that keep a process to its chips. docs/select-core.md says how sure each value is."""
 
-from tpuctl.core.selector.host import Host
+from tpuctl.core.host.chips import Host
 from tpuctl.core.settings import Settings
 
 # Each lease's ports are offset by its first chip, clear of the runtime's own 8431, 8470 and 8476.

@@ -6,7 +6,7 @@ import select
 import time
 from contextlib import suppress
 
-from tpuctl.core.selector.processes import Process, is_running
+from tpuctl.core.host.processes import Process, is_running
 
 _HIGH_DESCRIPTOR = 150  # clear of those that scripts redirect by number
 _POLL_SECONDS = 0.25

@@ -5,15 +5,16 @@ import os
 import time
 
 from tpuctl.core.errors import InputError, NotReadyError, TpuctlError
-from tpuctl.core.selector import policy, processes
+from tpuctl.core.host import processes
+from tpuctl.core.host.chips import Host
+from tpuctl.core.selector import policy
 from tpuctl.core.selector.confinement import confinement
-from tpuctl.core.selector.folder import JOB, KEEPER, WAITER
-from tpuctl.core.selector.host import Host
-from tpuctl.core.selector.ledger import Transaction
+from tpuctl.core.selector.ledger.folder import JOB, KEEPER, WAITER
+from tpuctl.core.selector.ledger.rows import Entry
+from tpuctl.core.selector.ledger.store import Transaction
 from tpuctl.core.selector.model import CoreRequest, Lease
 from tpuctl.core.selector.occupancy import Outlook
 from tpuctl.core.selector.pool import PATIENCE_SECONDS, Pool
-from tpuctl.core.selector.rows import Entry
 from tpuctl.core.settings import Log, ignore
 
 _SHORTEST_PATIENCE = 5.0  # even a request that will not wait for cores waits for others' transactions
@@ -55,7 +56,7 @@ class _Attempt:
         if isinstance(outcome, Outlook):
             on_wait(f"waiting for {outcome.wanted()}: {outcome.obstacles()}")
         while isinstance(outcome, Outlook):
-            from tpuctl.core.selector.pausing import pause
+            from tpuctl.core.selector.waiting import pause
 
             pause(outcome, self._pool.folder, self._pool.clock, self._until, self._has_changed, self._is_cancelled)
             outcome = self._try()

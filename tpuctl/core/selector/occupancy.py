@@ -1,11 +1,12 @@
 """Which of the ledger's requests are still alive, and what they leave free."""
 
 from tpuctl.core.errors import counted
-from tpuctl.core.selector import policy, processes
-from tpuctl.core.selector.folder import JOB, KEEPER, WAITER, StateFolder
-from tpuctl.core.selector.host import Host
+from tpuctl.core.host import processes
+from tpuctl.core.host.chips import Host
+from tpuctl.core.selector import policy
+from tpuctl.core.selector.ledger.folder import JOB, KEEPER, WAITER, StateFolder
+from tpuctl.core.selector.ledger.rows import Entry
 from tpuctl.core.selector.policy import Demand
-from tpuctl.core.selector.rows import Entry
 
 
 def is_alive(entry: Entry, folder: StateFolder | None, now: int) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tpuctl.core.errors import PlacementError, counted
-from tpuctl.core.selector.host import Host
+from tpuctl.core.host.chips import Host
 
 LEASE_SIZES = (1, 2, 4, 8)
 NO_KEY = ""

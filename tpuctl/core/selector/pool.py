@@ -8,13 +8,13 @@ from functools import cached_property
 
 from tpuctl.core.errors import AccessError, InputError, NotFoundError, NotReadyError
 from tpuctl.core.hardware.generations import find_generation
+from tpuctl.core.host.chips import Host, configured, find_host, plain_host
 from tpuctl.core.limits import MAX_LEDGER_ENTRIES
 from tpuctl.core.selector import DEFAULT_STATE_DIR
-from tpuctl.core.selector.folder import StateFolder
-from tpuctl.core.selector.host import Host, configured, find_host, plain_host
-from tpuctl.core.selector.ledger import Ledger, Transaction
+from tpuctl.core.selector.ledger.folder import StateFolder
+from tpuctl.core.selector.ledger.rows import Entry
+from tpuctl.core.selector.ledger.store import Ledger, Transaction
 from tpuctl.core.selector.occupancy import is_alive
-from tpuctl.core.selector.rows import Entry
 from tpuctl.core.settings import Settings
 
 PATIENCE_SECONDS = 30.0

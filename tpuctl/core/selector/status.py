@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tpuctl.core.selector import processes
-from tpuctl.core.selector.host import Host
+from tpuctl.core.host import processes
+from tpuctl.core.host.chips import Host
+from tpuctl.core.selector.ledger.rows import Entry
 from tpuctl.core.selector.pool import Pool, user_name
-from tpuctl.core.selector.rows import Entry
 
 COUNTS = ("requests", "granted", "released", "ended", "abandoned")
 

@@ -1,0 +1,134 @@
+"""`tpuctl assign`."""
+
+import os
+from typing import Any
+
+import click
+
+from tpuctl.cli import values
+from tpuctl.cli.base import Command, Session, common_options
+from tpuctl.cli.options import (
+    format_option,
+    job_name_option,
+    named_query,
+    refuse_together,
+    topology_option,
+    tpu_options,
+    type_option,
+    weight_option,
+)
+from tpuctl.cli.output import emit, wants_colour, warn
+from tpuctl.core.errors import InputError
+from tpuctl.core.placement import ORDERS, PREFERENCES, STRATEGIES
+from tpuctl.render import ASSIGN_FORMATS, COMPARE_FORMATS
+
+
+@click.command(
+    cls=Command,
+    examples="""
+        tpuctl assign -t v5p-32 --replicas 4 --cores-per-replica 4
+        tpuctl assign -t v6e-64 --mesh data=-1,model=8 -o grid
+        tpuctl assign train --mesh data=4,fsdp=8,model=4 --compare
+        tpuctl assign --from topology.pb --computation-shape 2,2,1,1 -o tpu-replicate
+    """,
+)
+@type_option("The slice's accelerator type, such as v5p-32.")
+@topology_option
+@click.option("--slices", type=values.COUNT, help="That many slices of this kind.")
+@click.option("--replicas", type=values.COUNT, help="[default: as many as fit]")
+@click.option("--cores-per-replica", type=values.COUNT, help="[default: 1]")
+@click.option("--mesh", metavar="NAME=SIZE,...", help="Any number of axes, the busiest last; one size may be -1.")
+@click.option("--allow-partial", is_flag=True, help="Let --mesh leave devices unused.")
+@click.option("--strategy", type=values.choice(STRATEGIES), help="[default: auto]")
+@click.option("--computation-shape", type=values.BLOCK, help="A replica's block; implies --strategy tensorflow.")
+@click.option("--computation-stride", type=values.BLOCK, help="The spacing of cores within that block.")
+@click.option("--order", type=values.choice(ORDERS), help="TensorFlow's device order. [default: auto]")
+@click.option("--within-host", type=values.INDEX, help="Use only this host's devices.")
+@weight_option
+@click.option(
+    "--prefer",
+    type=values.choice(PREFERENCES),
+    default=PREFERENCES[0],
+    show_default=True,
+    help="shift ranks load and hops ahead of gather.",
+)
+@click.option("--compare", is_flag=True, help="Put the strategies' figures side by side.")
+@click.option("--only-replica", type=values.INDEX, help="Show only this replica.")
+@click.option("--only-logical-core", type=values.INDEX, help="Show only this core of each replica.")
+@click.option("--only-host", type=values.INDEX, help="Show only what this host runs.")
+@click.option("--batch-size", type=values.COUNT, help="With -o inputs, the global batch to divide.")
+@job_name_option
+@click.option("--draw", metavar="AXIS", help="With -o svg, the axis whose rings are drawn. [default: the busiest]")
+@format_option(ASSIGN_FORMATS)
+@tpu_options
+@common_options
+@click.pass_obj
+def assign(
+    session: Session,
+    /,
+    names: tuple[str, ...],
+    accelerator_type: str | None,
+    topology: str | None,
+    slices: int | None,
+    compare: bool,
+    only_replica: int | None,
+    only_logical_core: int | None,
+    only_host: int | None,
+    batch_size: int | None,
+    job_name: str,
+    draw: str | None,
+    format_name: str,
+    **arguments: Any,
+) -> None:
+    """Print which device runs which replica.
+
+    The slice comes from -t, from a TPU's NAME, or --from a description, a TopologyProto or a dump of jax.devices().
+    With none of these, it is the one that `tpuctl resolve` finds.
+    """
+    from tpuctl.core.placement import placer
+    from tpuctl.core.placement.model import PlacementRequest, task_notes
+    from tpuctl.core.usecases import api
+    from tpuctl.render.placement.view import AssignmentView
+
+    cuts = {"--only-replica": only_replica, "--only-logical-core": only_logical_core, "--only-host": only_host}
+    _check_output(format_name, compare, cuts, batch_size, draw)
+    described, query = named_query(names, arguments), None
+    if names or described["from_file"] is not None or accelerator_type is None:
+        from tpuctl.core.cluster.query import TpuQuery
+
+        query = TpuQuery(**described)
+    notes: list[str] = []
+    found = api.find_slices(
+        accelerator_type, topology, slices, query=query, settings=session.settings(), warn=notes.append
+    )
+    request = PlacementRequest(**arguments)
+    if compare:
+        results = placer.compare(found, request)
+        notes += next(result.notes for result in results.values() if not isinstance(result, Exception))
+        output = COMPARE_FORMATS[format_name].render(results, wants_colour())
+    else:
+        assignment, chosen = placer.assign(found, request), ASSIGN_FORMATS[format_name]
+        shown = assignment.select(only_replica, only_logical_core, only_host)
+        partial = any(cut is not None for cut in cuts.values())
+        view = AssignmentView(assignment, shown, partial, job_name, only_host, batch_size, draw, wants_colour())
+        output = chosen.render(view)
+        notes += [
+            *assignment.notes,
+            *(task_notes(assignment, renumbers=chosen.needs_whole) if chosen.binds_tasks else ()),
+        ]
+    warn(notes)
+    emit(output)
+
+
+def _check_output(name: str, compare: bool, cuts: dict[str, Any], batch_size: int | None, draw: str | None) -> None:
+    if compare:
+        refuse_together("--compare", cuts, "It compares whole assignments.")
+        if name not in COMPARE_FORMATS:
+            raise InputError(f"--compare has no format {name}", f"Use one of: {', '.join(COMPARE_FORMATS)}.")
+    if ASSIGN_FORMATS[name].needs_whole:
+        refuse_together(f"-o {name}", cuts, "That format describes one whole assignment.")
+    if ASSIGN_FORMATS[name].is_binary and os.isatty(1):
+        raise InputError(f"{name} is binary, and the output is a terminal", "Redirect it to a file or a pipe.")
+    for option, value, needed in (("--batch-size", batch_size, "inputs"), ("--draw", draw, "svg")):
+        if value is not None and name != needed:
+            raise InputError(f"{option} has no effect on -o {name}", f"Use it with -o {needed}.")

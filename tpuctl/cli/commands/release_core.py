@@ -1,0 +1,38 @@
+"""`tpuctl release-core`."""
+
+import click
+
+from tpuctl.cli import completers, values
+from tpuctl.cli.base import Command, Session, common_options
+from tpuctl.cli.options import host_options, open_pool, refuse_together
+from tpuctl.cli.output import say
+
+
+@click.command(
+    cls=Command,
+    examples="""
+        tpuctl release-core --request 17
+        tpuctl release-core --ordinal 2 --force
+    """,
+)
+@click.option(
+    "--request", type=values.INDEX, metavar="ID", shell_complete=completers.request_ids, help="The request to end."
+)
+@click.option("--ordinal", type=values.INDEX, help="End the lease on this core; of shared ones, your oldest.")
+@click.option("--force", is_flag=True, help="Also if it is another user's.")
+@host_options
+@common_options
+@click.pass_obj
+def release_core(
+    session: Session,
+    request: int | None,
+    ordinal: int | None,
+    force: bool,
+    accelerator_type: str | None,
+    state_dir: str | None,
+) -> None:
+    """End a lease. Ending one twice is harmless."""
+    if request is not None:
+        refuse_together("--request", {"--ordinal": ordinal}, "Give one of them.")
+    if not open_pool(session, accelerator_type, state_dir).release(request, ordinal, force=force):
+        say(f"core {ordinal} has no lease" if request is None else f"request {request} had already ended")

@@ -1,0 +1,76 @@
+"""`tpuctl resolve`."""
+
+from typing import Any
+
+import click
+
+from tpuctl.cli import values
+from tpuctl.cli.base import Command, Session, common_options
+from tpuctl.cli.options import format_option, job_name_option, tpu_options
+from tpuctl.cli.output import emit, progress, wants_colour, warn
+from tpuctl.core.cluster import COORDINATOR_PORT, FRAMEWORKS, MEGASCALE_PORT
+from tpuctl.render import RESOLVE_FORMATS
+
+
+@click.command(
+    cls=Command,
+    examples="""
+        tpuctl resolve train --project demo --zone us-east5-a
+        tpuctl resolve my-request --queued-resource --wait -o json > cluster.json
+        tpuctl resolve --from cluster.json --rank 3 -o env
+        gcloud compute tpus tpu-vm describe train | tpuctl resolve --from - -o hosts
+    """,
+)
+@tpu_options
+@click.option("--wait", is_flag=True, help="Poll until every slice is ready, or one never will be.")
+@click.option("--require-healthy", is_flag=True, help="Count a READY but unhealthy TPU as not ready.")
+@click.option("--rank", type=values.INDEX, help="The worker that env, dotenv or tf-config is for. [default: this one]")
+@click.option("--framework", type=values.choice(FRAMEWORKS), default=FRAMEWORKS[0], show_default=True)
+@click.option("--self-contained", is_flag=True, help="Add the variables that replace the metadata server.")
+@click.option("--external", is_flag=True, help="Use external addresses in hosts, ssh-config and ansible.")
+@job_name_option
+@click.option("--port", type=values.PORT, help="The workers' port, in place of the one reported.")
+@click.option("--coordinator-port", type=values.PORT, help=f"JAX's coordinator port. [default: {COORDINATOR_PORT}]")
+@click.option("--megascale-port", type=values.PORT, help=f"The port between slices. [default: {MEGASCALE_PORT}]")
+@format_option(RESOLVE_FORMATS)
+@common_options
+@click.pass_obj
+def resolve(
+    session: Session,
+    /,
+    rank: int | None,
+    framework: str,
+    self_contained: bool,
+    external: bool,
+    job_name: str,
+    port: int | None,
+    coordinator_port: int | None,
+    megascale_port: int | None,
+    format_name: str,
+    **query: Any,
+) -> None:
+    """Print a TPU's workers, or one worker's launch settings.
+
+    NAME is a short or full name, a grpc:// list, or an alias from the config. Several names make one multislice
+    cluster. With none, the TPU comes from TensorFlow's variables, a GKE pod's environment or this TPU VM.
+    """
+    from tpuctl.core.cluster.query import TpuQuery
+    from tpuctl.core.usecases import api
+    from tpuctl.render.cluster.workers import ClusterView
+
+    chosen = RESOLVE_FORMATS[format_name]
+    with progress(query["wait"] and not session.verbose) as report:
+        find_rank = chosen.for_one_worker and rank is None
+        cluster = api.resolve(TpuQuery(**query), session.settings(), report, find_rank=find_rank)
+    cluster = cluster.with_ports(worker=port, coordinator=coordinator_port)
+    notes = list(cluster.notes)
+    # Both are checked whatever the format, so that a wrong value is never passed over.
+    cluster.addresses(external=external)
+    if rank is not None:
+        cluster.locate(rank)
+    if external and chosen.is_for_launch:
+        notes.append(f"{format_name} keeps internal addresses: workers reach each other by those")
+    view = ClusterView(cluster, rank, framework, self_contained, external, job_name, megascale_port, wants_colour())
+    result = chosen.render(view)
+    warn(notes)
+    emit(result)

@@ -1,0 +1,1 @@
+"""Where descriptions of TPUs come from."""

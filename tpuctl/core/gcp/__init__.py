@@ -1,0 +1,1 @@
+"""What any Google Cloud API needs: credentials, the metadata server, and HTTP."""

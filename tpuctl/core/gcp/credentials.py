@@ -1,0 +1,160 @@
+"""Finding a token: a variable, application default credentials, this VM's service account, then gcloud.
+
+google-auth's own `default()` is not used: it probes for up to 12 s off Google Cloud, and runs gcloud with no timeout.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import threading
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from tpuctl.core.cluster.lookup import Lookup
+from tpuctl.core.cluster.targets import checked_project
+from tpuctl.core.errors import AccessError, InputError
+from tpuctl.core.gcp.faults import UnreachableError
+from tpuctl.core.gcp.transport import check_safe_for_tokens, new_http
+from tpuctl.core.inputs.files import read_file
+from tpuctl.core.limits import MAX_CONFIG_BYTES
+
+_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
+_FIX = "Run `gcloud auth application-default login` or `gcloud auth login`, or set CLOUDSDK_AUTH_ACCESS_TOKEN."
+_TOKEN_VARIABLE = "CLOUDSDK_AUTH_ACCESS_TOKEN"
+
+Headers = dict[str, str]
+Provider = Callable[[], Headers | None]  # None passes the turn to the next
+
+
+class Authorizer:
+    """The headers that authorize a request, shared among threads and renewed once when the API rejects them."""
+
+    def __init__(self, lookup: Lookup) -> None:
+        self._lookup = lookup
+        self._settings = lookup.settings
+        self._lock = threading.Lock()
+        self._credentials = lookup.query.credentials
+        self._headers: Headers | None = None
+        self._gcloud_said = "gcloud is not installed"
+
+    def headers(self, rejected: Headers | None = None) -> Headers:
+        with self._lock:
+            if self._headers is None or self._headers is rejected:
+                self._headers = self._find()
+            return self._headers
+
+    def _find(self) -> Headers:
+        providers: dict[str, Provider] = {
+            _TOKEN_VARIABLE: self._from_variable,
+            "application default credentials": self._from_google_auth,
+            "this VM's service account": self._from_metadata,
+            "gcloud": self._from_gcloud,
+        }
+        if self._lookup.query.credentials:
+            providers = {"the caller": self._from_google_auth}
+        for source, provider in providers.items():
+            if (headers := provider()) is not None:
+                # Checked here, because the HTTP library would quote a bad header in its error.
+                if not all(re.fullmatch(r"(Bearer )?[!-~]+", value) for value in headers.values()):
+                    raise AccessError(f"the token from {source} has spaces or characters that no token has", _FIX)
+                self._settings.log(f"credentials: from {source}")
+                variable = self._settings.variable
+                return headers | _billed_to(
+                    variable("GOOGLE_CLOUD_QUOTA_PROJECT") or variable("CLOUDSDK_BILLING_QUOTA_PROJECT")
+                )
+        raise AccessError(f"no credentials: there are no application default ones, and {self._gcloud_said}", _FIX)
+
+    def _gcloud_token(self, token: str) -> Headers:
+        return _bearer(token) | _billed_to(self._settings.gcloud_property("billing", "quota_project")[0])
+
+    def _from_variable(self) -> Headers | None:
+        token = self._settings.variable(_TOKEN_VARIABLE)
+        return self._gcloud_token(token) if token else None
+
+    def _from_google_auth(self) -> Headers | None:
+        named = self._settings.variable("GOOGLE_APPLICATION_CREDENTIALS")
+        path = named or os.path.join(self._settings.gcloud_folder, "application_default_credentials.json")
+        if not self._credentials and not named and not os.path.exists(path):
+            return None
+        return self._lookup.deadline.run(lambda: self._refreshed(path), "getting a token for the credentials")
+
+    def _refreshed(self, path: str) -> Headers:
+        from google.auth import exceptions
+
+        headers: Headers = {}
+        try:
+            self._credentials = self._credentials or _load(path)
+            if self._headers or not self._credentials.valid:
+                self._credentials.refresh(_token_request)
+            self._credentials.apply(headers)
+        except (exceptions.TransportError, OSError) as error:
+            raise UnreachableError(f"the token server cannot be reached: {error}", "Check the network.") from None
+        except exceptions.GoogleAuthError as error:
+            raise AccessError(f"the credentials gave no token: {str(error.args[0])[:200]}", _FIX) from None
+        return headers
+
+    def _from_metadata(self) -> Headers | None:
+        reply = self._lookup.metadata.fetch("instance/service-accounts/default/token")
+        token = re.search(r'"access_token"\s*:\s*"([^"]+)"', reply or "")
+        return _bearer(token[1]) if token else None
+
+    def _from_gcloud(self) -> Headers | None:
+        gcloud = shutil.which("gcloud", path=self._settings.variable("PATH"))
+        if not gcloud:
+            return None
+        # The metadata server has had its turn, and gcloud's own probe for it is slow.
+        environ = {**self._settings.environ, "CLOUDSDK_CORE_CHECK_GCE_METADATA": "false"}
+        try:
+            done = subprocess.run(
+                [gcloud, "auth", "print-access-token", "--quiet"],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                env=environ,
+                timeout=min(self._lookup.deadline.remaining, 3600),
+            )
+        except subprocess.TimeoutExpired:
+            self._gcloud_said = "gcloud gave no token before the timeout"
+        except OSError as error:
+            self._gcloud_said = f"gcloud cannot be run ({error.strerror})"
+        else:
+            self._gcloud_said = "gcloud is not logged in"
+            if done.returncode == 0 and (token := done.stdout.decode(errors="replace").strip()):
+                return self._gcloud_token(token)
+        return None
+
+
+def _bearer(token: str) -> Headers:
+    return {"authorization": f"Bearer {token}"}
+
+
+def _billed_to(project: str | None) -> Headers:
+    is_keyword = project in ("LEGACY", "CURRENT_PROJECT", "CURRENT_PROJECT_WITH_FALLBACK")  # gcloud's, not projects
+    return {"x-goog-user-project": checked_project(project)} if project and not is_keyword else {}
+
+
+def _token_request(url: str, *args: Any, **kwargs: Any) -> Any:
+    """A transport for google-auth. Only a POST carries a secret; a GET may ask another cloud's metadata for one."""
+    import google_auth_httplib2
+
+    if kwargs.get("method") == "POST":
+        check_safe_for_tokens(url)
+    kwargs.pop("timeout", None)
+    return google_auth_httplib2.Request(new_http(url))(url, *args, **kwargs)
+
+
+def _load(path: str) -> Any:
+    import google.auth
+
+    try:
+        file = read_file(path, MAX_CONFIG_BYTES)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about loading files from strangers; this one is the user's own
+            load: Any = google.auth.load_credentials_from_dict
+            return load(json.loads(file.content), default_scopes=_SCOPES, request=_token_request)[0]
+    except InputError as error:
+        raise AccessError(f"no credentials: {error}", "Correct GOOGLE_APPLICATION_CREDENTIALS, or unset it.") from None
+    except (ValueError, TypeError, AttributeError, RecursionError, google.auth.exceptions.DefaultCredentialsError):
+        raise AccessError(f"{path} is not a credentials file that google-auth can use", _FIX) from None

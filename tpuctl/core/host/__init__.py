@@ -1,0 +1,1 @@
+"""This machine: its chips and its processes."""

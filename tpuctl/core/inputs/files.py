@@ -1,0 +1,103 @@
+"""The one place where a file becomes text or plain values, within the limits."""
+
+import codecs
+import json
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from tpuctl.core.errors import InputError, quoted
+from tpuctl.core.inputs.fields import Field
+from tpuctl.core.limits import MAX_FILE_BYTES, MAX_NESTING, MAX_VALUES
+
+_WRONG_FILE = "Check that it is the right file; no real one comes near this limit."
+
+
+@dataclass(frozen=True)
+class InputFile:
+    name: str
+    content: bytes
+
+    @property
+    def is_binary(self) -> bool:
+        """Each proto that we read holds one of the bytes 1 to 8, as a tag or a size."""
+        utf16 = self.content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return not utf16 and re.search(rb"[\x01-\x08]", self.content[:256]) is not None
+
+    def text(self) -> str:
+        try:
+            return self.content.decode(json.detect_encoding(self.content))
+        except UnicodeDecodeError as error:
+            raise InputError(
+                f"{self.name} is not UTF-8 or UTF-16 text (byte {error.start})", "Save it as UTF-8."
+            ) from None
+
+    @cached_property
+    def documents(self) -> list[Field]:
+        """The file's JSON document, or each of its YAML documents that is not empty."""
+        text = self.text()
+        if text.count(",") + text.count("\n") > MAX_VALUES:
+            raise InputError(f"{self.name} holds more than {MAX_VALUES:,} values or lines", _WRONG_FILE)
+        try:
+            values = _parse(text)
+            _check_nesting(values)
+        except RecursionError:
+            raise InputError(f"{self.name} is nested more than {MAX_NESTING} levels deep", _WRONG_FILE) from None
+        except ValueError as error:
+            raise InputError(f"{self.name}: {error}", "Correct the file, or save it again.") from None
+        return [Field(value, self.name) for value in values if value is not None]
+
+    def document(self) -> Field:
+        documents = self.documents
+        if len(documents) != 1:
+            problem = f"holds {len(documents)} YAML documents" if documents else "is empty"
+            raise InputError(f"{self.name} {problem}", "Give a file with one JSON or YAML document.")
+        return documents[0]
+
+
+def read_file(path: str | os.PathLike[str], limit: int = MAX_FILE_BYTES) -> InputFile:
+    """Read a file, or standard input for `-`."""
+    is_stdin = path == "-"
+    name = "standard input" if is_stdin else os.fspath(path)
+    try:
+        with open(0 if is_stdin else path, "rb", closefd=not is_stdin) as stream:
+            content = stream.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {name}: {error.strerror}", "Check the path and its permissions.") from None
+    if len(content) > limit:
+        raise InputError(f"{name} is larger than the limit of {limit >> 20} MiB", _WRONG_FILE)
+    return InputFile(name, content)
+
+
+def _parse(text: str) -> list[Any]:
+    try:
+        return [json.loads(text, object_pairs_hook=_unique_keys)]
+    except json.JSONDecodeError as json_error:
+        from tpuctl.core.inputs.yaml_reader import parse_yaml
+
+        try:
+            return parse_yaml(text)
+        except ValueError:
+            if re.match(r'\s*(\[\s*)?(\{\s*"|\{?\s*//)', text):
+                raise ValueError(f"not valid JSON: {json_error}") from None
+            raise
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise ValueError(f"duplicate key {quoted(key)}; keep one of them")
+        mapping[key] = value
+    return mapping
+
+
+def _check_nesting(level: list[Any]) -> None:
+    for _ in range(MAX_NESTING + 1):
+        level = [value for value in level if isinstance(value, (dict, list))]
+        if not level:
+            return
+        level = [child for value in level for child in (value.values() if isinstance(value, dict) else value)]
+    raise RecursionError

@@ -1,0 +1,1 @@
+"""Checking a placement from anywhere against the rules of TPUReplicate."""

@@ -1,0 +1,1 @@
+"""The record of leases that the processes of a host share."""

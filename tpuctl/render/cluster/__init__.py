@@ -1,0 +1,1 @@
+"""Workers and lists of TPUs, as text."""

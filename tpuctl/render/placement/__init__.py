@@ -1,0 +1,1 @@
+"""Assignments and reports on them, as text, pictures and bytes."""

@@ -1,0 +1,53 @@
+"""An assignment for TensorFlow, XLA and input pipelines."""
+
+import base64
+from typing import Any
+
+from tpuctl.core.placement.formats import exports
+from tpuctl.core.placement.formats.feeding import FedReplica, input_feeds
+from tpuctl.render.documents import SCHEMA
+from tpuctl.render.placement.view import AssignmentView
+
+
+def tpu_replicate(view: AssignmentView, layout_2017: bool = False) -> dict[str, Any]:
+    attributes = exports.replicate_attributes(view.assignment, layout_2017=layout_2017)
+    return attributes | {"topology": base64.b64encode(attributes["topology"]).decode()}
+
+
+def tpu_replicate_2017(view: AssignmentView) -> dict[str, Any]:
+    return tpu_replicate(view, layout_2017=True)
+
+
+def xla_as_text(view: AssignmentView) -> str:
+    return exports.xla_text(view.assignment) + "\n"
+
+
+def xla_as_proto(view: AssignmentView) -> bytes:
+    return exports.xla_proto(view.assignment)
+
+
+def topology_as_proto(view: AssignmentView) -> bytes:
+    return exports.topology_proto(view.assignment)
+
+
+def inputs(view: AssignmentView) -> dict[str, Any]:
+    shown = {placed.replica for placed in view.shown}
+    tasks = {placed.device.task for placed in view.shown}
+    hosts = []
+    for feed in input_feeds(view.assignment, view.batch_size, view.job_name):
+        replicas = [_fed(fed, view.job_name) for fed in feed.replicas if fed.replica in shown]
+        if view.only_host in (None, feed.task) and (replicas or feed.task in tasks):
+            where = {"slice": feed.slice, "host": feed.host, "task": feed.task}
+            hosts.append({**where, "input_device": feed.input_device, "replicas": replicas})
+    return {
+        "schema": SCHEMA,
+        **({"partial": True} if view.partial else {}),
+        "host_order": "measured" if view.assignment.slices[0].measured else "assumed",
+        "batch_size": view.batch_size,
+        "hosts": hosts,
+    }
+
+
+def _fed(fed: FedReplica, job_name: str) -> dict[str, Any]:
+    batch = {"batch": {"start": fed.batch.start, "stop": fed.batch.stop}} if fed.batch else {}
+    return {"replica": fed.replica, **batch, "devices": [device.tpu_device(job_name) for device in fed.devices]}
