@@ -6,7 +6,7 @@ import random
 import sys
 
 from benchmarks.timing import command, medians, over_import_click
-from tpuctl.core.placement.mesh import divisors
+from tpuctl.core.placement.factors import divisors
 
 LARGEST = "assign -t tpu7x-18432 --mesh 72,16,16 -o json"
 BIG_SLICES = {"tpu7x-18432": 18432, "tpu7x-16384": 16384, "tpu7x-13824": 13824, "v5p-17920": 8960, "v4-8192": 4096}

@@ -4,7 +4,8 @@ import statistics
 
 from tests.support.command import recorded
 from tpuctl.core import Assignment, PlacementRequest, assign, find_slices
-from tpuctl.core.placement.cost.axes import Figures, overall
+from tpuctl.core.placement.cost.axes import overall
+from tpuctl.core.placement.cost.figures import Figures
 
 
 def measure(tpuctl):

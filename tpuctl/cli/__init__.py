@@ -1,1 +1,1 @@
-"""The command line: a module a command. Commands register at start-up, and import what they need when they run."""
+"""The command line. Commands register at start-up, and import what they need only when they run."""

@@ -1,10 +1,13 @@
-"""What Tab offers. The program starts afresh at each Tab, so these use no network, and stay quiet on any error."""
+"""The completers: what Tab offers.
+
+The program starts afresh at each Tab, so these use no network, and stay quiet on any error.
+"""
 
 from collections.abc import Callable, Iterable
 
 import click
 
-from tpuctl.cli.base import Session
+from tpuctl.cli.base import Invocation
 from tpuctl.core.errors import TpuctlError
 
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]
@@ -41,7 +44,7 @@ def topologies(ctx: click.Context) -> Iterable[str]:
 
 @_completer
 def aliases(ctx: click.Context) -> Iterable[str]:
-    config = ctx.ensure_object(Session).settings().config
+    config = ctx.ensure_object(Invocation).settings().config
     return config.clusters if config else ()
 
 
@@ -49,6 +52,6 @@ def aliases(ctx: click.Context) -> Iterable[str]:
 def request_ids(ctx: click.Context) -> Iterable[str]:
     from tpuctl.core.selector.pool import Pool
 
-    pool = Pool(None, ctx.params.get("state_dir"), ctx.ensure_object(Session).settings())
-    with pool.living(write=False, patience=1) as transaction:
+    pool = Pool(None, ctx.params.get("state_dir"), ctx.ensure_object(Invocation).settings())
+    with pool.transaction(write=False, lock_seconds=1) as transaction:
         return [str(request_id) for request_id in transaction.entries]

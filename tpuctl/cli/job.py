@@ -1,4 +1,4 @@
-"""Becoming the user's command. Nothing stands in between, so streams, signals and exit status are its own."""
+"""The job: this process becomes the user's command, so the streams, signals and exit status are the command's own."""
 
 import errno
 import os

@@ -1,4 +1,4 @@
-"""The program, and the one place where errors become exit codes."""
+"""The program: its commands, and the one place where warnings are printed and errors become exit codes."""
 
 import atexit
 import gc
@@ -9,7 +9,7 @@ from typing import NoReturn
 import click
 
 from tpuctl import __version__
-from tpuctl.cli.base import Group, Session, common_options
+from tpuctl.cli.base import Group, Invocation, common_options
 from tpuctl.cli.commands.assign import assign
 from tpuctl.cli.commands.completion import completion
 from tpuctl.cli.commands.cores import cores
@@ -19,8 +19,9 @@ from tpuctl.cli.commands.resolve import resolve
 from tpuctl.cli.commands.select_core import select_core
 from tpuctl.cli.commands.verify import verify
 from tpuctl.cli.job import CannotRunError, NoSuchCommandError
-from tpuctl.cli.output import say
+from tpuctl.cli.output import report, say
 from tpuctl.core import errors
+from tpuctl.core.messages import warnings_to
 
 EXIT_CODES: dict[type[errors.TpuctlError], int] = {
     errors.InputError: 2,
@@ -30,12 +31,14 @@ EXIT_CODES: dict[type[errors.TpuctlError], int] = {
     errors.GoneError: 6,
     errors.ApiError: 7,
     errors.PlacementError: 8,
+    errors.TpuctlError: 1,
 }
 # With a command to run, low codes belong to that command, so these follow timeout(1).
 JOB_EXIT_CODES: dict[type[errors.TpuctlError], int] = {
     errors.NotReadyError: 124,
     CannotRunError: 126,
     NoSuchCommandError: 127,
+    errors.TpuctlError: 125,
 }
 _INTERRUPTED = 130
 
@@ -62,23 +65,24 @@ def main() -> NoReturn:
     atexit.register(gc.freeze)
     if not sys.warnoptions:
         warnings.simplefilter("ignore")  # Google's libraries warn about Python 3.10, which TPU VMs ship, on every run
-    session = Session()
+    invocation = Invocation()
     try:
-        sys.exit(tpuctl.main(prog_name="tpuctl", obj=session, standalone_mode=False))
+        with warnings_to(lambda message: report("warning", message)):
+            sys.exit(tpuctl.main(prog_name="tpuctl", obj=invocation, standalone_mode=False))
     except (click.Abort, KeyboardInterrupt):
         sys.exit(_INTERRUPTED)
     except click.exceptions.NoArgsIsHelpError as usage:
         usage.show()
-        sys.exit(2)
+        sys.exit(EXIT_CODES[errors.InputError])
     except Exception as error:
-        failure = _explained(error)
-    say(f"error: {failure}")
-    say(f"hint: {failure.hint}")
-    codes, otherwise = (JOB_EXIT_CODES, 125) if session.runs_job else (EXIT_CODES, 1)
-    sys.exit(next((code for kind, code in codes.items() if isinstance(failure, kind)), otherwise))
+        failure = _expected(error) or _bug(error, invocation.verbose)
+    report("error", str(failure))
+    report("hint", failure.hint)
+    codes = JOB_EXIT_CODES if invocation.runs_job else EXIT_CODES
+    sys.exit(next(code for kind, code in codes.items() if isinstance(failure, kind)))
 
 
-def _explained(error: Exception) -> errors.TpuctlError:
+def _expected(error: Exception) -> errors.TpuctlError | None:
     if isinstance(error, errors.TpuctlError):
         return error
     if isinstance(error, click.UsageError):
@@ -86,11 +90,19 @@ def _explained(error: Exception) -> errors.TpuctlError:
         return errors.InputError(" ".join(error.format_message().split()), f"See `{command} --help`.")
     if isinstance(error, OSError):
         return errors.TpuctlError(f"input or output failed: {error}", "Check the disk, the path and its permissions.")
-    # The message is left out: a library may have put a token in it.
-    trace = error.__traceback__
-    while trace and trace.tb_next:
-        trace = trace.tb_next
-    where = f" in {trace.tb_frame.f_globals.get('__name__')}, line {trace.tb_lineno}" if trace else ""
+    return None
+
+
+def _bug(error: Exception, verbose: bool) -> errors.TpuctlError:
+    """The exception's own message is never shown, because a library may have put a token in it."""
+    import traceback
+
+    if verbose:
+        say("Traceback (most recent call last):")
+        for line in "".join(traceback.format_tb(error.__traceback__)).splitlines():
+            say(line)
+    *_, (frame, line_number) = traceback.walk_tb(error.__traceback__)
     return errors.TpuctlError(
-        f"a bug in tpuctl: {type(error).__name__}{where}", "Report it, with the command that you ran."
+        f"a bug in tpuctl: {type(error).__name__} in {frame.f_globals.get('__name__')}, line {line_number}",
+        "Report it, with the command that you ran and what it prints with -v.",
     )

@@ -1,4 +1,4 @@
-"""Options that several commands have."""
+"""The options that several commands have."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tpuctl.cli import completers, values
-from tpuctl.cli.base import F, Session, options
+from tpuctl.cli.base import F, Invocation, options
 from tpuctl.core.cluster import API_VERSIONS
 from tpuctl.core.errors import InputError
 from tpuctl.core.selector import DEFAULT_STATE_DIR
@@ -46,44 +46,51 @@ def _by_axis(ctx: click.Context, parameter: click.Parameter, pairs: Sequence[tup
     return dict(pairs or ())
 
 
-def named_query(names: Sequence[str], arguments: dict[str, Any]) -> dict[str, Any]:
-    """Take the options of `tpu_options` out of a command's arguments."""
-    return {"names": names} | {name: arguments.pop(name) for name in _QUERY_NAMES}
+def _add_to_query(ctx: click.Context, parameter: click.Parameter, value: object) -> None:
+    ctx.ensure_object(Invocation).query_options[str(parameter.name)] = value
 
 
-def open_pool(session: Session, accelerator_type: str | None, state_dir: str | None) -> "Pool":
+def query_option(*declarations: str, **attributes: Any) -> Callable[[F], F]:
+    """An option that is a field of TpuQuery. The command gets it from `Invocation.query()`."""
+    return click.option(*declarations, expose_value=False, callback=_add_to_query, **attributes)
+
+
+def open_pool(invocation: Invocation, accelerator_type: str | None, state_dir: str | None) -> "Pool":
     """What the options of `host_options` name."""
     if os.name != "posix":
         raise InputError("leases need Linux or macOS", "Run this on the TPU host.")
     from tpuctl.core.selector.pool import Pool
 
-    return Pool(accelerator_type, state_dir, session.settings())
+    return Pool(accelerator_type, state_dir, invocation.settings())
 
 
 api_options = options(
-    click.option("--project", metavar="ID", help="The Google Cloud project."),
-    click.option("--zone", metavar="ZONE", help="The zone; with none known, or with -, all zones."),
-    click.option("--timeout", type=values.SECONDS, help="A bound on the whole command. [default: 60; 1800 to wait]"),
-    click.option("--api-endpoint", metavar="URL", help="Another address for the API."),
-    click.option("--api-version", type=values.choice(API_VERSIONS), help=f"[default: {API_VERSIONS[0]}]"),
-    click.option("--discovery-url", metavar="URL|FILE", help="An API definition in place of the bundled one."),
-    click.option("--no-auth", is_flag=True, help="Look up and send no credentials, for a local endpoint."),
+    query_option("--project", metavar="ID", help="The Google Cloud project."),
+    query_option("--zone", metavar="ZONE", help="The zone; with none known, or with -, all zones."),
+    query_option("--timeout", type=values.SECONDS, help="A bound on the whole command. [default: 60; 1800 to wait]"),
+    query_option("--api-endpoint", metavar="URL", help="Another address for the API."),
+    query_option("--api-version", type=values.choice(API_VERSIONS), help=f"[default: {API_VERSIONS[0]}]"),
+    query_option("--discovery-url", metavar="URL|FILE", help="An API definition in place of the bundled one."),
+    query_option("--no-auth", is_flag=True, help="Look up and send no credentials, for a local endpoint."),
 )
 tpu_options = options(
-    click.argument("names", metavar="[NAME]...", nargs=-1, shell_complete=completers.aliases),
-    click.option(
+    click.argument(
+        "names",
+        metavar="[NAME]...",
+        nargs=-1,
+        expose_value=False,
+        callback=_add_to_query,
+        shell_complete=completers.aliases,
+    ),
+    query_option(
         "--from",
         "from_file",
         type=click.Path(readable=False, allow_dash=True),
         metavar="FILE",
         help="Read a saved description, or standard input for -, and not the API.",
     ),
-    click.option("--queued-resource", is_flag=True, help="NAME is a queued resource."),
+    query_option("--queued-resource", is_flag=True, help="NAME is a queued resource."),
     api_options,
-)
-_QUERY_NAMES = (
-    *("from_file", "queued_resource", "project", "zone", "timeout"),
-    *("api_endpoint", "api_version", "discovery_url", "no_auth"),
 )
 topology_option = click.option(
     "--topology", metavar="AxBxC", shell_complete=completers.topologies, help="A shape other than the type's default."

@@ -1,4 +1,4 @@
-"""Kinds of value that options take."""
+"""The kinds of value that options take, such as a port or a number of seconds."""
 
 import math
 import re

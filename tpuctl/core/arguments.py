@@ -36,13 +36,17 @@ def number(name: str, value: Any) -> float:
 
 
 def whole_number(name: str, value: Any) -> int:
-    if not isinstance(value, bool):
-        with suppress(TypeError):
-            return int(operator.index(value))
-        with suppress(InputError):
-            if (fraction := number(name, value)).is_integer():
-                return int(fraction)
-    raise wrong_argument(name, "a whole number", value)
+    whole = None
+    with suppress(InputError):
+        if (fraction := number(name, value)).is_integer():
+            whole = int(fraction)
+    with suppress(TypeError):
+        whole = int(operator.index(value))  # exact, where a float is not
+    if whole is None or isinstance(value, bool):
+        raise wrong_argument(name, "a whole number", value)
+    if whole.bit_length() > 64:
+        raise wrong_argument(name, "a whole number of at most 64 bits", value)
+    return whole
 
 
 def positive_count(name: str, value: Any) -> int:
@@ -50,6 +54,12 @@ def positive_count(name: str, value: Any) -> int:
     if count < 1:
         raise wrong_argument(name, "at least 1", count)
     return count
+
+
+def port(name: str, value: Any) -> int:
+    if not 0 < (checked := whole_number(name, value)) < 65536:
+        raise wrong_argument(name, "a port from 1 to 65535", checked)
+    return checked
 
 
 def flag(name: str, value: Any) -> bool:
@@ -104,14 +114,32 @@ def sequence_of(check_item: Check[T]) -> Check[tuple[T, ...]]:
     return check
 
 
+def collection_of(check_item: Check[T]) -> Check[tuple[T, ...]]:
+    """As `sequence_of`, where the order does not matter. None stands for an empty one."""
+
+    def check(name: str, value: Any) -> tuple[T, ...]:
+        if value is None:
+            return ()
+        return sequence_of(check_item)(name, list(value) if isinstance(value, (set, frozenset)) else value)
+
+    return check
+
+
 def mapping_of(check_value: Check[T]) -> Check[Mapping[str, T]]:
     """A mapping from text. None stands for an empty one."""
 
     def check(name: str, value: Any) -> Mapping[str, T]:
         if value is None:
             return FrozenDict()
-        if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
-            raise wrong_argument(name, "a mapping with text for keys", value)
-        return FrozenDict({text(name, key): check_value(f"{name}[{quoted(key)}]", item) for key, item in value.items()})
+        if not isinstance(value, Mapping):
+            raise wrong_argument(name, "a mapping", value)
+        return FrozenDict((_key(name, key), check_value(f"{name}[{quoted(key)}]", item)) for key, item in value.items())
 
     return check
+
+
+def _key(name: str, key: object) -> str:
+    # Only the key is quoted: the mapping may be an environment, with secrets in it.
+    if not isinstance(key, str):
+        raise InputError(f"the keys of `{name}` should be text, not {quoted(key)}", f"Correct `{name}`.")
+    return text(name, key)

@@ -1,9 +1,10 @@
-"""The YAML config file."""
+"""The YAML config file, read into typed values. docs/configuration.md lists its keys."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from tpuctl.core.frozen import FrozenDict
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.inputs.files import InputFile
 
@@ -12,6 +13,8 @@ SETTING_NAMES = ("project", "zone", "api_endpoint", "state_dir", "sysroot")
 
 @dataclass(frozen=True)
 class Alias:
+    """A short name for one or more TPUs, with the project and zone that they are in."""
+
     names: tuple[str, ...]
     project: str | None
     zone: str | None
@@ -20,10 +23,12 @@ class Alias:
 
 @dataclass(frozen=True)
 class Config:
-    settings: Mapping[str, str] = field(default_factory=dict)
-    clusters: Mapping[str, Alias] = field(default_factory=dict)
+    """A config file. The last three fields are its `host` section, and `bounds` is by the chips in a lease."""
+
+    settings: Mapping[str, str] = field(default_factory=FrozenDict)
+    clusters: Mapping[str, Alias] = field(default_factory=FrozenDict)
     chip_ids: tuple[int, ...] = ()
-    bounds: Mapping[int, str] = field(default_factory=dict)
+    bounds: Mapping[int, str] = field(default_factory=FrozenDict)
     out_of_service: tuple[int, ...] = ()
 
 
@@ -44,11 +49,11 @@ def parse_config(file: InputFile) -> Config:
             raise alias.error("is a duplicate key", "Keep one of them.")
         clusters[name.lower()] = _alias(name, alias)
     return Config(
-        {name: document[name].text() for name in SETTING_NAMES if document[name]},
-        clusters,
-        tuple(chip_ids),
-        dict(_bounds(chips, bounds) for chips, bounds in host["bounds"].entries()),
-        tuple(host["out_of_service"].integers(0)),
+        settings=FrozenDict({name: document[name].text() for name in SETTING_NAMES if document[name]}),
+        clusters=FrozenDict(clusters),
+        chip_ids=tuple(chip_ids),
+        bounds=FrozenDict(_bounds(chips, bounds) for chips, bounds in host["bounds"].entries()),
+        out_of_service=tuple(host["out_of_service"].integers(0)),
     )
 
 
@@ -59,10 +64,10 @@ def _alias(name: str, alias: Field) -> Alias:
     if "names" in alias and not listed:
         raise names.expected("a list of TPU names")
     return Alias(
-        tuple(listed or [name]),
-        alias["project"].optional_text(),
-        alias["zone"].optional_text(),
-        alias["queued_resource"].flag(),
+        names=tuple(listed or [name]),
+        project=alias["project"].optional_text(),
+        zone=alias["zone"].optional_text(),
+        queued_resource=alias["queued_resource"].flag(),
     )
 
 

@@ -1,81 +1,118 @@
-"""One time limit for a whole command. Libraries that cannot be interrupted run in threads that can be left behind."""
+"""One time limit for a whole command, and the one loop that tries again within it.
 
-import threading
+Time comes from a `Clock`, so that a test can live through a wait of hours at once.
+"""
+
+import itertools
 import time
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, TypeVar
 
-from tpuctl.core.errors import ApiError, TpuctlError
+from tpuctl.core.errors import ApiError, TpuctlError, TransientApiError
+from tpuctl.core.threads import start_thread
 
 T = TypeVar("T")
-U = TypeVar("U")
-_THREADS = 64
-_LONGEST_WAIT = 86_400.0  # longer ones overflow on some platforms
+LONGEST_WAIT = 86_400.0  # seconds; longer ones overflow on some platforms
+_MAX_GROWTHS = 64  # far past any longest pause, and short of overflow
+
+
+class Clock(Protocol):
+    """The part of the `time` module that a deadline uses."""
+
+    def monotonic(self) -> float: ...
+
+    def sleep(self, seconds: float, /) -> None: ...
 
 
 class TimedOutError(ApiError):
     """Time ran out with nothing known about the cause."""
 
 
+class Backoff(NamedTuple):
+    """Pauses, in seconds, that grow after each failure: `Backoff(0.5, 2, 3)` gives 0.5, 1, 2, 3, 3, and so on.
+
+    `jitter` is the largest share of a pause that is cut off at random, so that clients which failed together do not
+    all come back together.
+    """
+
+    first: float
+    growth: float
+    longest: float
+    jitter: float = 0
+
+    def pause_after(self, failures: int) -> float:
+        import random
+
+        pause = min(self.first * self.growth ** min(failures - 1, _MAX_GROWTHS), self.longest)
+        return pause * random.uniform(1 - self.jitter, 1)
+
+
 class Deadline:
-    def __init__(self, seconds: float) -> None:
+    """The moment that is `seconds` from now. That may be infinitely many."""
+
+    def __init__(self, seconds: float, clock: Clock = time) -> None:
         self.seconds = seconds
-        self._end = time.monotonic() + seconds
+        self._clock = clock
+        self._end = clock.monotonic() + seconds
 
     @property
     def remaining(self) -> float:
-        return max(0.0, self._end - time.monotonic())
+        return max(0.0, self._end - self._clock.monotonic())
+
+    @property
+    def has_passed(self) -> bool:
+        return self.remaining == 0
 
     def sleep(self, seconds: float) -> None:
-        time.sleep(min(seconds, self.remaining, _LONGEST_WAIT))
+        """Never past the deadline."""
+        self._clock.sleep(min(seconds, self.remaining, LONGEST_WAIT))
 
-    def run(self, work: Callable[[], T], activity: str, limit: float = _LONGEST_WAIT) -> T:
-        """The result of `work`, unless it takes longer than `limit` or than the time that is left."""
-        outcome: list[T] = []
-        failure: list[BaseException] = []
+    def run(self, work: Callable[[], T], activity: str, limit: float = LONGEST_WAIT) -> T:
+        """The result of `work`, which is left behind in its thread if it cannot be interrupted in time.
+
+        Past `limit` seconds this raises TimeoutError, as a socket would. Past the deadline it raises a TimedOutError
+        that names the `activity`.
+        """
+        results: list[T] = []
+        failures: list[BaseException] = []
 
         def attempt() -> None:
             try:
-                outcome.append(work())
+                results.append(work())
             except BaseException as error:
-                failure.append(error)
+                failures.append(error)
 
-        if self.remaining:
-            _started(attempt).join(min(self.remaining, limit))
-        if failure:
-            raise failure[0]
-        if outcome:
-            return outcome[0]
-        if self.remaining:
+        if not self.has_passed:
+            start_thread(attempt).join(min(self.remaining, limit))
+        if failures:
+            raise failures[0]
+        if results:
+            return results[0]
+        if not self.has_passed:
             raise TimeoutError(f"no answer in {limit:g} s")
         raise TimedOutError(
-            f"timed out after {self.seconds:g} s, {activity}", "Check that it answers, or raise --timeout."
+            f"timed out after {self.seconds:g} s, {activity}", "Check that it answers, or raise `timeout`."
         )
 
+    def retry(self, attempt: Callable[[], T], backoff: Backoff, goes_on: Callable[[TpuctlError, int], bool]) -> T:
+        """Call `attempt` until it succeeds, for as long as `goes_on(error, failures so far)` and the deadline allow.
 
-def in_parallel(work: Callable[[T], U], items: Sequence[T]) -> list[U | TpuctlError]:
-    """Each item's result or error, in order. The threads are daemons, so Ctrl-C does not wait for them."""
-    results: dict[int, U | TpuctlError] = {}
-    bugs: list[Exception] = []
-    todo = iter(list(enumerate(items)))
-
-    def drain() -> None:
-        for index, item in todo:
+        A server's `retry_after` lengthens a pause. At the deadline the last real failure is raised, because "the TPU
+        is CREATING" says more than "timed out".
+        """
+        last_failure: TpuctlError | None = None
+        for failures in itertools.count(1):
             try:
-                results[index] = work(item)
+                return attempt()
+            except TimedOutError as timed_out:
+                raise last_failure or timed_out from None
             except TpuctlError as error:
-                results[index] = error
-            except Exception as bug:
-                bugs.append(bug)
-
-    for thread in [_started(drain) for _ in items[:_THREADS]]:
-        thread.join()
-    if bugs:
-        raise bugs[0]
-    return [results[index] for index in range(len(items))]
-
-
-def _started(work: Callable[[], None]) -> threading.Thread:
-    thread = threading.Thread(target=work, daemon=True)
-    thread.start()
-    return thread
+                if not goes_on(error, failures):
+                    raise
+                last_failure = error
+            asked_for = last_failure.retry_after if isinstance(last_failure, TransientApiError) else 0
+            self.sleep(max(backoff.pause_after(failures), asked_for))
+            if self.has_passed:
+                break
+        assert last_failure
+        raise last_failure

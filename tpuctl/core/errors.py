@@ -1,10 +1,18 @@
-"""Every failure that tpuctl expects: a cause, and what to do about it."""
+"""Every failure that tpuctl expects: a cause, and what to do about it.
 
-from collections.abc import Iterable
+Messages are written for a caller of the library. They name a parameter in backticks, as in `zone` or `wait=True`, and
+the command line rewrites those as its flags.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+_LONGEST_QUOTE = 80
 
 
 class TpuctlError(Exception):
-    """`str(error)` is the cause and `error.hint` the next step."""
+    """The base of all errors. `str(error)` is the cause and `error.hint` the next step."""
 
     def __init__(self, cause: str, hint: str = "") -> None:
         super().__init__(cause)
@@ -24,15 +32,33 @@ class AccessError(TpuctlError):
 
 
 class NotReadyError(TpuctlError):
-    """A TPU is not ready or the cores are busy; trying again may help."""
+    """A TPU is not ready or the cores are busy; trying again may help.
+
+    From `resolve`, `slices` has a `Tpu` for each slice that was seen, with its `state` and `phase`.
+    """
+
+    slices: tuple[Any, ...] = ()
 
 
 class GoneError(TpuctlError):
-    """A TPU was preempted, terminated or never made; waiting will not help."""
+    """A TPU was preempted, terminated or never made; waiting will not help.
+
+    `slices` has a `Tpu` for each slice that was seen, with its `state` and `phase`.
+    """
+
+    slices: tuple[Any, ...] = ()
 
 
 class ApiError(TpuctlError):
     """The API could not be reached, or its reply made no sense."""
+
+
+class TransientApiError(ApiError):
+    """A failure that may be over after `retry_after` seconds, or after any pause if that is 0."""
+
+    def __init__(self, cause: str, hint: str = "", retry_after: float = 0) -> None:
+        super().__init__(cause, hint)
+        self.retry_after = retry_after
 
 
 class PlacementError(TpuctlError):
@@ -43,13 +69,28 @@ class LedgerError(TpuctlError):
     """The lease ledger is damaged, unsafe or cannot be written."""
 
 
+@contextmanager
+def blaming(parameter: str) -> Iterator[None]:
+    """Put a parameter's name before any InputError of the block, for checks that do not know whose value they have."""
+    try:
+        yield
+    except InputError as error:
+        if not str(error).startswith("`"):
+            error.args = (f"`{parameter}`: {error}",)
+        raise
+
+
 def quoted(value: object) -> str:
     """Outside text as it appears in a message: escaped, and short enough to read."""
-    text = repr(value)
-    return text if len(text) <= 80 else f"{text[:77]}..."
+    try:
+        text = repr(value)
+    except ValueError:  # Python refuses to write an integer of thousands of digits
+        return "a huge number"
+    return text if len(text) <= _LONGEST_QUOTE else f"{text[: _LONGEST_QUOTE - 3]}..."
 
 
 def counted(number: int, noun: str) -> str:
+    """A number with its noun: "1 chip", "2 chips"."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
@@ -58,5 +99,5 @@ def suggest(word: str, known: Iterable[str]) -> str:
     import difflib
 
     choices = list(known)
-    close = difflib.get_close_matches(word[:80].lower(), choices, n=1)
+    close = difflib.get_close_matches(word[:_LONGEST_QUOTE].lower(), choices, n=1)
     return f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(choices)}."

@@ -1,41 +1,52 @@
-"""Where a setting comes from: a flag, a variable, the config, then gcloud. Files are read on first need."""
+"""Settings, and where each comes from: an argument, a variable, the config, then gcloud.
+
+Files are read on first need, so that a call which needs no setting reads none.
+"""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from tpuctl.core import arguments
 from tpuctl.core.errors import InputError
 from tpuctl.core.limits import MAX_CONFIG_BYTES
+from tpuctl.core.messages import Listener, ignore
 
 if TYPE_CHECKING:
     from tpuctl.core.config import Config
 
-Log = Callable[[str], None]
 Candidate = tuple[str | None, str]  # a value, and where it came from
 
 _GCLOUD_PROPERTIES = {"project": ("core", "project"), "zone": ("compute", "zone")}
-
-
-def ignore(message: str) -> None:
-    """The log of a caller who wants none."""
 
 
 class Settings:
     """The surroundings of a call: its variables, its config file, and a `log` for where each setting came from."""
 
     def __init__(
-        self, config_path: str | None = None, environ: Mapping[str, str] | None = None, log: Log = ignore
+        self,
+        config_path: str | os.PathLike[str] | None = None,
+        environ: Mapping[str, str] | None = None,
+        log: Listener = ignore,
     ) -> None:
+        if environ is not None:
+            # Only checked, and not copied: a caller may change its own mapping later, as it may os.environ.
+            arguments.mapping_of(arguments.optional(arguments.text))("environ", environ)
         self.environ = os.environ if environ is None else environ
-        self.log = log
-        self._config_path = config_path
+        self.log = arguments.function("log", log)
+        self._config_path = arguments.optional(arguments.path)("config_path", config_path)
 
     def variable(self, name: str) -> str | None:
-        return self.environ.get(name, "").strip() or None
+        """A variable's value. An empty one counts as unset."""
+        return (self.environ.get(name) or "").strip() or None
 
     def get(self, name: str, flag: str | None = None, context: Candidate = (None, "")) -> str | None:
-        """`context` is what an alias or the TPU's own variable says; it outranks the config's general value."""
+        """The setting `name`, from the first place that has it.
+
+        `flag` is the caller's own argument. `context` is what an alias or the TPU's own variable says, which outranks
+        the config's general value.
+        """
         for value, source in self._candidates(name, flag, context):
             if value:
                 self.log(f"{name} {value}: from {source}")
@@ -44,6 +55,7 @@ class Settings:
 
     @cached_property
     def config(self) -> "Config | None":
+        """None where no file is named and the usual one does not exist."""
         named = self._config_path or self.variable("TPUCTL_CONFIG")
         path = named or os.path.join(self._config_home(), "tpuctl", "config.yaml")
         if not named and not os.path.exists(path):
@@ -57,7 +69,7 @@ class Settings:
     def check_named_config(self) -> None:
         """A config that was asked for by name is read even if no setting is needed from it."""
         if self._config_path is not None and not self._config_path.strip():
-            raise InputError("--config is empty", "Give it a file, or leave it out.")
+            raise InputError("`config_path` is empty", "Give it a file, or leave it out.")
         if self._config_path or self.variable("TPUCTL_CONFIG"):
             _ = self.config
 
@@ -74,10 +86,10 @@ class Settings:
         return folder if folder and os.path.isabs(folder) else self._dot_config()
 
     def _candidates(self, name: str, flag: str | None, context: Candidate) -> Iterator[Candidate]:
-        option = f"--{name.replace('_', '-')}"
+        parameter = f"`{name}`"
         if flag is not None and not flag.strip():
-            raise InputError(f"{option} is empty", "Give it a value, or leave it out.")
-        yield flag and flag.strip(), option
+            raise InputError(f"{parameter} is empty", "Give it a value, or leave it out.")
+        yield flag and flag.strip(), parameter
         yield self.variable(f"TPUCTL_{name.upper()}"), f"TPUCTL_{name.upper()}"
         yield context
         if self.config:
@@ -89,6 +101,7 @@ class Settings:
             yield self.gcloud_property(section, key)
 
     def gcloud_property(self, section: str, key: str) -> Candidate:
+        """A property of gcloud's active configuration, read from its files because running gcloud takes a second."""
         active = self.variable("CLOUDSDK_ACTIVE_CONFIG_NAME") or self._gcloud_file("active_config").strip() or "default"
         text = self._gcloud_file("configurations", f"config_{active}")
         if not text:
@@ -100,7 +113,7 @@ class Settings:
             parser.read_string(text, f"config_{active}")
         except configparser.Error as error:
             cause = f"gcloud's configuration {active} cannot be read: {str(error).splitlines()[0]}"
-            raise InputError(cause, "Correct it, or give --project and --zone.") from None
+            raise InputError(cause, "Correct it, or give `project` and `zone`.") from None
         return parser.get(section, key, fallback=None), f"gcloud's configuration {active}"
 
     def _gcloud_file(self, *parts: str) -> str:
@@ -108,3 +121,8 @@ class Settings:
 
         path = os.path.join(self.gcloud_folder, *parts)
         return read_file(path, MAX_CONFIG_BYTES).text() if os.path.exists(path) else ""
+
+
+def settings_or_default(settings: object) -> Settings:
+    """A caller's `settings` argument, checked; or with None, those of this process."""
+    return Settings() if settings is None else arguments.instance_of(Settings)("settings", settings)

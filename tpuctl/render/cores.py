@@ -1,12 +1,13 @@
-"""A host's chips, their holders and the queue."""
+"""A host's status, as a table or a document: its chips, their holders and the queue."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 from tpuctl.core.errors import counted
+from tpuctl.core.inputs import SCHEMA
 from tpuctl.core.selector.status import ChipStatus, HostStatus, RequestStatus
-from tpuctl.render.documents import SCHEMA
+from tpuctl.render.colours import CHIP_STATES, Styled
 from tpuctl.render.text import padded_table
 
 _REQUEST_COLUMNS = ("request", "user", "pid", "age", "label")
@@ -21,32 +22,37 @@ def table(status: HostStatus, colour: bool) -> str:
         + padded_table(("chip", "cores", "state", *_REQUEST_COLUMNS), rows, colour)
     ]
     if status.queue:
-        queue = [(place, _wish(request), *_request_cells(request)) for place, request in enumerate(status.queue, 1)]
+        queue = [
+            (position, _demand_text(request), *_request_cells(request))
+            for position, request in enumerate(status.queue, 1)
+        ]
         parts.append(padded_table(("queue", "wants", *_REQUEST_COLUMNS), queue, colour))
     counts = ", ".join(f"{count} {name}" for name, count in status.counts.items() if name != "requests")
     return "\n".join([*parts, f"{counted(status.counts['requests'], 'request')}: {counts}\n"])
 
 
-def document(status: HostStatus, colour: bool) -> dict[str, Any]:
+def document(status: HostStatus) -> dict[str, Any]:
     return {"schema": SCHEMA, **asdict(status)}
 
 
 def _chip_rows(chip: ChipStatus) -> Iterator[tuple[object, ...]]:
+    """One for each holder, and for a process that has the chip open with no lease of its own."""
+    state = Styled(chip.state, CHIP_STATES[chip.state])
     for holder in chip.holders:
         cores = tuple(core for core in chip.cores if core in holder.cores)
-        yield chip.chip, cores, chip.state, *_request_cells(holder)
+        yield chip.chip, cores, state, *_request_cells(holder)
     opener = chip.opened_by
     if opener and opener.pid not in (holder.pid for holder in chip.holders):
-        yield chip.chip, chip.cores, chip.state, None, opener.user, opener.pid, None, f"open in {opener.name}"
+        yield chip.chip, chip.cores, state, None, opener.user, opener.pid, None, f"open in {opener.name}"
     elif not chip.holders:
-        yield chip.chip, chip.cores, chip.state, *(None for _ in _REQUEST_COLUMNS)
+        yield chip.chip, chip.cores, state, *(None for _ in _REQUEST_COLUMNS)
 
 
 def _request_cells(request: RequestStatus) -> tuple[object, ...]:
     return request.request_id, request.user, request.pid, _age(request.age_seconds), request.label
 
 
-def _wish(request: RequestStatus) -> str:
+def _demand_text(request: RequestStatus) -> str:
     cores = counted(request.cores_per_replica, "shared core" if request.shared else "core")
     return cores if request.ordinal is None else f"{cores} at {request.ordinal}"
 

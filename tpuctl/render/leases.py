@@ -1,14 +1,10 @@
-"""What `select-core` granted."""
+"""A lease, as a document or as the variables for its job."""
 
 from typing import Any
 
+from tpuctl.core.inputs import SCHEMA
 from tpuctl.core.selector.model import Lease
-from tpuctl.render.documents import SCHEMA
 from tpuctl.render.variables import dotenv_lines, shell_lines
-
-
-def ordinal(lease: Lease) -> str:
-    return f"{lease.ordinal}\n"
 
 
 def document(lease: Lease) -> dict[str, Any]:

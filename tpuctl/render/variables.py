@@ -1,4 +1,4 @@
-"""Variables for a shell, or for a CI system's environment file. None means unset."""
+"""Variables as lines for a shell, or for a CI system's environment file. None means unset."""
 
 import shlex
 from collections.abc import Mapping

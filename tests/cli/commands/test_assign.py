@@ -194,7 +194,7 @@ def test_the_svg_has_a_box_and_a_step_for_each_device(tpuctl, options, devices):
 @pytest.mark.parametrize("kind", ["xla-proto", "topology-proto"])
 def test_binary_is_never_written_to_a_terminal(tpuctl, kind):
     code, seen = tpuctl.on_terminal(f"assign -t v6e-4 -o {kind}")
-    assert code == 2 and seen.startswith("error: ")
+    assert code == 2 and "is binary" in seen and seen.count("\n") == 2
 
 
 def test_the_same_bytes_on_every_run(tpuctl):

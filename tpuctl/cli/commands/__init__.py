@@ -1,1 +1,1 @@
-"""The commands, one module each."""
+"""The commands, one module each. A command parses its options, calls the library, and shows the result."""

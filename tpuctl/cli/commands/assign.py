@@ -1,4 +1,4 @@
-"""`tpuctl assign`."""
+"""The command `tpuctl assign`: which device runs which replica."""
 
 import os
 from typing import Any
@@ -6,21 +6,20 @@ from typing import Any
 import click
 
 from tpuctl.cli import values
-from tpuctl.cli.base import Command, Session, common_options
+from tpuctl.cli.base import Command, Invocation, common_options
 from tpuctl.cli.options import (
     format_option,
     job_name_option,
-    named_query,
     refuse_together,
     topology_option,
     tpu_options,
     type_option,
     weight_option,
 )
-from tpuctl.cli.output import emit, wants_colour, warn
+from tpuctl.cli.output import STDOUT, show
 from tpuctl.core.errors import InputError
 from tpuctl.core.placement import ORDERS, PREFERENCES, STRATEGIES
-from tpuctl.render import ASSIGN_FORMATS, COMPARE_FORMATS
+from tpuctl.render.formats import ASSIGN_FORMATS, COMPARE_FORMATS
 
 
 @click.command(
@@ -64,9 +63,8 @@ from tpuctl.render import ASSIGN_FORMATS, COMPARE_FORMATS
 @common_options
 @click.pass_obj
 def assign(
-    session: Session,
+    invocation: Invocation,
     /,
-    names: tuple[str, ...],
     accelerator_type: str | None,
     topology: str | None,
     slices: int | None,
@@ -78,56 +76,47 @@ def assign(
     job_name: str,
     draw: str | None,
     format_name: str,
-    **arguments: Any,
+    **request_options: Any,
 ) -> None:
     """Print which device runs which replica.
 
     The slice comes from -t, from a TPU's NAME, or --from a description, a TopologyProto or a dump of jax.devices().
     With none of these, it is the one that `tpuctl resolve` finds.
     """
-    from tpuctl.core.placement import placer
-    from tpuctl.core.placement.model import PlacementRequest, task_notes
-    from tpuctl.core.usecases import api
+    from tpuctl.core.placement.request import PlacementRequest
+    from tpuctl.core.usecases import assigning
+    from tpuctl.core.usecases.slicing import find_slices
     from tpuctl.render.placement.view import AssignmentView
 
     cuts = {"--only-replica": only_replica, "--only-logical-core": only_logical_core, "--only-host": only_host}
-    _check_output(format_name, compare, cuts, batch_size, draw)
-    described, query = named_query(names, arguments), None
-    if names or described["from_file"] is not None or accelerator_type is None:
-        from tpuctl.core.cluster.query import TpuQuery
-
-        query = TpuQuery(**described)
-    notes: list[str] = []
-    found = api.find_slices(
-        accelerator_type, topology, slices, query=query, settings=session.settings(), warn=notes.append
-    )
-    request = PlacementRequest(**arguments)
+    _check_output(format_name, cuts, compare=compare, batch_size=batch_size, draw=draw)
+    names_a_tpu = invocation.query_options["names"] or invocation.query_options["from_file"] is not None
+    query = invocation.query() if names_a_tpu or accelerator_type is None else None
+    found = find_slices(accelerator_type, topology, slices, query=query, settings=invocation.settings())
+    request = PlacementRequest(**request_options)
     if compare:
-        results = placer.compare(found, request)
-        notes += next(result.notes for result in results.values() if not isinstance(result, Exception))
-        output = COMPARE_FORMATS[format_name].render(results, wants_colour())
-    else:
-        assignment, chosen = placer.assign(found, request), ASSIGN_FORMATS[format_name]
-        shown = assignment.select(only_replica, only_logical_core, only_host)
-        partial = any(cut is not None for cut in cuts.values())
-        view = AssignmentView(assignment, shown, partial, job_name, only_host, batch_size, draw, wants_colour())
-        output = chosen.render(view)
-        notes += [
-            *assignment.notes,
-            *(task_notes(assignment, renumbers=chosen.needs_whole) if chosen.binds_tasks else ()),
-        ]
-    warn(notes)
-    emit(output)
+        show(COMPARE_FORMATS[format_name], assigning.compare(found, request))
+        return
+    view = AssignmentView(
+        assignment=assigning.assign(found, request),
+        only_replica=only_replica,
+        only_logical_core=only_logical_core,
+        only_host=only_host,
+        job_name=job_name,
+        batch_size=batch_size,
+        draw=draw,
+    )
+    show(ASSIGN_FORMATS[format_name], view)
 
 
-def _check_output(name: str, compare: bool, cuts: dict[str, Any], batch_size: int | None, draw: str | None) -> None:
+def _check_output(name: str, cuts: dict[str, Any], *, compare: bool, batch_size: int | None, draw: str | None) -> None:
     if compare:
         refuse_together("--compare", cuts, "It compares whole assignments.")
         if name not in COMPARE_FORMATS:
             raise InputError(f"--compare has no format {name}", f"Use one of: {', '.join(COMPARE_FORMATS)}.")
     if ASSIGN_FORMATS[name].needs_whole:
         refuse_together(f"-o {name}", cuts, "That format describes one whole assignment.")
-    if ASSIGN_FORMATS[name].is_binary and os.isatty(1):
+    if ASSIGN_FORMATS[name].is_binary and os.isatty(STDOUT):
         raise InputError(f"{name} is binary, and the output is a terminal", "Redirect it to a file or a pipe.")
     for option, value, needed in (("--batch-size", batch_size, "inputs"), ("--draw", draw, "svg")):
         if value is not None and name != needed:

@@ -1,4 +1,4 @@
-"""`tpuctl completion`."""
+"""The command `tpuctl completion`: a shell's completion script."""
 
 import click
 

@@ -1,11 +1,11 @@
-"""`tpuctl cores`."""
+"""The command `tpuctl cores`: each chip's holder, and the queue."""
 
 import click
 
-from tpuctl.cli.base import Command, Session, common_options
+from tpuctl.cli.base import Command, Invocation, common_options
 from tpuctl.cli.options import format_option, host_options, open_pool
-from tpuctl.cli.output import emit, wants_colour
-from tpuctl.render import CORES_FORMATS
+from tpuctl.cli.output import show
+from tpuctl.render.formats import CORES_FORMATS
 
 
 @click.command(
@@ -21,12 +21,12 @@ from tpuctl.render import CORES_FORMATS
 @common_options
 @click.pass_obj
 def cores(
-    session: Session, repair: bool, accelerator_type: str | None, state_dir: str | None, format_name: str
+    invocation: Invocation, repair: bool, accelerator_type: str | None, state_dir: str | None, format_name: str
 ) -> None:
     """Show each chip's holder, the queue, and request counts."""
-    pool = open_pool(session, accelerator_type, state_dir)
+    pool = open_pool(invocation, accelerator_type, state_dir)
     from tpuctl.core.selector.status import host_status
 
     if repair:
         pool.repair()
-    emit(CORES_FORMATS[format_name].render(host_status(pool), wants_colour()))
+    show(CORES_FORMATS[format_name], host_status(pool))

@@ -1,14 +1,12 @@
-"""`tpuctl list`."""
-
-from typing import Any
+"""The command `tpuctl list`: a project's TPUs."""
 
 import click
 
 from tpuctl.cli import values
-from tpuctl.cli.base import Command, Session, common_options
+from tpuctl.cli.base import Command, Invocation, common_options
 from tpuctl.cli.options import api_options, format_option, refuse_together
-from tpuctl.cli.output import emit, wants_colour, warn
-from tpuctl.render import LIST_FORMATS
+from tpuctl.cli.output import show
+from tpuctl.render.formats import LIST_FORMATS
 
 
 @click.command(
@@ -27,25 +25,21 @@ from tpuctl.render import LIST_FORMATS
 @common_options
 @click.pass_obj
 def list_tpus(
-    session: Session,
-    /,
+    invocation: Invocation,
     all_zones: bool,
     states: tuple[str, ...],
     labels: tuple[tuple[str, str | None], ...],
     format_name: str,
-    **query: Any,
 ) -> None:
     """List a project's TPUs, in one zone or all."""
-    from tpuctl.core.cluster.query import TpuQuery
-    from tpuctl.core.cluster.targets import ALL_ZONES
-    from tpuctl.core.usecases import api
+    from tpuctl.core.gcp.names import ALL_ZONES
+    from tpuctl.core.usecases import listing
 
     if all_zones:
-        refuse_together("--all-zones", {"--zone": query["zone"]}, "Give one of them.")
-        query["zone"] = ALL_ZONES
+        refuse_together("--all-zones", {"--zone": invocation.query_options["zone"]}, "Give one of them.")
+        invocation.query_options["zone"] = ALL_ZONES
     if len(dict(labels)) < len(set(labels)):
         raise click.UsageError("--label gives one key two values, which no TPU can have.")
-    states = tuple(state for listed in states for state in listed.split(","))
-    listing = api.list_tpus(TpuQuery(**query), session.settings(), states=states, labels=dict(labels))
-    warn(listing.notes)
-    emit(LIST_FORMATS[format_name].render(listing, wants_colour()))
+    wanted_states = [state for listed in states for state in listed.split(",")]
+    found = listing.list_tpus(invocation.query(), invocation.settings(), states=wanted_states, labels=dict(labels))
+    show(LIST_FORMATS[format_name], found)

@@ -1,9 +1,9 @@
-"""`tpuctl release-core`."""
+"""The command `tpuctl release-core`: ending a lease."""
 
 import click
 
 from tpuctl.cli import completers, values
-from tpuctl.cli.base import Command, Session, common_options
+from tpuctl.cli.base import Command, Invocation, common_options
 from tpuctl.cli.options import host_options, open_pool, refuse_together
 from tpuctl.cli.output import say
 
@@ -24,7 +24,7 @@ from tpuctl.cli.output import say
 @common_options
 @click.pass_obj
 def release_core(
-    session: Session,
+    invocation: Invocation,
     request: int | None,
     ordinal: int | None,
     force: bool,
@@ -34,5 +34,5 @@ def release_core(
     """End a lease. Ending one twice is harmless."""
     if request is not None:
         refuse_together("--request", {"--ordinal": ordinal}, "Give one of them.")
-    if not open_pool(session, accelerator_type, state_dir).release(request, ordinal, force=force):
+    if not open_pool(invocation, accelerator_type, state_dir).release(request, ordinal, force=force):
         say(f"core {ordinal} has no lease" if request is None else f"request {request} had already ended")

@@ -1,15 +1,14 @@
-"""`tpuctl resolve`."""
-
-from typing import Any
+"""The command `tpuctl resolve`: a TPU's workers, or one worker's launch settings."""
 
 import click
 
 from tpuctl.cli import values
-from tpuctl.cli.base import Command, Session, common_options
-from tpuctl.cli.options import format_option, job_name_option, tpu_options
-from tpuctl.cli.output import emit, progress, wants_colour, warn
+from tpuctl.cli.base import Command, Invocation, common_options
+from tpuctl.cli.options import format_option, job_name_option, query_option, tpu_options
+from tpuctl.cli.output import progress, show
 from tpuctl.core.cluster import COORDINATOR_PORT, FRAMEWORKS, MEGASCALE_PORT
-from tpuctl.render import RESOLVE_FORMATS
+from tpuctl.core.messages import warn
+from tpuctl.render.formats import RESOLVE_FORMATS
 
 
 @click.command(
@@ -22,8 +21,8 @@ from tpuctl.render import RESOLVE_FORMATS
     """,
 )
 @tpu_options
-@click.option("--wait", is_flag=True, help="Poll until every slice is ready, or one never will be.")
-@click.option("--require-healthy", is_flag=True, help="Count a READY but unhealthy TPU as not ready.")
+@query_option("--wait", is_flag=True, help="Poll until every slice is ready, or one never will be.")
+@query_option("--require-healthy", is_flag=True, help="Count a READY but unhealthy TPU as not ready.")
 @click.option("--rank", type=values.INDEX, help="The worker that env, dotenv or tf-config is for. [default: this one]")
 @click.option("--framework", type=values.choice(FRAMEWORKS), default=FRAMEWORKS[0], show_default=True)
 @click.option("--self-contained", is_flag=True, help="Add the variables that replace the metadata server.")
@@ -36,8 +35,7 @@ from tpuctl.render import RESOLVE_FORMATS
 @common_options
 @click.pass_obj
 def resolve(
-    session: Session,
-    /,
+    invocation: Invocation,
     rank: int | None,
     framework: str,
     self_contained: bool,
@@ -47,30 +45,33 @@ def resolve(
     coordinator_port: int | None,
     megascale_port: int | None,
     format_name: str,
-    **query: Any,
 ) -> None:
     """Print a TPU's workers, or one worker's launch settings.
 
     NAME is a short or full name, a grpc:// list, or an alias from the config. Several names make one multislice
     cluster. With none, the TPU comes from TensorFlow's variables, a GKE pod's environment or this TPU VM.
     """
-    from tpuctl.core.cluster.query import TpuQuery
-    from tpuctl.core.usecases import api
-    from tpuctl.render.cluster.workers import ClusterView
+    from tpuctl.core.usecases import resolving
+    from tpuctl.render.cluster.view import ClusterView
 
-    chosen = RESOLVE_FORMATS[format_name]
-    with progress(query["wait"] and not session.verbose) as report:
-        find_rank = chosen.for_one_worker and rank is None
-        cluster = api.resolve(TpuQuery(**query), session.settings(), report, find_rank=find_rank)
+    chosen, query = RESOLVE_FORMATS[format_name], invocation.query()
+    with progress(wants_spinner=query.wait and not invocation.verbose) as listener:
+        find_rank = chosen.is_for_one_worker and rank is None
+        cluster = resolving.resolve(query, invocation.settings(), listener, find_rank=find_rank)
     cluster = cluster.with_ports(worker=port, coordinator=coordinator_port)
-    notes = list(cluster.notes)
     # Both are checked whatever the format, so that a wrong value is never passed over.
     cluster.addresses(external=external)
     if rank is not None:
         cluster.locate(rank)
     if external and chosen.is_for_launch:
-        notes.append(f"{format_name} keeps internal addresses: workers reach each other by those")
-    view = ClusterView(cluster, rank, framework, self_contained, external, job_name, megascale_port, wants_colour())
-    result = chosen.render(view)
-    warn(notes)
-    emit(result)
+        warn(f"{format_name} keeps internal addresses: workers reach each other by those")
+    view = ClusterView(
+        cluster=cluster,
+        rank=rank,
+        framework=framework,
+        self_contained=self_contained,
+        external=external,
+        job_name=job_name,
+        megascale_port=megascale_port,
+    )
+    show(chosen, view)

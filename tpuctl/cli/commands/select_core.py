@@ -1,16 +1,16 @@
-"""`tpuctl select-core`."""
+"""The command `tpuctl select-core`: leasing cores, and running a job on them."""
 
 from typing import Any
 
 import click
 
 from tpuctl.cli import values
-from tpuctl.cli.base import Command, Session, common_options
+from tpuctl.cli.base import Command, Invocation, common_options
 from tpuctl.cli.job import become, check_runnable
 from tpuctl.cli.options import format_option, host_options, open_pool, refuse_together
-from tpuctl.cli.output import emit, say
+from tpuctl.cli.output import say, show
 from tpuctl.core.selector import DEFERRED_ORDINAL
-from tpuctl.render import LEASE_FORMATS
+from tpuctl.render.formats import LEASE_FORMATS
 
 
 class _WithCommand(Command):
@@ -19,7 +19,7 @@ class _WithCommand(Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         cut = args.index("--") if "--" in args else len(args)
         command = args[cut + 1 :]
-        ctx.ensure_object(Session).runs_job = bool(command)
+        ctx.ensure_object(Invocation).runs_job = bool(command)
         ctx.allow_extra_args = True
         stray = super().parse_args(ctx, args[:cut])
         if not ctx.resilient_parsing and (stray or args[cut:] == ["--"]):
@@ -71,7 +71,7 @@ def select_core(
     accelerator_type: str | None,
     state_dir: str | None,
     format_name: str,
-    **wanted: Any,
+    **request_options: Any,
 ) -> None:
     """Lease cores of this host, in turn.
 
@@ -80,20 +80,24 @@ def select_core(
     """
     from tpuctl.core.selector.model import DEFERRED_LEASE, CoreRequest
 
-    is_format_given = ctx.get_parameter_source("format_name") is not click.core.ParameterSource.DEFAULT
-    ctx.obj.runs_job = bool(command) and not dry_run
-    _check(wanted, ctx.obj.runs_job, {"--defer": defer, "--format": is_format_given}, no_wait)
+    invocation = ctx.ensure_object(Invocation)
+    invocation.runs_job = bool(command) and not dry_run
     if no_wait:
-        wanted["timeout"] = 0
-    request, chosen = CoreRequest(**wanted), LEASE_FORMATS[format_name]
+        refuse_together("--no-wait", {"--timeout": request_options["timeout"]}, "Give one of them.")
+        request_options["timeout"] = 0
     if defer:
-        emit(chosen.render(DEFERRED_LEASE))
+        refuse_together("--defer", {"--ordinal": request_options["ordinal"] != DEFERRED_ORDINAL}, "Give one of them.")
+    if invocation.runs_job:
+        _check_job_options(ctx)
+    request, chosen = CoreRequest(**request_options), LEASE_FORMATS[format_name]
+    if defer:
+        show(chosen, DEFERRED_LEASE)
         return
-    pool = open_pool(ctx.obj, accelerator_type, state_dir)
+    pool = open_pool(invocation, accelerator_type, state_dir)
     from tpuctl.core.selector.leasing import acquire, preview
 
     if dry_run:
-        emit(chosen.render(preview(pool, request)))
+        show(chosen, preview(pool, request))
         return
 
     def announce(message: str) -> None:
@@ -106,7 +110,7 @@ def select_core(
         become(command, lease.env)
     is_delivered = False
     try:
-        is_delivered = emit(chosen.render(lease))
+        is_delivered = show(chosen, lease)
     finally:
         if not is_delivered:  # nobody knows of the lease, so nobody would release it
             pool.release(lease.request_id)
@@ -114,16 +118,14 @@ def select_core(
         say(f"held until you run: {_release_command(lease.request_id, state_dir)}")
 
 
-def _check(wanted: dict[str, Any], has_command: bool, printing: dict[str, object], no_wait: bool) -> None:
-    if no_wait:
-        refuse_together("--no-wait", {"--timeout": wanted["timeout"]}, "Give one of them.")
-    if printing["--defer"]:
-        refuse_together("--defer", {"--ordinal": wanted["ordinal"] != DEFERRED_ORDINAL}, "Give one of them.")
-    if has_command:
-        refuse_together("a command", {"--shared": wanted["shared"]}, "Processes cannot share a chip: drop --shared.")
-        refuse_together("a command", printing, "With a command nothing is printed: drop one of them.")
-        lifetimes = {"--owner": wanted["owner"], "--ttl": wanted["ttl"]}
-        refuse_together("a command", lifetimes, "Its lease lasts as long as it runs; timeout(1) can limit that.")
+def _check_job_options(ctx: click.Context) -> None:
+    given = ctx.params
+    is_format_given = ctx.get_parameter_source("format_name") is not click.core.ParameterSource.DEFAULT
+    refuse_together("a command", {"--shared": given["shared"]}, "Processes cannot share a chip: drop --shared.")
+    printing = {"--defer": given["defer"], "--format": is_format_given}
+    refuse_together("a command", printing, "With a command nothing is printed: drop one of them.")
+    lifetimes = {"--owner": given["owner"], "--ttl": given["ttl"]}
+    refuse_together("a command", lifetimes, "Its lease lasts as long as it runs; timeout(1) can limit that.")
 
 
 def _release_command(request_id: int | None, state_dir: str | None) -> str:

@@ -1,12 +1,12 @@
-"""`tpuctl verify`."""
+"""The command `tpuctl verify`: checking a placement."""
 
 import click
 
-from tpuctl.cli.base import Command, Session, common_options
+from tpuctl.cli.base import Command, Invocation, common_options
 from tpuctl.cli.options import format_option, topology_option, type_option, weight_option
-from tpuctl.cli.output import emit, wants_colour, warn
+from tpuctl.cli.output import show
 from tpuctl.core.errors import PlacementError, counted
-from tpuctl.render import VERIFY_FORMATS
+from tpuctl.render.formats import VERIFY_FORMATS
 
 
 @click.command(
@@ -25,7 +25,7 @@ from tpuctl.render import VERIFY_FORMATS
 @common_options
 @click.pass_obj
 def verify(
-    session: Session,
+    invocation: Invocation,
     file: str,
     accelerator_type: str | None,
     topology: str | None,
@@ -36,12 +36,11 @@ def verify(
 
     FILE is the JSON or YAML of `tpuctl assign`, TPUReplicate attributes, an XLA assignment or a dump of a JAX mesh.
     """
-    from tpuctl.core.usecases import api
+    from tpuctl.core.usecases import verifying
 
-    session.settings()
-    report = api.verify(file, accelerator_type, topology, weights)
-    warn(report.notes)
-    emit(VERIFY_FORMATS[format_name].render(report, wants_colour()))
+    invocation.settings()  # nothing here needs one, but a config that was named and is bad is still an error
+    report = verifying.verify(file, accelerator_type, topology, weights)
+    show(VERIFY_FORMATS[format_name], report)
     if not report.valid:
         raise PlacementError(
             f"the placement has {counted(len(report.violations), 'violation')}",

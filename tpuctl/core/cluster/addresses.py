@@ -7,16 +7,19 @@ from tpuctl.core.cluster import WORKER_PORT
 from tpuctl.core.cluster.model import Worker
 from tpuctl.core.inputs.fields import Field
 
+_LOOKS_LIKE_IP = r"[0-9.]+|[0-9A-Fa-f:.]*:[0-9A-Fa-f:.]*"
+_HOST_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}"
+
 
 def read_address(field: Field) -> str:
     """An IP address or a host name."""
     text = field.text()
-    if re.fullmatch(r"[0-9.]+|[0-9A-Fa-f:.]*:[0-9A-Fa-f:.]*", text):
+    if re.fullmatch(_LOOKS_LIKE_IP, text):
         try:
             ipaddress.ip_address(text)
         except ValueError:
             raise field.expected("an IP address") from None
-    elif not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}", text):
+    elif not re.fullmatch(_HOST_NAME, text):
         raise field.expected("an IP address or a host name")
     return text
 
@@ -27,11 +30,18 @@ def read_port(field: Field) -> int | None:
 
 def read_endpoint(field: Field) -> tuple[str, int | None]:
     """HOST or HOST:PORT, with an IPv6 address in brackets if it has a port."""
-    match = re.fullmatch(r"\[(.*)\](?::(.+))?|([^:]*):([^:]+)", field.text())
-    host, port = (match[1] or match[3], match[2] or match[4]) if match else (field.value, None)
-    return read_address(field.holding(host)), read_port(field.holding(port))
+    text = field.text()
+    match = re.fullmatch(r"\[(.*)\](?::(.+))?", text) or re.fullmatch(r"([^:]*):([^:]+)", text)
+    host, port = match.groups() if match else (text, None)
+    return read_address(field.with_value(host)), read_port(field.with_value(port))
 
 
-def read_worker(number: int, internal: Field, external: Field, port: Field) -> Worker:
-    inside, outside = read_address(internal), read_address(external) if external else None
-    return Worker(number, number, inside, outside, read_port(port) or WORKER_PORT)
+def read_worker(number: int, *, internal: Field, external: Field, port: Field) -> Worker:
+    """Its rank is its number until the slices are joined."""
+    return Worker(
+        worker=number,
+        rank=number,
+        internal_ip=read_address(internal),
+        external_ip=read_address(external) if external else None,
+        port=read_port(port) or WORKER_PORT,
+    )

@@ -1,19 +1,16 @@
-"""A project's TPUs, in any state."""
+"""A listing: the TPUs of a place, in any state, and the filters that narrow it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from tpuctl.core.cluster.lookup import Lookup
-from tpuctl.core.cluster.model import with_topology
-from tpuctl.core.cluster.sources.tpu_api.client import Client
-from tpuctl.core.cluster.sources.tpu_api.nodes import NODE_STATES, count_workers, read_node
-from tpuctl.core.cluster.targets import Target
+from tpuctl.core.cluster.model import Phase
 from tpuctl.core.errors import InputError, quoted
-from tpuctl.core.inputs.fields import Field
 
 
 @dataclass(frozen=True)
 class ListedTpu:
+    """One row of a listing. `workers` is a count, since a TPU that is not ready has no addresses to rely on."""
+
     name: str
     project: str
     zone: str
@@ -25,50 +22,39 @@ class ListedTpu:
     spot: bool
     maintenance: str | None
     labels: Mapping[str, str]
+    phase: Phase
 
 
 @dataclass(frozen=True)
 class Listing:
-    """`unreachable` names the zones whose TPUs may be missing."""
+    """TPUs by zone and name. `unreachable` names the zones whose TPUs may be missing."""
 
-    tpus: tuple[ListedTpu, ...]
-    unreachable: tuple[str, ...]
+    tpus: tuple[ListedTpu, ...] = ()
+    unreachable: tuple[str, ...] = ()
 
     @property
     def notes(self) -> list[str]:
         return [f"the list may be incomplete: {zone} could not be reached" for zone in self.unreachable]
 
 
-def list_nodes(lookup: Lookup, states: Sequence[str], labels: Mapping[str, str | None]) -> Listing:
-    """Those in any of `states` that have all of `labels`, where None matches any value."""
+def merged(listings: Sequence[Listing]) -> Listing:
+    tpus = sorted((tpu for listing in listings for tpu in listing.tpus), key=lambda tpu: (tpu.zone, tpu.name))
+    return Listing(tuple(tpus), tuple(sorted({zone for listing in listings for zone in listing.unreachable})))
+
+
+def in_states(listing: Listing, states: Iterable[str], known_states: Iterable[str]) -> Listing:
+    """Those in any of `states`, or all with none. A mistyped state is an error, and not an empty list."""
     wanted = {state.strip().upper() for state in states}
-    place = Target("", lookup.project(), lookup.zone())
-    page = Client(lookup).list_all(place)
-    listed = [_listed(node, place) for node in page.resources]
-    known = dict.fromkeys([*NODE_STATES, *(tpu.state for tpu in listed)])
+    known = dict.fromkeys([*known_states, *(tpu.state for tpu in listing.tpus)])
     if unknown := sorted(wanted.difference(known)):
         raise InputError(f"{quoted(unknown[0])} is not a state of a TPU", f"Use one of: {', '.join(known)}.")
-    tpus = [
-        tpu
-        for tpu in listed
-        if (not wanted or tpu.state in wanted)
-        and all(key in tpu.labels and value in (None, tpu.labels[key]) for key, value in labels.items())
-    ]
-    return Listing(tuple(sorted(tpus, key=lambda tpu: (tpu.zone, tpu.name))), tuple(page.unreachable))
+    return Listing(tuple(tpu for tpu in listing.tpus if not wanted or tpu.state in wanted), listing.unreachable)
 
 
-def _listed(node: Field, place: Target) -> ListedTpu:
-    tpu = with_topology(read_node(node, addresses=False))
-    return ListedTpu(
-        tpu.title,
-        str(place.project),
-        str(tpu.zone or place.zone),
-        str(tpu.state),
-        tpu.health,
-        tpu.accelerator_type,
-        tpu.topology,
-        count_workers(node),
-        tpu.spot,
-        tpu.maintenance,
-        dict(sorted(tpu.labels.items())),
-    )
+def with_labels(listing: Listing, labels: Mapping[str, str | None]) -> Listing:
+    """Those that have all of `labels`, where None matches any value."""
+
+    def matches(tpu: ListedTpu) -> bool:
+        return all(key in tpu.labels and value in (None, tpu.labels[key]) for key, value in labels.items())
+
+    return Listing(tuple(filter(matches, listing.tpus)), listing.unreachable)

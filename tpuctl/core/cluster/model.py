@@ -1,20 +1,35 @@
-"""TPUs and their workers, in terms that belong to no one source."""
+"""A cluster, its TPUs and their workers, in terms that belong to no one source."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
+from tpuctl.core import arguments
 from tpuctl.core.cluster import COORDINATOR_PORT, WORKER_PORT
 from tpuctl.core.errors import InputError, counted
+from tpuctl.core.frozen import FrozenDict
 from tpuctl.core.hardware.catalog import Accelerator, find_accelerator
+
+# What a source's own state comes to:
+#   ready    it can be used now
+#   pending  it may become ready by itself
+#   stopped  it stays as it is until somebody starts it
+#   gone     it will never be ready
+Phase = Literal["ready", "pending", "stopped", "gone"]
 
 
 def host_port(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+def is_healthy(health: str | None) -> bool:
+    """Many sources say nothing about health, and that is no fault."""
+    return health in (None, "HEALTHY")
+
+
 @dataclass(frozen=True)
 class Worker:
-    """`worker` counts within a slice, and `rank` across all of them."""
+    """A machine of a TPU, as the network sees it. `worker` counts within a slice, and `rank` across all of them."""
 
     worker: int
     rank: int
@@ -29,7 +44,11 @@ class Worker:
 
 @dataclass(frozen=True, kw_only=True)
 class Tpu:
-    """One slice. What its source does not say is None."""
+    """One slice, as a source describes it. What the source does not say is None.
+
+    `state` is the source's own word, and `phase` what that means. The type and topology are kept as text because a
+    TPU may be newer than the catalog; `accelerator()` gives the hardware that they stand for.
+    """
 
     workers: tuple[Worker, ...]
     name: str | None = None
@@ -42,25 +61,38 @@ class Tpu:
     symptoms: tuple[str, ...] = ()
     spot: bool = False
     maintenance: str | None = None
-    labels: Mapping[str, str] = field(default_factory=dict)
-    geometry: Mapping[str, str] = field(default_factory=dict)  # wrap and bounds, as the runtime's variables
+    labels: Mapping[str, str] = field(default_factory=FrozenDict)
+    geometry: Mapping[str, str] = field(default_factory=FrozenDict)  # the runtime's variables, to be passed on
+    phase: Phase = "ready"
+    is_topology_assumed: bool = False  # the source gave none, so it is the type's default
+    reported_wrap: tuple[bool, ...] | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "labels", FrozenDict(self.labels))
+        object.__setattr__(self, "geometry", FrozenDict(self.geometry))
 
     @property
     def title(self) -> str:
+        """What messages call it."""
         return self.name or "the TPU"
 
     def accelerator(self) -> Accelerator:
+        """The generation and topology, with the wraparound that the runtime reports if it reports one."""
         if not self.accelerator_type:
             raise InputError(
                 f"nothing says which accelerator type {self.title} is",
                 "Use the TPU's name, or a description that has its type.",
             )
-        return find_accelerator(self.accelerator_type, self.topology, reported=True)
+        usual = find_accelerator(self.accelerator_type, self.topology, reported=True)
+        return replace(usual, topology=usual.topology.with_wrap(self.reported_wrap)) if self.reported_wrap else usual
 
 
 @dataclass(frozen=True)
 class Membership:
-    """What a worker knows of a multislice when it can see only its own slice."""
+    """What a worker knows of a multislice when it can see only its own slice.
+
+    That slice has the index `slice_id` among a count of `slices`. `port` is the one that the slices talk on.
+    """
 
     slice_id: int
     slices: int
@@ -70,7 +102,7 @@ class Membership:
 
 @dataclass(frozen=True)
 class Cluster:
-    """`this_rank` is the worker that the caller runs on, where the source says so."""
+    """The slices of one job, all of them ready. `this_rank` is the worker that the caller runs on, where known."""
 
     slices: tuple[Tpu, ...]
     coordinator_port: int = COORDINATOR_PORT
@@ -84,6 +116,7 @@ class Cluster:
 
     @property
     def master(self) -> str:
+        """TensorFlow's name for the first worker."""
         return f"grpc://{self.slices[0].workers[0].endpoint}"
 
     @property
@@ -92,61 +125,80 @@ class Cluster:
 
     @property
     def coordinator(self) -> str:
+        """Where JAX's processes meet."""
         return host_port(self.coordinator_host, self.coordinator_port)
 
     def cluster_spec(self, job_name: str = "worker") -> dict[str, list[str]]:
+        """What `tf.train.ClusterSpec` takes."""
         self.check_whole()
-        return {job_name: [worker.endpoint for worker in self.workers]}
+        return {arguments.text("job_name", job_name): [worker.endpoint for worker in self.workers]}
 
     def addresses(self, *, external: bool = False) -> list[str]:
         """An address for reaching each worker, in rank order."""
-        for tpu in self.slices if external else ():
-            if private := [worker.worker for worker in tpu.workers if not worker.external_ip]:
-                raise InputError(
-                    f"worker {private[0]} of {tpu.title} has no external address: the TPU is private",
-                    "Drop --external, and reach it from inside its network or through a tunnel.",
-                )
-        return [(external and worker.external_ip) or worker.internal_ip for worker in self.workers]
+        if not arguments.flag("external", external):
+            return [worker.internal_ip for worker in self.workers]
+        addresses = []
+        for tpu in self.slices:
+            for worker in tpu.workers:
+                if not worker.external_ip:
+                    raise InputError(
+                        f"worker {worker.worker} of {tpu.title} has no external address: the TPU is private",
+                        "Drop `external`, and reach it from inside its network or through a tunnel.",
+                    )
+                addresses.append(worker.external_ip)
+        return addresses
 
     def locate(self, rank: int) -> tuple[int, Worker]:
-        """A rank's slice index and worker."""
-        for index, tpu in enumerate(self.slices):
+        """The index of a rank's slice, and its worker."""
+        rank = arguments.whole_number("rank", rank)
+        for slice_index, tpu in enumerate(self.slices):
             if 0 <= (number := rank - tpu.workers[0].rank) < len(tpu.workers):
-                return index, tpu.workers[number]
+                return slice_index, tpu.workers[number]
         first, last = self.workers[0].rank, self.workers[-1].rank
         raise InputError(
             f"there is no rank {rank} among {counted(last - first + 1, 'worker')}",
-            f"Give a --rank from {first} to {last}.",
+            f"Give a `rank` from {first} to {last}.",
         )
 
     def check_whole(self) -> None:
+        """Refuse a cluster that is only this machine's slice of a multislice."""
         if self.member_of:
             raise InputError(
                 f"this machine is in slice {self.member_of.slice_id} of {self.member_of.slices}, "
                 "and knows only that slice's workers",
-                "Name all the slices or their queued resource; -o env and -o dotenv work without.",
+                "Name all the slices or their queued resource; `launch_environment` can do without.",
             )
 
     def with_ports(self, *, worker: int | None = None, coordinator: int | None = None) -> "Cluster":
-        slices = tuple(
-            replace(tpu, workers=tuple(replace(each, port=worker) for each in tpu.workers)) if worker else tpu
-            for tpu in self.slices
-        )
-        return replace(self, slices=slices, coordinator_port=coordinator or self.coordinator_port)
+        """A copy with another port for every worker, or for the coordinator."""
+        worker_port = arguments.optional(arguments.port)("worker", worker)
+        coordinator_port = arguments.optional(arguments.port)("coordinator", coordinator) or self.coordinator_port
+        slices = self.slices
+        if worker_port:
+            slices = tuple(
+                replace(tpu, workers=tuple(replace(each, port=worker_port) for each in tpu.workers)) for tpu in slices
+            )
+        return replace(self, slices=slices, coordinator_port=coordinator_port)
 
 
-def cluster_of(tpus: Sequence[Tpu], first_rank: int = 0) -> Cluster:
-    """Join slices in the order given, and fill in a missing topology with the type's default."""
-    slices, rank = [], first_rank
+def ranked(tpus: Sequence[Tpu], first_rank: int = 0) -> tuple[Tpu, ...]:
+    """The slices with their workers ranked in the order given."""
+    slices = []
     for tpu in tpus:
-        workers = tuple(Worker(w.worker, rank + w.worker, w.internal_ip, w.external_ip, w.port) for w in tpu.workers)
-        slices.append(with_topology(replace(tpu, workers=workers)))
-        rank += len(workers)
-    return Cluster(tuple(slices))
+        workers = tuple(
+            Worker(each.worker, first_rank + each.worker, each.internal_ip, each.external_ip, each.port)
+            for each in tpu.workers
+        )
+        slices.append(replace(tpu, workers=workers))
+        first_rank += len(workers)
+    return tuple(slices)
 
 
-def with_topology(tpu: Tpu) -> Tpu:
+def with_assumed_topology(tpu: Tpu) -> Tpu:
+    """Fill in a missing topology with the type's default, and say so."""
+    if tpu.topology:
+        return tpu
     try:
-        return tpu if tpu.topology else replace(tpu, topology=str(tpu.accelerator().topology))
+        return replace(tpu, topology=str(tpu.accelerator().topology), is_topology_assumed=True)
     except InputError:
         return tpu  # a type from after the catalog passes through

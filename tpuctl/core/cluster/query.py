@@ -1,11 +1,24 @@
-"""What is asked for."""
+"""The query: everything that a caller may say about which TPUs it means, and how to ask for them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tpuctl.core.arguments import (
+    check_fields,
+    flag,
+    instance_of,
+    number,
+    optional,
+    path,
+    sequence_of,
+    text,
+    wrong_argument,
+)
 from tpuctl.core.cluster import API_VERSIONS
-from tpuctl.core.errors import InputError, quoted, suggest
+
+_DEFAULT_SECONDS = 60
+_DEFAULT_SECONDS_WAITING = 30 * 60
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +41,37 @@ class TpuQuery:
     credentials: Any = None
 
     def __post_init__(self) -> None:
+        check_fields(
+            self,
+            names=text if isinstance(self.names, str) else sequence_of(text),
+            project=optional(text),
+            zone=optional(text),
+            from_file=optional(path),
+            queued_resource=flag,
+            wait=flag,
+            require_healthy=flag,
+            timeout=optional(number),
+            api_endpoint=optional(text),
+            api_version=optional(text),
+            discovery_url=optional(path),
+            no_auth=flag,
+        )
         if self.api_version not in (None, *API_VERSIONS):
-            raise InputError(f"unknown API version {quoted(self.api_version)}", suggest("", API_VERSIONS))
-        if self.timeout is not None and not self.timeout > 0:
-            raise InputError(f"a timeout of {self.timeout:g} s leaves no time", "Give a number of seconds above 0.")
+            raise wrong_argument("api_version", f"one of {', '.join(API_VERSIONS)}", self.api_version)
+        if self.timeout is not None and not self.timeout > 0:  # which also refuses nan
+            raise wrong_argument("timeout", "a number of seconds above 0", self.timeout)
+        if self.service is not None and not hasattr(self.service, "projects"):
+            raise wrong_argument("service", "an API client from googleapiclient", type(self.service))
+        # Only the type is quoted, since the likeliest mistake is to give a token.
+        if self.credentials is not None and not hasattr(self.credentials, "apply"):
+            raise wrong_argument("credentials", "an object from google-auth", type(self.credentials))
+
+    @property
+    def seconds(self) -> float:
+        """The time that the whole query may take."""
+        return self.timeout or (_DEFAULT_SECONDS_WAITING if self.wait else _DEFAULT_SECONDS)
+
+
+def query_or_default(query: object) -> TpuQuery:
+    """A caller's `query` argument, checked; or with None, the query that names nothing."""
+    return TpuQuery() if query is None else instance_of(TpuQuery)("query", query)

@@ -1,46 +1,140 @@
-"""Asking each source in turn, and finding out which worker this machine is."""
+"""The resolver: it picks the source for some targets, judges what that source sees, and waits.
 
-import importlib
-from dataclasses import replace
+Sources only describe. Whether a set of slices is usable, which error says most when it is not, and how long to keep
+looking are all decided here, from each slice's phase, and so are the same for every source.
+"""
 
-from tpuctl.core.cluster import SOURCES
-from tpuctl.core.cluster.lookup import Lookup
-from tpuctl.core.cluster.model import Cluster
-from tpuctl.core.cluster.sources import from_gke, from_vm
-from tpuctl.core.errors import InputError
+from collections.abc import Sequence
+
+from tpuctl.core.cluster import COORDINATOR_PORT
+from tpuctl.core.cluster.model import Cluster, is_healthy, ranked, with_assumed_topology
+from tpuctl.core.cluster.sources.base import Observation, SliceReport, Source
+from tpuctl.core.cluster.targets import UNNAMED, Target, not_a_name
+from tpuctl.core.deadline import Backoff, Deadline
+from tpuctl.core.errors import (
+    ApiError,
+    GoneError,
+    InputError,
+    NotFoundError,
+    NotReadyError,
+    TpuctlError,
+    TransientApiError,
+)
+from tpuctl.core.messages import Listener, ignore
+
+_POLLING = Backoff(first=0.5, growth=1.5, longest=10)
+_CAUSES_NAMED = 3
 
 
-def find_cluster(lookup: Lookup) -> Cluster:
-    for source in SOURCES:
-        cluster: Cluster | None = importlib.import_module(source).find(lookup)
-        if cluster:
-            return cluster
+def choose_source(sources: Sequence[Source], targets: Sequence[Target]) -> Source:
+    """The first source that handles each target. It must be the same one for all of them."""
+    chosen = list(dict.fromkeys(_source_for(target, sources) for target in targets))
+    if len(chosen) > 1:
+        first, second, *_ = sorted(chosen, key=sources.index)
+        raise InputError(f"{first.takes} cannot be mixed with {second.takes}", "Give only one kind.")
+    return chosen[0]
+
+
+def _source_for(target: Target, sources: Sequence[Source]) -> Source:
+    for source in sources:
+        if source.handles(target):
+            return source
+    if target != UNNAMED:
+        raise not_a_name(target.name)
     raise InputError(
         "no TPU is named, and this is neither a TPU VM nor a GKE pod with TPUs",
-        "Give a NAME or --from FILE, or set TPU_NAME; assign also takes -t TYPE.",
+        "Give `names` or `from_file`, or set TPU_NAME; a placement can also take `accelerator_type`.",
     )
 
 
-def with_this_rank(cluster: Cluster, lookup: Lookup) -> Cluster:
-    """Fill in `this_rank` if this machine is one of the workers, or there is only one."""
-    if cluster.this_rank is not None:
-        return cluster
-    if len(cluster.workers) == 1:
-        return replace(cluster, this_rank=0)
-    # Metadata first: the variables may be left over from another job.
-    for source in (from_vm, from_gke):
-        local: Cluster | None = source.find(lookup)
-        if local and local.this_rank is not None:
-            home, (_, me) = local.slices[0], local.locate(local.this_rank)
-            ranks = [
-                worker.rank
-                for tpu in cluster.slices
-                for worker in tpu.workers
-                if (
-                    (tpu.name, worker.worker) == (home.name, me.worker) and tpu.zone in (None, home.zone or tpu.zone)
-                    if tpu.name and home.name
-                    else worker.internal_ip == me.internal_ip
-                )
-            ]
-            return replace(cluster, this_rank=ranks[0] if len(ranks) == 1 else None)
-    return cluster
+def resolve_cluster(
+    source: Source,
+    targets: Sequence[Target],
+    deadline: Deadline,
+    *,
+    wait: bool = False,
+    require_healthy: bool = False,
+    progress: Listener = ignore,
+) -> Cluster:
+    """All of the slices, or an error. With `wait`, look again until they are ready; `progress` hears of each change."""
+    is_waiting = wait and source.is_live
+    last_news = None
+
+    def look() -> Cluster:
+        return judge(source.observe(targets), require_healthy=require_healthy, is_waiting=is_waiting)
+
+    def goes_on(error: TpuctlError, failures: int) -> bool:
+        nonlocal last_news
+        if not isinstance(error, (NotReadyError, TransientApiError)):
+            return False
+        if str(error) != last_news:
+            last_news = str(error)
+            progress(last_news)
+        return True
+
+    if not is_waiting:
+        return look()
+    try:
+        return deadline.retry(look, _POLLING, goes_on)
+    except (NotReadyError, TransientApiError) as last:  # which end a wait only at its deadline
+        last.args = (f"timed out after {deadline.seconds:g} s: {last}",)
+        if isinstance(last, NotReadyError):
+            last.hint = "Try again, or raise `timeout`."
+        raise
+
+
+def judge(observation: Observation, *, require_healthy: bool = False, is_waiting: bool = False) -> Cluster:
+    """The cluster if every slice is ready; otherwise the error that says most about what to do next."""
+    reports = observation.slices
+    objections = (_objection(report, require_healthy, is_waiting) for report in reports)
+    if errors := [*observation.failures, *filter(None, objections)]:
+        raise _most_urgent(errors, reports)
+    member_of = observation.member_of
+    first_rank = member_of.slice_id * len(reports[0].tpu.workers) if member_of else 0
+    unhealthy = [report for report in reports if not is_healthy(report.tpu.health)]
+    notes = [f"{report.condition}; `require_healthy=True` refuses such a TPU" for report in unhealthy]
+    return Cluster(
+        slices=ranked([with_assumed_topology(report.tpu) for report in reports], first_rank),
+        coordinator_port=observation.coordinator_port or COORDINATOR_PORT,
+        this_rank=None if observation.this_worker is None else first_rank + observation.this_worker,
+        member_of=member_of,
+        notes=(*notes, *observation.notes),
+    )
+
+
+def _objection(report: SliceReport, require_healthy: bool, is_waiting: bool) -> TpuctlError | None:
+    phase = report.tpu.phase
+    if phase == "gone":
+        return GoneError(report.condition, report.advice or "Waiting will not help: delete it and request a new one.")
+    if not report.exists:
+        kind = NotReadyError if is_waiting else NotFoundError
+        return kind(report.condition, "Add `wait=True`.")
+    if phase != "ready" or (require_healthy and not is_healthy(report.tpu.health)):
+        return NotReadyError(report.condition, report.advice or "Try again later, or add `wait=True`.")
+    return None
+
+
+def _most_urgent(errors: Sequence[TpuctlError], reports: Sequence[SliceReport]) -> TpuctlError:
+    """An error about the state of slices names several of them, and carries all that were seen."""
+    first = min(errors, key=_urgency)
+    if not isinstance(first, (GoneError, NotReadyError)):
+        return first
+    causes = [str(error) for error in errors if type(error) is type(first)]
+    if len(causes) > _CAUSES_NAMED:
+        causes[_CAUSES_NAMED:] = [f"and {len(causes) - _CAUSES_NAMED} more"]
+    joined = type(first)("; ".join(causes), first.hint)
+    joined.slices = tuple(report.tpu for report in reports)
+    return joined
+
+
+def _urgency(error: TpuctlError) -> int:
+    """Lowest for what waiting cannot mend, so that one preempted slice ends a wait for the others."""
+    if isinstance(error, GoneError):
+        return 0
+    if isinstance(error, NotFoundError):
+        return 1
+    if isinstance(error, ApiError):
+        return 3
+    if isinstance(error, NotReadyError):
+        return 4
+    return 2  # bad input, or a refusal

@@ -1,12 +1,19 @@
-"""Names from outside, checked before they reach a URL."""
+"""Targets: the names in a query or in TensorFlow's variables, with aliases expanded and full names taken apart."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.errors import InputError, quoted
+from tpuctl.core.hardware import runtime_vars
+from tpuctl.core.inputs.files import InputFile
+from tpuctl.core.limits import MAX_SLICES
+from tpuctl.core.settings import Settings
 
-ALL_ZONES = "-"
-_ID = r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}"
+_FULL_NAME = (
+    r"(?://tpu\.googleapis\.com/)?"
+    r"projects/(?P<project>[^/]+)/locations/(?P<zone>[^/]+)/(?P<collection>nodes|queuedResources)/(?P<name>.+)"
+)
 
 
 @dataclass(frozen=True)
@@ -22,42 +29,69 @@ class Target:
         return f"{'queued resource' if self.queued else 'TPU'} {self.name}"
 
     @property
-    def parent(self) -> str:
-        return f"projects/{self.project}/locations/{self.zone}"
-
-    @property
-    def path(self) -> str:
-        return f"{self.parent}/{'queuedResources' if self.queued else 'nodes'}/{self.name}"
+    def full_name(self) -> str:
+        collection = "queuedResources" if self.queued else "nodes"
+        return f"projects/{self.project}/locations/{self.zone}/{collection}/{self.name}"
 
 
-def split_name(text: str, queued: bool = False) -> Target:
+# What is looked for when nothing is named: all that a file describes, or else this machine's own slice.
+UNNAMED = Target("")
+
+
+def parse_target(text: str, queued: bool = False) -> Target:
     """The parts of a full resource name; any other text is taken for a short name."""
-    pattern = r"(?://tpu\.googleapis\.com/)?projects/([^/]+)/locations/([^/]+)/(nodes|queuedResources)/(.+)"
-    match = re.fullmatch(pattern, text.strip(), re.DOTALL | re.IGNORECASE)
+    match = re.fullmatch(_FULL_NAME, text.strip(), re.DOTALL | re.IGNORECASE)
     if not match:
         return Target(text.strip(), queued=queued)
-    return Target(match[4], match[1], match[2].lower(), match[3].lower() != "nodes")
+    return Target(match["name"], match["project"], match["zone"].lower(), match["collection"].lower() != "nodes")
 
 
-def checked_name(name: str) -> str:
-    if not re.fullmatch(_ID, name):
-        raise InputError(
-            f"{quoted(name)} is not the name of a TPU",
-            "Give NAME, projects/P/locations/Z/nodes/NAME or grpc://HOST:PORT; put spaces between several names.",
-        )
-    return name
+def not_a_name(text: str) -> InputError:
+    return InputError(
+        f"{quoted(text)} is not the name of a TPU",
+        "Give NAME, projects/P/locations/Z/nodes/NAME or grpc://HOST:PORT; put spaces between several names.",
+    )
 
 
-def checked_project(project: str) -> str:
-    if not re.fullmatch(r"[a-z0-9][a-z0-9.:_-]{0,127}", project):
-        raise InputError(
-            f"{quoted(project)} is not a project id",
-            "Use the id, in lower case and with no spaces, and not the display name: see `gcloud projects list`.",
-        )
-    return project
+def named_targets(query: TpuQuery, settings: Settings) -> list[Target]:
+    """Those that the query itself names."""
+    names = [query.names] if isinstance(query.names, str) else query.names
+    targets = [target for name in names for target in _expanded(name, query, settings)]
+    if len(targets) > MAX_SLICES:
+        raise InputError(f"{len(targets):,} names are past the limit of {MAX_SLICES:,} slices", "Give fewer.")
+    return targets
 
 
-def checked_zone(zone: str) -> str:
-    if zone != ALL_ZONES and not re.fullmatch(_ID, zone):
-        raise InputError(f"{quoted(zone)} is not a zone", "Give one such as us-east5-a, or - for all zones.")
-    return zone.lower()
+def targets_from_variables(query: TpuQuery, settings: Settings) -> list[Target]:
+    """Those that TensorFlow's resolver would take if it were given no name."""
+    for variable in ("KUBE_GOOGLE_CLOUD_TPU_ENDPOINTS", runtime_vars.NAME):
+        name = settings.variable(variable)
+        if name and name != "local":  # what TPU VM images set, to mean this machine
+            settings.log(f"name {name}: from {variable}")
+            return _expanded(name, query, settings)
+    text = settings.variable("TPU_CONFIG")
+    if not text:
+        return []
+    config = InputFile("TPU_CONFIG", text.encode(errors="replace")).document()
+    name = config["tpu_node_name"].text()
+    settings.log(f"name {name}: from TPU_CONFIG")
+    suggested = Target(name, config["project"].optional_text(), config["zone"].optional_text())
+    return [_with_suggested_place(suggested, "TPU_CONFIG", query, settings)]
+
+
+def _expanded(name: str, query: TpuQuery, settings: Settings) -> list[Target]:
+    if not name.strip():
+        raise not_a_name(name)
+    alias = settings.config.clusters.get(name.strip().lower()) if settings.config else None
+    if alias is None:
+        return [parse_target(name, query.queued_resource)]
+    members = (Target(member, alias.project, alias.zone, alias.queued_resource) for member in alias.names)
+    return [_with_suggested_place(member, f"the alias {name}", query, settings) for member in members]
+
+
+def _with_suggested_place(suggested: Target, origin: str, query: TpuQuery, settings: Settings) -> Target:
+    """A name that has a project and zone beside it. A full name, an argument or a variable of ours still wins."""
+    target = parse_target(suggested.name, suggested.queued or query.queued_resource)
+    project = suggested.project and settings.get("project", query.project, (suggested.project, origin))
+    zone = suggested.zone and settings.get("zone", query.zone, (suggested.zone, origin))
+    return replace(target, project=target.project or project, zone=target.zone or zone)

@@ -1,4 +1,4 @@
-"""Finding a token: a variable, application default credentials, this VM's service account, then gcloud.
+"""Credentials: a token from a variable, application default credentials, this VM's service account, or gcloud.
 
 google-auth's own `default()` is not used: it probes for up to 12 s off Google Cloud, and runs gcloud with no timeout.
 """
@@ -13,13 +13,15 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from tpuctl.core.cluster.lookup import Lookup
-from tpuctl.core.cluster.targets import checked_project
+from tpuctl.core.deadline import Deadline
 from tpuctl.core.errors import AccessError, InputError
 from tpuctl.core.gcp.faults import UnreachableError
+from tpuctl.core.gcp.metadata import Metadata
+from tpuctl.core.gcp.names import checked_project
 from tpuctl.core.gcp.transport import check_safe_for_tokens, new_http
 from tpuctl.core.inputs.files import read_file
 from tpuctl.core.limits import MAX_CONFIG_BYTES
+from tpuctl.core.settings import Settings
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _FIX = "Run `gcloud auth application-default login` or `gcloud auth login`, or set CLOUDSDK_AUTH_ACCESS_TOKEN."
@@ -30,17 +32,23 @@ Provider = Callable[[], Headers | None]  # None passes the turn to the next
 
 
 class Authorizer:
-    """The headers that authorize a request, shared among threads and renewed once when the API rejects them."""
+    """The headers that authorize a request, shared among threads.
 
-    def __init__(self, lookup: Lookup) -> None:
-        self._lookup = lookup
-        self._settings = lookup.settings
+    `credentials` are a caller's own, from google-auth. With those, no others are looked for.
+    """
+
+    def __init__(self, settings: Settings, deadline: Deadline, metadata: Metadata, credentials: Any = None) -> None:
+        self._settings = settings
+        self._deadline = deadline
+        self._metadata = metadata
         self._lock = threading.Lock()
-        self._credentials = lookup.query.credentials
+        self._are_callers = credentials is not None
+        self._credentials = credentials
         self._headers: Headers | None = None
         self._gcloud_said = "gcloud is not installed"
 
     def headers(self, rejected: Headers | None = None) -> Headers:
+        """Headers that the API has `rejected` are renewed, and only once however many threads report them."""
         with self._lock:
             if self._headers is None or self._headers is rejected:
                 self._headers = self._find()
@@ -53,7 +61,7 @@ class Authorizer:
             "this VM's service account": self._from_metadata,
             "gcloud": self._from_gcloud,
         }
-        if self._lookup.query.credentials:
+        if self._are_callers:
             providers = {"the caller": self._from_google_auth}
         for source, provider in providers.items():
             if (headers := provider()) is not None:
@@ -61,11 +69,13 @@ class Authorizer:
                 if not all(re.fullmatch(r"(Bearer )?[!-~]+", value) for value in headers.values()):
                     raise AccessError(f"the token from {source} has spaces or characters that no token has", _FIX)
                 self._settings.log(f"credentials: from {source}")
-                variable = self._settings.variable
-                return headers | _billed_to(
-                    variable("GOOGLE_CLOUD_QUOTA_PROJECT") or variable("CLOUDSDK_BILLING_QUOTA_PROJECT")
-                )
+                return headers | _billed_to(self._quota_project())
         raise AccessError(f"no credentials: there are no application default ones, and {self._gcloud_said}", _FIX)
+
+    def _quota_project(self) -> str | None:
+        """The one in a variable, which outranks that of the credentials."""
+        variable = self._settings.variable
+        return variable("GOOGLE_CLOUD_QUOTA_PROJECT") or variable("CLOUDSDK_BILLING_QUOTA_PROJECT")
 
     def _gcloud_token(self, token: str) -> Headers:
         return _bearer(token) | _billed_to(self._settings.gcloud_property("billing", "quota_project")[0])
@@ -79,7 +89,7 @@ class Authorizer:
         path = named or os.path.join(self._settings.gcloud_folder, "application_default_credentials.json")
         if not self._credentials and not named and not os.path.exists(path):
             return None
-        return self._lookup.deadline.run(lambda: self._refreshed(path), "getting a token for the credentials")
+        return self._deadline.run(lambda: self._refreshed(path), "getting a token for the credentials")
 
     def _refreshed(self, path: str) -> Headers:
         from google.auth import exceptions
@@ -87,7 +97,8 @@ class Authorizer:
         headers: Headers = {}
         try:
             self._credentials = self._credentials or _load(path)
-            if self._headers or not self._credentials.valid:
+            was_rejected = self._headers is not None
+            if was_rejected or not self._credentials.valid:
                 self._credentials.refresh(_token_request)
             self._credentials.apply(headers)
         except (exceptions.TransportError, OSError) as error:
@@ -97,23 +108,27 @@ class Authorizer:
         return headers
 
     def _from_metadata(self) -> Headers | None:
-        reply = self._lookup.metadata.fetch("instance/service-accounts/default/token")
-        token = re.search(r'"access_token"\s*:\s*"([^"]+)"', reply or "")
-        return _bearer(token[1]) if token else None
+        reply = self._metadata.fetch("instance/service-accounts/default/token")
+        try:
+            token = json.loads(reply or "")["access_token"]
+        except (ValueError, LookupError, TypeError, RecursionError):
+            return None
+        return _bearer(token) if token and isinstance(token, str) else None
 
     def _from_gcloud(self) -> Headers | None:
         gcloud = shutil.which("gcloud", path=self._settings.variable("PATH"))
         if not gcloud:
             return None
+        environ = {name: value for name, value in self._settings.environ.items() if value is not None}
         # The metadata server has had its turn, and gcloud's own probe for it is slow.
-        environ = {**self._settings.environ, "CLOUDSDK_CORE_CHECK_GCE_METADATA": "false"}
+        environ["CLOUDSDK_CORE_CHECK_GCE_METADATA"] = "false"
         try:
             done = subprocess.run(
                 [gcloud, "auth", "print-access-token", "--quiet"],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 env=environ,
-                timeout=min(self._lookup.deadline.remaining, 3600),
+                timeout=min(self._deadline.remaining, 3600),
             )
         except subprocess.TimeoutExpired:
             self._gcloud_said = "gcloud gave no token before the timeout"

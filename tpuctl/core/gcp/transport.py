@@ -1,5 +1,6 @@
-"""HTTP for the API client: a timeout, no redirects, a proxy where one is set, and no token in the clear."""
+"""HTTP connections: with a timeout, no redirects, a proxy where one is set, and no token in the clear."""
 
+import errno
 import ipaddress
 from typing import Any
 from urllib.parse import urlsplit
@@ -20,6 +21,31 @@ def new_http(url: str) -> Any:
     return http
 
 
+class SingleUseHttp:
+    """A connection for one write. Left alone, httplib2 would silently send any request again after a lost reply."""
+
+    def __init__(self, url: str) -> None:
+        self.has_connected = False
+        self._http = new_http(url)
+
+    def request(self, url: str, *args: Any, **kwargs: Any) -> Any:
+        import httplib2
+
+        usual: Any = httplib2.HTTPConnectionWithTimeout if _is_plain(url) else httplib2.HTTPSConnectionWithTimeout
+
+        def connect_once(connection: Any) -> None:
+            if self.has_connected:
+                raise ConnectionResetError(errno.ECONNRESET, "the reply was lost")
+            usual.connect(connection)
+            self.has_connected = True
+
+        connection_type = type("SingleUseConnection", (usual,), {"connect": connect_once})
+        return self._http.request(url, *args, connection_type=connection_type, **kwargs)
+
+    def close(self) -> None:
+        self._http.close()
+
+
 def checked_url(url: str, what: str) -> str:
     try:
         parts = urlsplit(url)
@@ -37,7 +63,7 @@ def check_safe_for_tokens(url: str) -> None:
     if _is_plain(url) and not _is_loopback(url):
         raise InputError(
             f"a token is never sent over plain HTTP to {urlsplit(url).hostname}",
-            "Use https, or add --no-auth if that server needs no credentials.",
+            "Use https, or add `no_auth=True` if that server needs no credentials.",
         )
 
 

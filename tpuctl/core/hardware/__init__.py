@@ -1,1 +1,1 @@
-"""Generations, topologies and the devices of a slice."""
+"""What TPUs are made of: generations, topologies, the devices of a slice, and the runtime's variables."""

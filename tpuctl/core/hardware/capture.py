@@ -1,59 +1,36 @@
-"""Slices whose hosts and ordinals were recorded on running hardware: a TopologyProto, or a dump of `jax.devices()`."""
+"""Slices from a capture: a record, made on running hardware, of which host holds which devices.
+
+A capture is a TensorFlow TopologyProto or a dump of `jax.devices()`. Neither names the generation, and so neither says
+which axes wrap; a caller may state that beside it.
+"""
 
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from tpuctl.core.errors import InputError
-from tpuctl.core.hardware.catalog import Accelerator, find_accelerator, shapes_of
-from tpuctl.core.hardware.generations import Generation
-from tpuctl.core.hardware.slices import Device, Position, Slice, device_id
-from tpuctl.core.hardware.topology import Topology, check_size, in_bounds, shape_text, wired
-from tpuctl.core.inputs.fields import Field
-from tpuctl.core.limits import MAX_DEVICES, MAX_SIDE, MAX_SLICES
-from tpuctl.core.placement.formats.wire import TopologyMessage
+from tpuctl.core.hardware.catalog import is_stack_of_cubes
+from tpuctl.core.hardware.slices import Bounds, Device, Position, Slice, device_id
+from tpuctl.core.hardware.stated import StatedHardware
+from tpuctl.core.hardware.topology import Topology, check_size, in_bounds, shape_text, usual_topology
 
-_CAPTURE_AGAIN = "Capture the topology again; docs/assign.md shows how."
+CAPTURE_AGAIN = "Capture the topology again; docs/assign.md shows how."
 
 
 class UnevenTasksError(InputError):
     """A TopologyProto whose coordinates do not give every task the same number of devices."""
 
 
-@dataclass(frozen=True)
-class StatedType:
-    """What `-t` and `--topology` say about the hardware."""
+class CapturedTopology(NamedTuple):
+    """The fields of a TopologyProto. `coordinates` is flat: by task, then by ordinal, then by axis."""
 
-    accelerator_type: str | None = None
-    topology: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.topology and not self.accelerator_type:
-            raise InputError("--topology needs a generation", "Add -t, as in -t v5p --topology 4x4x8.")
-
-    def accelerator(self) -> Accelerator | None:
-        return find_accelerator(self.accelerator_type, self.topology) if self.accelerator_type else None
-
-    def around(self, seen: Position, source: str, *, whole: bool) -> tuple[Topology, int, Generation | None]:
-        """The topology, devices a chip and generation of a file whose devices span `seen`, or `whole`-ly fill it."""
-        shape, cores = seen[:3], seen[3]
-        check_size(shape, cores, source)
-        stated = self.accelerator()
-        if stated is None:
-            return Topology(shape, 3 if shape[2] > 1 else 2), cores, None
-        generation, topology = stated.generation, stated.topology
-        if not self.topology and min(shape) >= 4 and (*sorted(shape),) in shapes_of(generation, topology.chips):
-            topology = wired(shape, generation)  # the real shape wins over the type's default
-        inside = topology.shape == shape if whole else in_bounds([side - 1 for side in shape], topology.shape)
-        fewest_cores = generation.devices_per_chip if whole else 1
-        if not inside or not fewest_cores <= cores <= generation.counted_per_chip:
-            raise InputError(
-                f"{source} spans {shape_text(shape, 3)} chips of {cores} devices, "
-                f"which is not a {stated.name} ({topology})",
-                "Give the slice's own type and --topology, or leave out -t.",
-            )
-        return topology, max(cores, generation.devices_per_chip), generation
+    mesh_shape: Sequence[int]
+    tasks: int
+    devices_per_task: int
+    coordinates: Sequence[int]
+    hardware_feature: bytes | None = None
 
 
 def to_position(numbers: Sequence[int], z: int = 0) -> Position:
@@ -61,86 +38,101 @@ def to_position(numbers: Sequence[int], z: int = 0) -> Position:
     return numbers[0], numbers[1], numbers[2] if len(numbers) == 4 else z, numbers[-1]
 
 
-def slice_from_proto(message: TopologyMessage, stated: StatedType, source: str) -> Slice:
-    rank, count = len(message.mesh_shape), message.tasks * message.devices_per_task
-    if rank not in (3, 4):
-        raise InputError(f"{source} has a mesh_shape of rank {rank}, where a TopologyProto has 4 or 3", _CAPTURE_AGAIN)
-    bounds = to_position(message.mesh_shape, z=1)
-    topology, cores, generation = stated.around(bounds, source, whole=True)
-    counts = f"{message.tasks} tasks of {message.devices_per_task} devices"
-    if min(message.tasks, message.devices_per_task) < 1 or count > math.prod(bounds):
-        raise InputError(f"{source} has {counts}, in a mesh of {math.prod(bounds)}", _CAPTURE_AGAIN)
-    if len(message.coordinates) != count * rank:
-        kind = UnevenTasksError if message.coordinates else InputError
-        raise kind(
-            f"{source} has {len(message.coordinates)} device coordinates, but {counts} need {count * rank}",
-            _CAPTURE_AGAIN,
+def empty_slice(seen: Bounds, stated: StatedHardware | None, file_name: str, *, is_whole: bool) -> Slice:
+    """The hardware that a capture lies in, as a slice with no devices yet.
+
+    `seen` is the box from the origin that holds the captured devices. If `is_whole`, the slice is exactly that box;
+    otherwise the capture may be of one corner of a larger stated slice.
+    """
+    shape, cores = seen[:3], seen[3]
+    check_size(shape, cores, file_name)
+    if stated is None:
+        return Slice(Topology(shape, 3 if shape[2] > 1 else 2), cores, (), measured=True)
+    generation, topology = stated.accelerator.generation, stated.accelerator.topology
+    if not stated.has_topology and is_stack_of_cubes(shape, generation, topology.chips):
+        topology = usual_topology(shape, generation)  # the real shape wins over the type's default
+    if is_whole:
+        fits, fewest_cores = shape == topology.shape, generation.devices_per_chip
+    else:
+        fits, fewest_cores = in_bounds([side - 1 for side in shape], topology.shape), 1
+    # A v4 or v5p shows two devices on a chip when its cores are not joined.
+    if not fits or not fewest_cores <= cores <= generation.counted_per_chip:
+        raise InputError(
+            f"{file_name} spans {shape_text(shape, 3)} chips of {cores} devices, "
+            f"which is not a {stated.accelerator.name} ({topology})",
+            "Give the slice's own type and `topology`, or leave out `accelerator_type`.",
         )
+    return Slice(topology, max(cores, generation.devices_per_chip), (), generation, measured=True)
+
+
+def slice_from_topology(captured: CapturedTopology, stated: StatedHardware | None, file_name: str) -> Slice:
+    """A task is a host, and a device's ordinal is its place in its task's list."""
+    axes = len(captured.mesh_shape)
+    if axes not in (3, 4):
+        raise InputError(
+            f"{file_name} has a mesh_shape of rank {axes}, where a TopologyProto has 4 or 3", CAPTURE_AGAIN
+        )
+    bounds = to_position(captured.mesh_shape, z=1)
+    hardware = empty_slice(bounds, stated, file_name, is_whole=True)
+    _check_counts(captured, math.prod(bounds), file_name)
     devices = []
-    for number in range(count):
-        position = to_position(message.coordinates[number * rank : (number + 1) * rank])
-        task, ordinal = divmod(number, message.devices_per_task)
+    for number in range(captured.tasks * captured.devices_per_task):
+        position = to_position(captured.coordinates[number * axes : (number + 1) * axes])
+        task, ordinal = divmod(number, captured.devices_per_task)
         if not in_bounds(position, bounds):
-            raise InputError(
-                f"{source} puts device {ordinal} of task {task} at {position}, outside its mesh", _CAPTURE_AGAIN
-            )
-        devices.append(Device(device_id(position, bounds), task, ordinal, position[:3], position[3], 0, task))
-    check_distinct(devices, source)
-    return Slice(topology, cores, (), generation, True, message.hardware_feature).keeping(devices)
+            cause = f"{file_name} puts device {ordinal} of task {task} at {position}, outside its mesh"
+            raise InputError(cause, CAPTURE_AGAIN)
+        number_in_slice, coords, core = device_id(position, bounds), position[:3], position[3]
+        devices.append(
+            Device(number_in_slice, host=task, ordinal=ordinal, coords=coords, core=core, slice=0, task=task)
+        )
+    check_distinct(devices, file_name)
+    return replace(hardware, hardware_feature=captured.hardware_feature).with_devices(devices)
 
 
-def is_device_record(record: Field) -> bool:
-    return "process_index" in record or "core_on_chip" in record
+def _check_counts(captured: CapturedTopology, room: int, file_name: str) -> None:
+    device_count = captured.tasks * captured.devices_per_task
+    counts = f"{captured.tasks} tasks of {captured.devices_per_task} devices"
+    if min(captured.tasks, captured.devices_per_task) < 1 or device_count > room:
+        raise InputError(f"{file_name} has {counts}, in a mesh of {room}", CAPTURE_AGAIN)
+    found, needed = len(captured.coordinates), device_count * len(captured.mesh_shape)
+    if found != needed:
+        kind = UnevenTasksError if found else InputError
+        raise kind(f"{file_name} has {found} device coordinates, but {counts} need {needed}", CAPTURE_AGAIN)
 
 
-def read_position(record: Field, core_key: str, low: int, high: int) -> Position:
-    coords = record["coords"].integers(low, high)
-    if len(coords) not in (2, 3):
-        raise record["coords"].expected("[x, y, z]")
-    return to_position([*coords, record[core_key].integer(low, high)])
-
-
-def dumped_devices(records: Sequence[Field]) -> list[Device]:
-    """The records as they stand. Slices are numbered from 0; ordinals are filled in by `slices_from_dump`."""
-    if len(records) > MAX_DEVICES:
-        raise InputError(f"{records[0].source} is past the limit of {MAX_DEVICES:,} devices", _CAPTURE_AGAIN)
-    labels = [record["slice_index"].integer(0, MAX_SLICES - 1) if record["slice_index"] else 0 for record in records]
-    numbers = _ranks(labels)
-    devices = []
-    for record, label in zip(records, labels, strict=True):
-        position = read_position(record, "core_on_chip", 0, MAX_SIDE - 1)
-        process = record["process_index"].integer(0, MAX_DEVICES)
-        devices.append(Device(record["id"].integer(0), process, 0, position[:3], position[3], numbers[label], process))
-    return devices
-
-
-def slices_from_dump(devices: Sequence[Device], stated: StatedType, source: str) -> tuple[Slice, ...]:
-    """A process is a host, and its ordinals follow its ids. In a multislice, ids and hosts restart in each slice."""
-    seen = to_position([max(column) + 1 for column in zip(*(device.position for device in devices), strict=True)])
-    topology, cores, generation = stated.around(seen, source, whole=False)
-    empty = Slice(topology, cores, (), generation, measured=True)
+def slices_from_devices(devices: Sequence[Device], stated: StatedHardware | None, file_name: str) -> tuple[Slice, ...]:
+    """Sort the devices of a JAX dump into slices. A process is a host, and its ordinals follow its devices' ids."""
+    farthest = map(max, zip(*(device.position for device in devices), strict=True))
+    hardware = empty_slice(to_position([at + 1 for at in farthest]), stated, file_name, is_whole=False)
     members: list[list[Device]] = [[] for _ in range(max(device.slice for device in devices) + 1)]
-    check_size(topology.shape, cores * len(members), source)
-    on_task: Counter[int] = Counter()
+    check_size(hardware.topology.shape, hardware.devices_per_chip * len(members), file_name)
+    seen_on_task: Counter[int] = Counter()
     for device in sorted(devices, key=lambda device: device.id):
-        members[device.slice].append(replace(device, ordinal=on_task[device.task]))
-        on_task[device.task] += 1
+        members[device.slice].append(replace(device, ordinal=seen_on_task[device.task]))
+        seen_on_task[device.task] += 1
     if len(members) > 1:
-        for part in members:
-            hosts = _ranks(device.task for device in part)
-            part[:] = [replace(d, id=device_id(d.position, empty.bounds), host=hosts[d.task]) for d in part]
-    return tuple(map(empty.keeping, members))
+        members = [_numbered_within_slice(listed, hardware.bounds) for listed in members]
+    return tuple(map(hardware.with_devices, members))
 
 
-def check_distinct(devices: Sequence[Device], source: str) -> None:
+def _numbered_within_slice(devices: Sequence[Device], bounds: Bounds) -> list[Device]:
+    """JAX numbers devices and processes across a multislice, but our ids and hosts restart in each slice."""
+    hosts = renumbered(device.task for device in devices)
+    return [replace(device, id=device_id(device.position, bounds), host=hosts[device.task]) for device in devices]
+
+
+def check_distinct(devices: Sequence[Device], file_name: str) -> None:
+    """No two devices of a slice have one position, or one id."""
     for noun, keys in (
         ("position", Counter((device.slice, device.position) for device in devices)),
         ("id", Counter((device.slice, device.id) for device in devices)),
     ):
         (_, key), count = keys.most_common(1)[0]
         if count > 1:
-            raise InputError(f"{source} gives {count} devices the {noun} {key}", _CAPTURE_AGAIN)
+            raise InputError(f"{file_name} gives {count} devices the {noun} {key}", CAPTURE_AGAIN)
 
 
-def _ranks(numbers: Iterable[int]) -> dict[int, int]:
-    return {number: rank for rank, number in enumerate(sorted(set(numbers)))}
+def renumbered(numbers: Iterable[int]) -> dict[int, int]:
+    """New numbers from 0, in the same order and without gaps: 7, 3, 7 gives {3: 0, 7: 1}."""
+    return {old: new for new, old in enumerate(sorted(set(numbers)))}

@@ -1,19 +1,21 @@
-"""Which accelerator types and shapes exist, derived from the generations."""
+"""The catalog: which accelerator types and shapes exist, worked out from the table of generations."""
 
 import math
 import re
 from dataclasses import dataclass
 
 from tpuctl.core.errors import InputError, quoted, suggest
-from tpuctl.core.hardware.generations import GENERATIONS, Coords, Generation, find_generation
-from tpuctl.core.hardware.topology import CUBE_SIDE, Topology, parse_topology, shape_text, wired
+from tpuctl.core.hardware.generations import GENERATIONS, Generation, Shape, find_generation
+from tpuctl.core.hardware.topology import CUBE_SIDE, Topology, parse_topology, shape_text, usual_topology
 
-_CUBE = CUBE_SIDE**3
-_HOST_BLOCK = (2, 2, 1)
+_CHIPS_PER_CUBE = CUBE_SIDE**3
+_HOST_SHAPE = (2, 2, 1)
 
 
 @dataclass(frozen=True)
 class Accelerator:
+    """A kind of slice: a generation in one topology."""
+
     generation: Generation
     topology: Topology
 
@@ -21,39 +23,48 @@ class Accelerator:
     def name(self) -> str:
         return self.generation.type_name(self.topology.chips)
 
-    def host_block(self, hosts: int | None = None) -> Coords:
+    def host_block(self, hosts: int | None = None) -> Shape:
         """The chips of one host. A real slice's count of `hosts` overrides the generation's habit."""
         shape, chips = self.topology.shape, self.topology.chips
         if hosts in (None, 1) and chips <= self.generation.max_host_chips:
             return shape
-        if any(side % part for side, part in zip(shape, _HOST_BLOCK, strict=True)) or hosts not in (None, chips // 4):
+        divides_evenly = all(side % host_side == 0 for side, host_side in zip(shape, _HOST_SHAPE, strict=True))
+        if not divides_evenly or hosts not in (None, chips // math.prod(_HOST_SHAPE)):
             raise InputError(
                 f"a {self.name} of {self.topology} cannot be divided among {hosts or 'whole'} workers",
-                "A worker holds 2x2 chips. Check the description, or name the type with -t alone.",
+                "A worker holds 2x2 chips. Check the description, or name the type with `accelerator_type` alone.",
             )
-        return _HOST_BLOCK
+        return _HOST_SHAPE
 
-    def host_bounds(self, hosts: int | None = None) -> Coords:
-        x, y, z = (side // part for side, part in zip(self.topology.shape, self.host_block(hosts), strict=True))
-        return x, y, z
+    def host_bounds(self, hosts: int | None = None) -> Shape:
+        """How many hosts stand along each axis."""
+        (x, y, z), (host_x, host_y, host_z) = self.topology.shape, self.host_block(hosts)
+        return x // host_x, y // host_y, z // host_z
 
 
 def chip_counts(generation: Generation) -> list[int]:
-    return sorted([*map(math.prod, generation.shapes), *range(_CUBE, generation.max_cubes * _CUBE + 1, _CUBE)])
+    """Every size that a generation comes in."""
+    of_cubes = (cubes * _CHIPS_PER_CUBE for cubes in range(1, generation.max_cubes + 1))
+    return sorted([*map(math.prod, generation.shapes), *of_cubes])
 
 
-def shapes_of(generation: Generation, chips: int) -> list[Coords]:
+def shapes_of(generation: Generation, chips: int) -> list[Shape]:
     """The real shapes of this size, the default first: shortest longest side, then longest shortest side."""
     shapes = [shape for shape in generation.shapes if math.prod(shape) == chips]
-    cubes, spare = divmod(chips, _CUBE)
+    cubes, spare = divmod(chips, _CHIPS_PER_CUBE)
     if not spare and cubes <= generation.max_cubes:
-        shapes += [
-            (a * CUBE_SIDE, b * CUBE_SIDE, cubes // (a * b) * CUBE_SIDE)
-            for a in range(1, cubes + 1)
-            for b in range(a, math.isqrt(cubes // a) + 1)
-            if cubes % (a * b) == 0
-        ]
+        # Each way to stack the cubes with x <= y <= z.
+        for x in range(1, cubes + 1):
+            for y in range(x, math.isqrt(cubes // x) + 1):
+                z, left_over = divmod(cubes, x * y)
+                if not left_over:
+                    shapes.append((x * CUBE_SIDE, y * CUBE_SIDE, z * CUBE_SIDE))
     return sorted(shapes, key=lambda shape: (max(shape), -min(shape)))
+
+
+def is_stack_of_cubes(shape: Shape, generation: Generation, chips: int) -> bool:
+    """Whether a shape is a real one of `chips` that is made of cubes. Those may have their sides in any order."""
+    return min(shape) >= CUBE_SIDE and tuple(sorted(shape)) in shapes_of(generation, chips)
 
 
 def type_names() -> list[str]:
@@ -68,56 +79,61 @@ def type_names() -> list[str]:
 
 def find_accelerator(accelerator_type: str, topology: str | None = None, *, reported: bool = False) -> Accelerator:
     """Look up `v5p-32`, or `v5p` with a topology. A shape `reported` by a real TPU need not be in the catalog."""
-    generation, chips = _parse_type(accelerator_type)
+    generation, chips = parse_type(accelerator_type)
     if topology is None:
         if chips is None:
             example = generation.type_name(16)
-            raise InputError(f"{generation.name} names no size", f"Give a type such as {example}, or add --topology.")
-        return Accelerator(generation, wired(shapes_of(generation, chips)[0], generation))
+            raise InputError(f"{generation.name} names no size", f"Give a type such as {example}, or add `topology`.")
+        return Accelerator(generation, usual_topology(shapes_of(generation, chips)[0], generation))
     parsed = parse_topology(topology, generation)
     if not reported:
         _check_shape(generation, parsed, chips)
     return Accelerator(generation, parsed)
 
 
-def _parse_type(text: str) -> tuple[Generation, int | None]:
+def parse_type(text: str) -> tuple[Generation, int | None]:
+    """The generation and the chips of `v5p-32`. A bare `v5p` has no count."""
     match = re.fullmatch(r"(.*?)(?:-([0-9]{1,12}))?", text.strip(), re.DOTALL)
     assert match
-    generation = find_generation(match[1])
+    name, size = match.groups()
+    generation = find_generation(name)
     if generation is None:
-        names = [known.name for known in GENERATIONS]
-        close = suggest(text, type_names()) if match[2] else ""
+        close = suggest(text, type_names()) if size else ""
         raise InputError(
             f"unknown accelerator type {quoted(text)}",
-            f"{close if close.endswith('?') else 'A type is like v5p-32.'} The generations are {', '.join(names)}.",
+            f"{close if close.endswith('?') else 'A type is like v5p-32.'} "
+            f"The generations are {', '.join(known.name for known in GENERATIONS)}.",
         )
-    if match[2] is None:
+    if size is None:
         return generation, None
-    chips, spare = divmod(int(match[2]), generation.counted_per_chip)
-    if spare or chips not in chip_counts(generation):
-        nearest = [
-            f"{match[1].lower()}-{count * generation.counted_per_chip}"
-            for count in _around(chip_counts(generation), int(match[2]) / generation.counted_per_chip)
-        ]
+    chips = int(size) / generation.counted_per_chip
+    if chips not in chip_counts(generation):
+        nearest = (
+            f"{name.lower()}-{count * generation.counted_per_chip}" for count in _nearest_sizes(generation, chips)
+        )
         raise InputError(f"there is no {text.strip()}", f"The nearest real types: {', '.join(nearest)}.")
-    return generation, chips
+    return generation, int(chips)
 
 
-def _around(counts: list[int], wanted: float) -> list[int]:
-    return [count for count in counts if count <= wanted][-1:] + [count for count in counts if count > wanted][:1]
+def _nearest_sizes(generation: Generation, chips: float) -> list[int]:
+    """The real counts of chips just below and just above this one."""
+    below = [count for count in chip_counts(generation) if count <= chips]
+    above = [count for count in chip_counts(generation) if count > chips]
+    return below[-1:] + above[:1]
 
 
 def _check_shape(generation: Generation, topology: Topology, chips: int | None) -> None:
     shape = topology.shape
-    real = shape in generation.shapes or (
-        min(shape) >= CUBE_SIDE and (*sorted(shape),) in shapes_of(generation, topology.chips)
-    )
-    if real and chips in (None, topology.chips):
+    is_real = shape in generation.shapes or is_stack_of_cubes(shape, generation, topology.chips)
+    if is_real and chips in (None, topology.chips):
         return
-    counts = [chips] if chips else _around(chip_counts(generation), topology.chips)
-    others = [other for count in counts for other in shapes_of(generation, count)]
-    others.sort(key=lambda other: sum(abs(a - b) for a, b in zip(sorted(other), sorted(shape), strict=True)))
+
+    def difference(other: Shape) -> int:
+        return sum(abs(theirs - ours) for theirs, ours in zip(sorted(other), sorted(shape), strict=True))
+
+    sizes = [chips] if chips else _nearest_sizes(generation, topology.chips)
+    others = sorted((other for size in sizes for other in shapes_of(generation, size)), key=difference)
     nearest = ", ".join(shape_text(other, generation.dimensions) for other in others[:4])
     subject = generation.type_name(chips) if chips else generation.name
-    also = f" {topology} is a {generation.type_name(topology.chips)}." if real else ""
+    also = f" {topology} is a {generation.type_name(topology.chips)}." if is_real else ""
     raise InputError(f"{subject} has no topology {topology}", f"Its nearest real shapes: {nearest}.{also}")

@@ -1,29 +1,35 @@
-"""The few facts a generation from which every type, shape and numbering follows."""
+"""The table of TPU generations: the few facts about each from which every type, shape and numbering follows.
+
+Shapes, sizes and wraparound follow the Cloud TPU documentation and xpk's `system_characteristics.py`; the wraparound
+of v2 and v3 is assumed. PCI ids follow tpu-info's `device.py`. The tests compare the numbering with libtpu's.
+"""
 
 from dataclasses import dataclass
 
-Coords = tuple[int, int, int]
+Coords = tuple[int, int, int]  # where a chip is: x, y, z
+Shape = tuple[int, int, int]  # a box of chips: how many along x, y and z
 
-_FLAT = ((2, 2, 1), (4, 4, 1), (4, 8, 1), (8, 8, 1), (8, 16, 1), (16, 16, 1))
-_FLAT_LARGE = (*_FLAT, (16, 32, 1), (32, 32, 1))
-_FLAT_LITE = ((1, 1, 1), (2, 4, 1), *_FLAT)
-_UNDER_A_CUBE = ((2, 2, 1), (2, 2, 2), (2, 2, 4), (2, 4, 4))
+_2D_SHAPES = ((2, 2, 1), (4, 4, 1), (4, 8, 1), (8, 8, 1), (8, 16, 1), (16, 16, 1))
+_LITE_SHAPES = ((1, 1, 1), (2, 4, 1), *_2D_SHAPES)
+_SHAPES_UNDER_A_CUBE = ((2, 2, 1), (2, 2, 2), (2, 2, 4), (2, 4, 4))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Generation:
+    """One generation of TPU, such as v5p."""
+
     name: str
-    devices_per_chip: int
+    devices_per_chip: int  # 1 where the runtime joins a chip's two cores, or it has only one
     counted_per_chip: int  # what a chip adds to the number in a type's name
-    shapes: tuple[Coords, ...]  # those that are not made of cubes
+    shapes: tuple[Shape, ...]  # those that are not made of cubes
     pci_id: str  # the device id, then the subsystem id where that alone is ambiguous
     max_cubes: int = 0  # of 4x4x4 chips; none for a 2D generation
     wrap_side: int = 0  # a 2D axis of this length is a ring
-    max_host_chips: int = 4
-    api_name: str = ""
+    max_host_chips: int = 4  # a slice of up to this many is one host
+    api_name: str = ""  # where the Cloud TPU API spells it differently
     can_twist: bool = False
-    vfio: bool = True  # else a chip is /dev/accelN
-    pci_functions: int = 1
+    vfio: bool = True  # a chip is /dev/vfio/N, or else /dev/accelN
+    pci_functions: int = 1  # for each chip
 
     @property
     def dimensions(self) -> int:
@@ -35,16 +41,75 @@ class Generation:
 
 
 GENERATIONS = (
-    Generation("v2", 2, 2, _FLAT, "0027:004e", wrap_side=16, vfio=False),
-    Generation("v3", 2, 2, _FLAT_LARGE, "0027:004f", wrap_side=32, vfio=False),
-    Generation("v4", 1, 2, _UNDER_A_CUBE, "005e", max_cubes=64, can_twist=True, vfio=False),
-    Generation("v5e", 1, 1, _FLAT_LITE, "0063", wrap_side=16, max_host_chips=8, api_name="v5litepod"),
-    Generation("v5p", 1, 2, _UNDER_A_CUBE, "0062", max_cubes=140, can_twist=True),
-    Generation("v6e", 1, 1, _FLAT_LITE, "006f", wrap_side=16, max_host_chips=8),
-    Generation("tpu7x", 2, 2, ((1, 1, 1), *_UNDER_A_CUBE), "0076", max_cubes=144, pci_functions=2),
+    Generation(
+        name="v2",
+        devices_per_chip=2,
+        counted_per_chip=2,
+        shapes=_2D_SHAPES,
+        wrap_side=16,
+        pci_id="0027:004e",
+        vfio=False,
+    ),
+    Generation(
+        name="v3",
+        devices_per_chip=2,
+        counted_per_chip=2,
+        shapes=(*_2D_SHAPES, (16, 32, 1), (32, 32, 1)),
+        wrap_side=32,
+        pci_id="0027:004f",
+        vfio=False,
+    ),
+    Generation(
+        name="v4",
+        devices_per_chip=1,
+        counted_per_chip=2,
+        shapes=_SHAPES_UNDER_A_CUBE,
+        max_cubes=64,
+        can_twist=True,
+        pci_id="005e",
+        vfio=False,
+    ),
+    Generation(
+        name="v5e",
+        api_name="v5litepod",
+        devices_per_chip=1,
+        counted_per_chip=1,
+        shapes=_LITE_SHAPES,
+        wrap_side=16,
+        max_host_chips=8,
+        pci_id="0063",
+    ),
+    Generation(
+        name="v5p",
+        devices_per_chip=1,
+        counted_per_chip=2,
+        shapes=_SHAPES_UNDER_A_CUBE,
+        max_cubes=140,
+        can_twist=True,
+        pci_id="0062",
+    ),
+    Generation(
+        name="v6e",
+        devices_per_chip=1,
+        counted_per_chip=1,
+        shapes=_LITE_SHAPES,
+        wrap_side=16,
+        max_host_chips=8,
+        pci_id="006f",
+    ),
+    Generation(
+        name="tpu7x",
+        devices_per_chip=2,
+        counted_per_chip=2,
+        shapes=((1, 1, 1), *_SHAPES_UNDER_A_CUBE),
+        max_cubes=144,
+        pci_id="0076",
+        pci_functions=2,
+    ),
 )
 
 
 def find_generation(name: str) -> Generation | None:
+    """By either of its names, and also as the API's enum spells it: `V5LITE_POD`."""
     wanted = name.strip().lower().replace("_", "")
     return next((known for known in GENERATIONS if wanted in (known.name, known.api_name or known.name)), None)

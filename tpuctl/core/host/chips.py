@@ -1,28 +1,47 @@
-"""The chips of this host: found in sysfs, or described by an accelerator type."""
+"""The chips of this host: found in sysfs, or described by an accelerator type, and adjusted by the config."""
 
 import math
 import os
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from tpuctl.core.errors import InputError, counted
-from tpuctl.core.hardware.catalog import find_accelerator
+from tpuctl.core.hardware.catalog import Accelerator
 from tpuctl.core.hardware.generations import GENERATIONS, Generation
 from tpuctl.core.settings import Settings
 
-_GOOGLE = "1ae0"
+_GOOGLE = "1ae0"  # its PCI vendor id
+
+
+class HostKind(NamedTuple):
+    """What makes two hosts the same to a ledger, whatever their chips' ids and device files."""
+
+    generation: Generation
+    chips: int
+
+    def __str__(self) -> str:
+        return f"{self.generation.name} host of {counted(self.chips, 'chip')}"
 
 
 @dataclass(frozen=True)
 class Host:
-    """Chips are numbered in PCI order. `ids` are the runtime's names for them, and `nodes` their device files."""
+    """One host's chips, numbered in PCI order. Its cores are numbered chip by chip.
+
+    For each chip, `ids` has the runtime's name for it, and `device_files` its files under /dev. A host that was only
+    described has no files.
+    """
 
     generation: Generation
     ids: tuple[int, ...]
-    nodes: tuple[tuple[str, ...], ...] = ()
+    device_files: tuple[tuple[str, ...], ...] = ()
     out_of_service: frozenset[int] = frozenset()
 
     def __str__(self) -> str:
-        return f"{self.generation.name} host of {counted(self.chips, 'chip')}"
+        return str(self.kind)
+
+    @property
+    def kind(self) -> HostKind:
+        return HostKind(self.generation, self.chips)
 
     @property
     def chips(self) -> int:
@@ -36,25 +55,31 @@ class Host:
         per_chip = self.generation.devices_per_chip
         return range(cores[0] // per_chip, cores[-1] // per_chip + 1)
 
+    def cores_of(self, chip: int) -> range:
+        per_chip = self.generation.devices_per_chip
+        return range(chip * per_chip, (chip + 1) * per_chip)
 
-def plain_host(generation: Generation, chips: int) -> Host:
-    return Host(generation, tuple(range(chips)))
+
+def described_host(kind: HostKind) -> Host:
+    return Host(kind.generation, tuple(range(kind.chips)))
 
 
-def find_host(accelerator_type: str | None, settings: Settings) -> Host | None:
-    """This host's chips, or where it has none, one host of `accelerator_type`."""
+def find_host(described: Accelerator | None, settings: Settings) -> Host | None:
+    """This machine's chips; or where it has none, one host of the `described` slice."""
     detected = _detect(settings.get("sysroot") or "/")
     settings.log(f"sysfs shows {f'a {detected}' if detected else 'no TPU chips'}")
-    if accelerator_type is None:
+    if described is None:
         return detected
-    accelerator = find_accelerator(accelerator_type)
-    described = plain_host(accelerator.generation, math.prod(accelerator.host_block()))
-    if detected and str(detected) != str(described):
-        raise InputError(f"-t describes a {described}, but this is a {detected}", "Leave out -t.")
-    return detected or described
+    kind = HostKind(described.generation, math.prod(described.host_block()))
+    if detected and detected.kind != kind:
+        raise InputError(
+            f"`accelerator_type` describes a {kind}, but this is a {detected}", "Leave out `accelerator_type`."
+        )
+    return detected or described_host(kind)
 
 
-def configured(host: Host, settings: Settings) -> Host:
+def with_config(host: Host, settings: Settings) -> Host:
+    """The host with the config's own chip ids, and its chips out of service."""
     config = settings.config
     if config is None:
         return host
@@ -73,24 +98,36 @@ def configured(host: Host, settings: Settings) -> Host:
 
 def _detect(sysroot: str) -> Host | None:
     bus = os.path.join(sysroot, "sys/bus/pci/devices")
-    addresses = sorted(os.listdir(bus)) if os.path.isdir(bus) else []
-    functions = {path: found for address in addresses if (found := _generation(path := os.path.join(bus, address)))}
+    functions = _tpu_functions(bus)
     if not functions:
         return None
     generation, *others = dict.fromkeys(functions.values())
-    chips, spare = divmod(len(functions), generation.pci_functions)
-    if others or spare:
+    per_chip = generation.pci_functions
+    if others or len(functions) % per_chip:
         names = " and ".join(known.name for known in (generation, *others))
         raise InputError(
             f"{bus} shows {counted(len(functions), 'PCI function')} of {names}, which are not whole chips of one kind",
             "Check the host's devices, and TPUCTL_SYSROOT.",
         )
-    numbers = [_iommu_group(path) if generation.vfio else number for number, path in enumerate(functions)]
-    prefix = os.path.join(os.path.realpath(sysroot), "dev/vfio/" if generation.vfio else "dev/accel")
-    step = generation.pci_functions
-    nodes = tuple(tuple(f"{prefix}{n}" for n in numbers[chip * step : (chip + 1) * step]) for chip in range(chips))
+    if generation.vfio:
+        prefix, numbers = "dev/vfio/", [_iommu_group(path) for path in functions]
+    else:
+        prefix, numbers = "dev/accel", list(range(len(functions)))
+    paths = [os.path.join(os.path.realpath(sysroot), f"{prefix}{number}") for number in numbers]
+    device_files = tuple(tuple(paths[first : first + per_chip]) for first in range(0, len(paths), per_chip))
     # No mapping from VFIO groups to ids is published for chips of several functions.
-    return Host(generation, tuple(numbers if step == 1 else range(chips)), nodes)
+    ids = numbers if per_chip == 1 else range(len(device_files))
+    return Host(generation, tuple(ids), device_files)
+
+
+def _tpu_functions(bus: str) -> dict[str, Generation]:
+    """The folder of each PCI function that belongs to a TPU, in PCI order, with its generation."""
+    functions = {}
+    for address in sorted(os.listdir(bus)) if os.path.isdir(bus) else ():
+        path = os.path.join(bus, address)
+        if generation := _generation(path):
+            functions[path] = generation
+    return functions
 
 
 def _generation(function: str) -> Generation | None:

@@ -1,37 +1,32 @@
-"""What can be learned of other processes without signalling them: from /proc on Linux, and psutil on macOS."""
+"""Other processes, as far as they can be known without signalling them: from /proc on Linux, and psutil on macOS."""
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+# Places in /proc/PID/stat, counted from the field after the command's name.
+_STATE, _PARENT, _THREADS, _START_TIME = 0, 1, 17, 19
+
 
 class Process(NamedTuple):
-    """A pid means one process only with its start time, and only within its namespace."""
+    """One process for all time. A pid alone is reused, and means another process in another PID namespace."""
 
     pid: int
-    started: int
+    started: int  # 0 where that could not be read
     namespace: int
-
-
-class Opener(NamedTuple):
-    """A process that has a chip's device node open."""
-
-    pid: int
-    uid: int
-    name: str
 
 
 class _Status(NamedTuple):
     started: int
     parent: int
-    ended: bool
-    stopped: bool
+    has_ended: bool
+    is_stopped: bool
 
 
-def identify(pid: int) -> Process | None:
+def find_process(pid: int) -> Process | None:
+    """The running process that has this pid here."""
     status = _status(pid)
     process = Process(pid, status.started if status else 0, _namespace())
     return process if is_running(process) else None
@@ -42,7 +37,7 @@ def is_running(process: Process) -> bool | None:
     if process.namespace != _namespace():
         return None
     if status := _status(process.pid):
-        return not status.ended and process.started in (0, status.started)
+        return not status.has_ended and process.started in (0, status.started)
     try:
         os.getpgid(process.pid)  # /proc may hide other users' processes
     except (ProcessLookupError, OverflowError):
@@ -53,8 +48,9 @@ def is_running(process: Process) -> bool | None:
 
 
 def is_stopped(process: Process) -> bool:
+    """Whether Ctrl-Z or SIGSTOP has stopped it."""
     status = _status(process.pid) if process.namespace == _namespace() else None
-    return status is not None and status.stopped
+    return status is not None and status.is_stopped
 
 
 def lineage() -> Iterator[Process]:
@@ -67,6 +63,7 @@ def lineage() -> Iterator[Process]:
 
 @cache
 def boot_id() -> str:
+    """Text that is new after each reboot, when pids and the monotonic clock start again."""
     if sys.platform == "darwin":
         import subprocess
 
@@ -75,25 +72,14 @@ def boot_id() -> str:
         return stream.read().strip()
 
 
-def openers(nodes: Sequence[Sequence[str]]) -> dict[int, Opener]:
-    """By chip, a process that has one of its `nodes` open. Only root sees those of other users."""
-    chips = {node: chip for chip, paths in enumerate(nodes) for node in paths}
-    found: dict[int, Opener] = {}
-    pids = sorted(map(int, filter(str.isdigit, os.listdir("/proc")))) if chips and os.path.isdir("/proc") else []
-    for pid in pids:
-        with suppress(OSError):
-            for chip in {chips[path] for path in _open_files(pid) if path in chips}:
-                with open(f"/proc/{pid}/comm", errors="replace") as name:
-                    found.setdefault(chip, Opener(pid, os.stat(f"/proc/{pid}").st_uid, name.read().strip()))
-    return found
+def user_name(uid: int) -> str:
+    """The number itself for a user who has no name here, as in a container."""
+    import pwd
 
-
-def _open_files(pid: int) -> Iterator[str]:
-    for descriptor in os.listdir(f"/proc/{pid}/fd"):
-        try:
-            yield os.readlink(f"/proc/{pid}/fd/{descriptor}")
-        except OSError:
-            continue
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
 
 
 @cache
@@ -113,16 +99,21 @@ def _status(pid: int) -> _Status | None:
 
         try:
             process = psutil.Process(pid)
-            state = process.status()
-            return _Status(int(process.create_time()), process.ppid(), state == "zombie", state == "stopped")
-        except psutil.Error as error:
-            return _Status(0, 0, True, False) if isinstance(error, psutil.ZombieProcess) else None
-    if not _proc_is_ours():
-        return None
+            state, started = process.status(), int(process.create_time())
+            return _Status(started, process.ppid(), has_ended=state == "zombie", is_stopped=state == "stopped")
+        except psutil.ZombieProcess:
+            return _Status(started=0, parent=0, has_ended=True, is_stopped=False)
+        except psutil.Error:
+            return None
+    return _status_from_proc(pid) if _proc_is_ours() else None
+
+
+def _status_from_proc(pid: int) -> _Status | None:
     try:
         with open(f"/proc/{pid}/stat", "rb", buffering=0) as stream:
-            fields = stream.read(1024).rpartition(b")")[2].split()
+            fields = stream.read(1024).rpartition(b")")[2].split()  # the name may hold spaces and brackets
         # A zombie with threads is a process whose first thread alone has ended.
-        return _Status(int(fields[19]), int(fields[1]), fields[0] in b"ZX" and int(fields[17]) < 2, fields[0] == b"T")
+        has_ended = fields[_STATE] in (b"Z", b"X") and int(fields[_THREADS]) < 2
+        return _Status(int(fields[_START_TIME]), int(fields[_PARENT]), has_ended, is_stopped=fields[_STATE] == b"T")
     except (OSError, IndexError):
         return None

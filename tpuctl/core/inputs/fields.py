@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from tpuctl.core.errors import InputError, TpuctlError, quoted, suggest
+from tpuctl.core.inputs import SCHEMA
 from tpuctl.core.limits import MAX_LIST
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -14,6 +15,7 @@ _INT64 = 2**63 - 1
 
 @lru_cache(maxsize=1024)
 def _spelling(key: object) -> str:
+    """What `ipAddress`, `ip_address` and `IP-Address` have in common."""
     return str(key).strip().lower().replace("_", "").replace("-", "").replace(" ", "")
 
 
@@ -23,7 +25,11 @@ def _clean(value: object) -> str:
 
 
 class Field:
-    """A value and its place. Keys match in any letter case, text is stripped, and a missing value is None."""
+    """A value and its place in a document. Keys match in any letter case, and text is stripped.
+
+    Indexing never fails for a missing key: it gives an empty field, which is false. So `node["a"]["b"].text()` raises
+    "nodes.json: a.b is missing (text)", and `node["a"]["b"].optional_text()` gives None.
+    """
 
     __slots__ = ("path", "source", "value")
 
@@ -51,8 +57,8 @@ class Field:
     def expected(self, what: str) -> TpuctlError:
         return self.error(f"should be {what}, not {quoted(self.value)}" if self else f"is missing ({what})")
 
-    def holding(self, value: Any) -> "Field":
-        """A part of this value, whose errors name the same place."""
+    def with_value(self, value: Any) -> "Field":
+        """A part of this value, such as the port of an address, whose errors name the same place."""
         return type(self)(value, self.source, self.path)
 
     def entries(self) -> list[tuple[str, "Field"]]:
@@ -88,8 +94,8 @@ class Field:
 
     def integer(self, low: int = -_INT64, high: int = _INT64) -> int:
         value = self.value
-        written = isinstance(value, str) and re.fullmatch(r"\s*[-+]?[0-9]{1,20}\s*", value)
-        if written or (isinstance(value, float) and value.is_integer()):
+        is_digits = isinstance(value, str) and re.fullmatch(r"\s*[-+]?[0-9]{1,20}\s*", value)
+        if is_digits or (isinstance(value, float) and value.is_integer()):
             value = int(value)
         if type(value) is not int:
             raise self.expected("a whole number")
@@ -108,8 +114,8 @@ class Field:
 
     def check_schema(self) -> None:
         """Refuse a document of ours from a format that this version does not know."""
-        if self["schema"] and self["schema"].integer() != 1:
-            raise self["schema"].error(f"is {self['schema'].integer()}, and this tpuctl reads 1", "Upgrade tpuctl.")
+        if self["schema"] and (version := self["schema"].integer()) != SCHEMA:
+            raise self["schema"].error(f"is {version}, and this tpuctl reads {SCHEMA}", "Upgrade tpuctl.")
 
     def _mapping(self) -> dict[Any, Any]:
         if isinstance(self.value, dict):

@@ -17,6 +17,8 @@ _WRONG_FILE = "Check that it is the right file; no real one comes near this limi
 
 @dataclass(frozen=True)
 class InputFile:
+    """A file's bytes, and the name that errors call it by."""
+
     name: str
     content: bytes
 
@@ -95,6 +97,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _check_nesting(level: list[Any]) -> None:
+    """Go down a level at a time. Too many raise RecursionError, as the parsers do for far more."""
     for _ in range(MAX_NESTING + 1):
         level = [value for value in level if isinstance(value, (dict, list))]
         if not level:

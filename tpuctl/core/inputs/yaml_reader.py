@@ -1,4 +1,4 @@
-"""YAML without its surprises: scalars stay text (`010`, `no`, `0x4`), keys are unique, and aliases are bounded."""
+"""A YAML reader without the surprises: scalars stay text (`010`, `no`), keys are unique, and aliases are bounded."""
 
 from typing import Any, ClassVar
 

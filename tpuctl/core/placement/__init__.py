@@ -1,6 +1,9 @@
-"""Which device runs which replica."""
+"""Placement: which device runs which replica.
 
-# A strategy is a module with `place(slice, mesh, request)` and `most_replicas(slice, cores, request)`.
+These constants are here so that the command line can show them in its help without importing the rest.
+"""
+
+# Each is a module that fits `placer.Strategy`, and is imported when it is chosen.
 STRATEGIES = {
     "auto": "tpuctl.core.placement.strategies.auto.strategy",
     "tensorflow": "tpuctl.core.placement.strategies.tensorflow",

@@ -7,15 +7,19 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
+from tpuctl.core import arguments
+from tpuctl.core.messages import Listener, ignore, listener_or_ignore
 from tpuctl.core.selector import DEFERRED_ORDINAL
 from tpuctl.core.selector.leasing import acquire, preview
-from tpuctl.core.selector.model import CoreRequest, Lease
+from tpuctl.core.selector.model import CoreRequest, Key, Lease
 from tpuctl.core.selector.pool import Pool
 from tpuctl.core.selector.status import HostStatus, host_status
-from tpuctl.core.settings import Log, Settings, ignore
+from tpuctl.core.settings import Settings
 
 
 class Selection(NamedTuple):
+    """The first core for a piece of work, and the request to dequeue when it is done."""
+
     ordinal: int
     request_id: int
 
@@ -38,7 +42,7 @@ class OrdinalSelector:
         self._request = CoreRequest(cores_per_replica=cores_per_replica, shared=True, timeout=0)
         self._pool = Pool(accelerator_type, state_dir, settings, in_memory=state_dir is None, clock=clock)
 
-    def get_ordinal(self, key: str | int | None = None, ordinal: int = DEFERRED_ORDINAL) -> Selection:
+    def get_ordinal(self, key: Key | None = None, ordinal: int = DEFERRED_ORDINAL) -> Selection:
         """`key` names a kind of work. An `ordinal` other than the deferred one is used as given."""
         owner = os.getpid() if self._pool.folder else None
         lease = acquire(self._pool, replace(self._request, key=key, ordinal=ordinal, owner=owner))
@@ -50,7 +54,8 @@ class OrdinalSelector:
         self._pool.release(request_id, ordinal)
 
     @contextmanager
-    def select(self, key: str | int | None = None, ordinal: int = DEFERRED_ORDINAL) -> Iterator[Selection]:
+    def select(self, key: Key | None = None, ordinal: int = DEFERRED_ORDINAL) -> Iterator[Selection]:
+        """`get_ordinal`, with a `dequeue` at the end of the block."""
         selection = self.get_ordinal(key, ordinal)
         try:
             yield selection
@@ -58,6 +63,7 @@ class OrdinalSelector:
             self.dequeue(*selection)
 
     def close(self) -> None:
+        """Let go of the ledger's files. This ends no request."""
         self._pool.close()
 
 
@@ -72,17 +78,20 @@ class Cores:
     ) -> None:
         self._pool = Pool(accelerator_type, state_dir, settings)
 
-    def acquire(self, request: CoreRequest | None = None, on_wait: Log = ignore) -> Lease:
-        return acquire(self._pool, request or CoreRequest(), on_wait)
+    def acquire(self, request: CoreRequest | None = None, on_wait: Listener = ignore) -> Lease:
+        """Take cores, waiting as long as the request allows. `on_wait` is told once what it is waiting for."""
+        return acquire(self._pool, _request_or_default(request), listener_or_ignore("on_wait", on_wait))
 
     def preview(self, request: CoreRequest | None = None) -> Lease:
-        return preview(self._pool, request or CoreRequest())
+        """What `acquire` would grant now. It takes nothing."""
+        return preview(self._pool, _request_or_default(request))
 
     def release(self, request_id: int | None = None, ordinal: int | None = None, *, force: bool = False) -> bool:
-        """False if the lease had already ended."""
+        """End a request, or the lease on a core. False if it had already ended. `force` ends another user's."""
         return self._pool.release(request_id, ordinal, force=force)
 
     def status(self) -> HostStatus:
+        """Each chip's holders, the queue and the counts."""
         return host_status(self._pool)
 
     def repair(self) -> None:
@@ -90,9 +99,9 @@ class Cores:
         self._pool.repair()
 
     @contextmanager
-    def lease(self, request: CoreRequest | None = None, on_wait: Log = ignore) -> Iterator[Lease]:
+    def lease(self, request: CoreRequest | None = None, on_wait: Listener = ignore) -> Iterator[Lease]:
         """A lease that ends with the block, or with this process unless the request names another owner."""
-        request = request or CoreRequest()
+        request = _request_or_default(request)
         lease = self.acquire(replace(request, owner=request.owner or os.getpid()), on_wait)
         try:
             yield lease
@@ -100,4 +109,9 @@ class Cores:
             self.release(lease.request_id)
 
     def close(self) -> None:
+        """Let go of the ledger's files. This ends no request."""
         self._pool.close()
+
+
+def _request_or_default(request: object) -> CoreRequest:
+    return CoreRequest() if request is None else arguments.instance_of(CoreRequest)("request", request)

@@ -1,4 +1,4 @@
-"""Making a lease follow the job that this process is about to become."""
+"""The keeper: making a lease follow the job that this process is about to become."""
 
 import fcntl
 import os
@@ -20,7 +20,7 @@ def hand_to_job(job: Process, job_lock: int, keeper_lock: int) -> None:
     """
     fcntl.fcntl(job_lock, fcntl.F_DUPFD, min(_HIGH_DESCRIPTOR, os.sysconf("SC_OPEN_MAX") // 2))
     os.close(job_lock)
-    if job.namespace:
+    if job.namespace:  # macOS has none, and so no container from which the job's pid is hidden
         child = os.fork()
         if child == 0:
             try:
@@ -35,6 +35,7 @@ def hand_to_job(job: Process, job_lock: int, keeper_lock: int) -> None:
 
 
 def _keep(job: Process, lock: int) -> None:
+    """Hold the lock until the job ends, and nothing else: an inherited pipe would keep its reader waiting."""
     os.dup2(lock, 0)
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         if descriptor:

@@ -1,9 +1,10 @@
-"""A request for cores, and the lease that answers it."""
+"""The selector's values: a request for cores, what it demands of the policy, and the lease that answers it."""
 
 import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tpuctl.core.arguments import (
     check_fields,
@@ -16,13 +17,43 @@ from tpuctl.core.arguments import (
     wrong_argument,
 )
 from tpuctl.core.errors import InputError
+from tpuctl.core.frozen import FrozenDict
 from tpuctl.core.limits import MAX_LABEL_LENGTH
 from tpuctl.core.selector import DEFERRED_ORDINAL
-from tpuctl.core.selector.policy import NO_KEY, Demand
 
 Key = str | int | bytes | tuple[object, ...]
 
+# What a lease tells its job about itself.
+ORDINAL_VARIABLE = "TPUCTL_ORDINAL"
+REQUEST_VARIABLE = "TPUCTL_REQUEST_ID"
+LEDGER_VARIABLE = "TPUCTL_LEDGER"
+
+NO_KEY = ""
 _LONGEST_TTL = 10**9
+
+
+class Demand(NamedTuple):
+    """The part of a request that decides which cores it gets. `ordinal` is one that it asked for; `key` is a digest."""
+
+    cores: int
+    shared: bool = False
+    ordinal: int | None = None
+    key: str = NO_KEY
+
+
+class KeyHistory(NamedTuple):
+    """The finished shared requests of one key: how many, their total time, and where the latest went."""
+
+    runs: int = 0
+    nanoseconds: int = 0
+    last_ordinal: int | None = None
+
+
+class History(NamedTuple):
+    """What earlier shared requests did. `last_ordinal` is that of the latest of any key, for round robin."""
+
+    keys: Mapping[str, KeyHistory]
+    last_ordinal: int = -1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +98,7 @@ class CoreRequest:
 
 @dataclass(frozen=True)
 class Lease:
-    """`request_id` is None where nothing was taken. In `env`, None means unset."""
+    """Cores that were granted. `request_id` is None where nothing was taken. In `env`, None means unset."""
 
     ordinal: int
     request_id: int | None
@@ -75,9 +106,16 @@ class Lease:
     chips: tuple[int, ...]
     env: Mapping[str, str | None]
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "env", FrozenDict(self.env))
+
 
 DEFERRED_LEASE = Lease(
-    DEFERRED_ORDINAL, None, (), (), {"TPUCTL_ORDINAL": str(DEFERRED_ORDINAL), "TPUCTL_REQUEST_ID": None}
+    ordinal=DEFERRED_ORDINAL,
+    request_id=None,
+    cores=(),
+    chips=(),
+    env={ORDINAL_VARIABLE: str(DEFERRED_ORDINAL), REQUEST_VARIABLE: None},
 )
 
 
@@ -96,3 +134,8 @@ def _digest(key: Key) -> str:
     import hashlib
 
     return hashlib.sha256(str(key).encode(errors="backslashreplace")).hexdigest()[:24]
+
+
+def overlap(first: range, second: range) -> bool:
+    """Whether two runs of cores have one in common."""
+    return first.start < second.stop and second.start < first.stop

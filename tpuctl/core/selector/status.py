@@ -1,19 +1,24 @@
-"""Who holds each chip, and who waits."""
+"""A host's status: who holds each chip, and who waits."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
-from tpuctl.core.host import processes
+from tpuctl.core.frozen import FrozenDict
 from tpuctl.core.host.chips import Host
+from tpuctl.core.host.openers import Opener, find_openers
+from tpuctl.core.host.processes import user_name
 from tpuctl.core.selector.ledger.rows import Entry
-from tpuctl.core.selector.pool import Pool, user_name
+from tpuctl.core.selector.ledger.transaction import TOTALS
+from tpuctl.core.selector.pool import Pool
 
-COUNTS = ("requests", "granted", "released", "ended", "abandoned")
+ChipState = Literal["free", "leased", "shared", "in-use", "out-of-service"]  # in-use is open without a lease
+_NANOSECONDS = 10**9
 
 
 @dataclass(frozen=True)
 class RequestStatus:
-    """A waiter has no `cores` yet, and its `ordinal` is the one that it asked for, if any."""
+    """A holder or a waiter. A waiter has no `cores` yet, and its `ordinal` is the one that it asked for, if any."""
 
     request_id: int
     ordinal: int | None
@@ -28,27 +33,22 @@ class RequestStatus:
 
 
 @dataclass(frozen=True)
-class OpenedBy:
-    pid: int
-    user: str
-    name: str
-
-
-@dataclass(frozen=True)
 class ChipStatus:
-    """`state` is free, leased, shared, in-use (open without a lease) or out-of-service. `granted` is a total."""
+    """One chip. `chip` is its place in PCI order, `id` the runtime's name for it, and `granted` a total."""
 
     chip: int
     id: int
     cores: tuple[int, ...]
-    state: str
+    state: ChipState
     holders: tuple[RequestStatus, ...]
-    opened_by: OpenedBy | None
+    opened_by: Opener | None
     granted: int
 
 
 @dataclass(frozen=True)
 class HostStatus:
+    """What `tpuctl cores` shows. `detected` is False for a host that was only described."""
+
     generation: str
     detected: bool
     chips: tuple[ChipStatus, ...]
@@ -57,43 +57,52 @@ class HostStatus:
 
 
 def host_status(pool: Pool) -> HostStatus:
-    with pool.living(write=False) as transaction:
-        host, facts, entries = pool.host(transaction), transaction.facts, list(transaction.entries.values())
-    requests = [_request(entry, pool.clock()) for entry in entries]
-    opened = processes.openers(host.nodes)
-    chips = tuple(
-        _chip(host, chip, requests, opened.get(chip), facts.get(f"granted on chip {chip}", 0))
+    with pool.transaction(write=False) as transaction:
+        host = pool.host(transaction)
+    requests = [_request_status(entry, pool.now()) for entry in transaction.entries.values()]
+    openers = find_openers(host)
+    chips = [
+        _chip_status(host, chip, requests, openers.get(chip), granted=transaction.grants_on(chip))
         for chip in range(host.chips)
+    ]
+    queue = [request for request in requests if not request.cores]
+    counts = {"held": len(requests) - len(queue), "waiting": len(queue)}
+    return HostStatus(
+        generation=host.generation.name,
+        detected=bool(host.device_files),
+        chips=tuple(chips),
+        queue=tuple(queue),
+        counts=FrozenDict(counts | {name: transaction.total(name) for name in TOTALS}),
     )
-    queue = tuple(request for request in requests if not request.cores)
-    counts = {"held": len(requests) - len(queue), "waiting": len(queue)} | {name: facts.get(name, 0) for name in COUNTS}
-    return HostStatus(host.generation.name, bool(host.nodes), chips, queue, counts)
 
 
-def _request(entry: Entry, now: int) -> RequestStatus:
+def _request_status(entry: Entry, now: int) -> RequestStatus:
     return RequestStatus(
-        entry.id,
-        entry.cores[0] if entry.cores else entry.demand.ordinal,
-        tuple(entry.cores or ()),
-        entry.demand.cores,
-        entry.demand.shared,
-        user_name(entry.uid),
-        entry.process.pid if entry.process else None,
-        entry.label,
-        max(0, now - entry.since) // 10**9,
-        None if entry.expires is None else max(0, entry.expires - now) // 10**9,
+        request_id=entry.id,
+        ordinal=entry.cores[0] if entry.cores else entry.demand.ordinal,
+        cores=tuple(entry.cores or ()),
+        cores_per_replica=entry.demand.cores,
+        shared=entry.demand.shared,
+        user=user_name(entry.uid),
+        pid=entry.process.pid if entry.process else None,
+        label=entry.label,
+        age_seconds=max(0, now - entry.since) // _NANOSECONDS,
+        expires_in_seconds=None if entry.expires is None else max(0, entry.expires - now) // _NANOSECONDS,
     )
 
 
-def _chip(
-    host: Host, chip: int, requests: list[RequestStatus], opener: processes.Opener | None, granted: int
+def _chip_status(
+    host: Host, chip: int, requests: Sequence[RequestStatus], opener: Opener | None, *, granted: int
 ) -> ChipStatus:
-    per_chip = host.generation.devices_per_chip
-    cores = tuple(range(chip * per_chip, (chip + 1) * per_chip))
+    cores = tuple(host.cores_of(chip))
     holders = tuple(request for request in requests if set(cores) & set(request.cores))
+    state: ChipState
     if holders:
         state = "shared" if holders[0].shared else "leased"
+    elif chip in host.out_of_service:
+        state = "out-of-service"
     else:
-        state = "out-of-service" if chip in host.out_of_service else "in-use" if opener else "free"
-    opened_by = OpenedBy(opener.pid, user_name(opener.uid), opener.name) if opener else None
-    return ChipStatus(chip, host.ids[chip], cores, state, holders, opened_by, granted)
+        state = "in-use" if opener else "free"
+    return ChipStatus(
+        chip=chip, id=host.ids[chip], cores=cores, state=state, holders=holders, opened_by=opener, granted=granted
+    )

@@ -1,1 +1,1 @@
-"""The public functions, one module each. They check their arguments and join the parts of the core."""
+"""The use cases: the public functions, one module each. They check their arguments and join the parts of the core."""

@@ -1,8 +1,8 @@
-"""Workers for the tools that run a command on each: a list of hosts, an ssh config, an Ansible inventory."""
+"""A cluster for the tools that run a command on each worker: hosts, an ssh config, an Ansible inventory."""
 
 import re
 
-from tpuctl.render.cluster.workers import ClusterView
+from tpuctl.render.cluster.view import ClusterView
 from tpuctl.render.text import lines
 
 
@@ -22,7 +22,7 @@ def ssh_config(view: ClusterView) -> str:
 
 
 def ansible(view: ClusterView) -> str:
-    """A group a slice, and all of them in the group `tpu`."""
+    """A group for each slice, and all of them in the group `tpu`."""
     addresses = _addresses(view)
     output = []
     for index, (name, tpu) in enumerate(zip(_names(view), view.cluster.slices, strict=True)):
@@ -42,6 +42,6 @@ def _addresses(view: ClusterView) -> list[str]:
 
 
 def _names(view: ClusterView) -> list[str]:
-    """A word a slice that neither file can read as syntax. If two are the same, each gets its slice's index."""
+    """For each slice, a word that neither file can read as syntax. If two are the same, all get their index."""
     names = [re.sub(r"^-|[^a-z0-9_-]", "_", (tpu.name or "tpu").lower()) for tpu in view.cluster.slices]
     return names if len(set(names)) == len(names) else [f"{name}-s{index}" for index, name in enumerate(names)]

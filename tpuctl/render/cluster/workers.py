@@ -1,43 +1,18 @@
-"""A resolved cluster, for people and for launching."""
+"""A cluster's workers, as a table or a document."""
 
-import json
-from dataclasses import dataclass
 from typing import Any
 
-from tpuctl.core.cluster.launch import Environment, launch_environment, tf_config
-from tpuctl.core.cluster.model import Cluster, Tpu
+from tpuctl.core.cluster.model import Tpu, is_healthy
+from tpuctl.core.cluster.saved import cluster_document
 from tpuctl.core.errors import counted
-from tpuctl.render.documents import SCHEMA
+from tpuctl.render.cluster.view import ClusterView
+from tpuctl.render.colours import BAD, GOOD, PHASES, styled
 from tpuctl.render.text import lines, padded_table, printable
-from tpuctl.render.variables import dotenv_lines, shell_lines
 
-_SLICE_FIELDS = ("name", "project", "zone", "state", "health", "accelerator_type", "topology")
-
-
-@dataclass(frozen=True)
-class ClusterView:
-    cluster: Cluster
-    rank: int | None
-    framework: str
-    self_contained: bool
-    external: bool
-    job_name: str
-    megascale_port: int | None
-    colour: bool
-
-    @property
-    def environment(self) -> Environment:
-        return launch_environment(
-            self.cluster,
-            self.rank,
-            framework=self.framework,
-            self_contained=self.self_contained,
-            megascale_port=self.megascale_port,
-            job_name=self.job_name,
-        )
+_HEADINGS = ("rank", "slice", "name", "worker", "internal_ip", "external_ip", "port")
 
 
-def table(view: ClusterView) -> str:
+def table(view: ClusterView, colour: bool) -> str:
     cluster = view.cluster
     cluster.check_whole()
     rows = [
@@ -45,46 +20,28 @@ def table(view: ClusterView) -> str:
         for index, tpu in enumerate(cluster.slices)
         for worker in tpu.workers
     ]
-    this = f"; this machine is rank {cluster.this_rank}" if cluster.this_rank is not None else ""
-    summary = lines([*map(_summary, cluster.slices), f"coordinator {cluster.coordinator}{this}"])
-    headings = ("rank", "slice", "name", "worker", "internal_ip", "external_ip", "port")
-    return summary + padded_table(headings, rows, view.colour)
+    coordinator = f"coordinator {cluster.coordinator}"
+    if cluster.this_rank is not None:
+        coordinator += f"; this machine is rank {cluster.this_rank}"
+    summaries = (_summary(tpu, colour) for tpu in cluster.slices)
+    return lines([*summaries, coordinator]) + padded_table(_HEADINGS, rows, colour)
 
 
 def document(view: ClusterView) -> dict[str, Any]:
-    cluster = view.cluster
-    cluster.check_whole()
-    slices = [
-        {name: getattr(tpu, name) for name in _SLICE_FIELDS}
-        | {"workers": [dict(vars(worker)) for worker in tpu.workers]}
-        for tpu in cluster.slices
-    ]
-    this = {} if cluster.this_rank is None else {"this_rank": cluster.this_rank}
-    return {"schema": SCHEMA, "master": cluster.master, "coordinator": cluster.coordinator, **this, "slices": slices}
+    return cluster_document(view.cluster)
 
 
-def cluster_spec(view: ClusterView) -> str:
-    return json.dumps(view.cluster.cluster_spec(view.job_name)) + "\n"
+def health_style(health: str | None) -> str:
+    return GOOD if is_healthy(health) else BAD
 
 
-def tf_config_json(view: ClusterView) -> str:
-    return json.dumps(tf_config(view.cluster, view.rank, job_name=view.job_name)) + "\n"
-
-
-def env(view: ClusterView) -> str:
-    return shell_lines(view.environment)
-
-
-def dotenv(view: ClusterView) -> str:
-    return dotenv_lines(view.environment)
-
-
-def _summary(tpu: Tpu) -> str:
-    facts = (
-        " ".join(filter(None, (tpu.accelerator_type, tpu.topology and f"({tpu.topology})"))),
-        counted(len(tpu.workers), "worker"),
-        "/".join(filter(None, (tpu.project, tpu.zone))),
-        tpu.state,
-        tpu.health,
-    )
-    return printable((f"{tpu.name}: " if tpu.name else "") + ", ".join(filter(None, facts)))
+def _summary(tpu: Tpu, colour: bool) -> str:
+    """As much as is known of: `train: v5p-16 (2x2x2), 2 workers, demo/us-east5-a, READY, HEALTHY`."""
+    hardware = " ".join(filter(None, (tpu.accelerator_type, tpu.topology and f"({tpu.topology})")))
+    place = "/".join(filter(None, (tpu.project, tpu.zone)))
+    facts = [printable(fact) for fact in (hardware, counted(len(tpu.workers), "worker"), place) if fact]
+    if tpu.state:
+        facts.append(styled(printable(tpu.state), PHASES[tpu.phase], colour))
+    if tpu.health:
+        facts.append(styled(printable(tpu.health), health_style(tpu.health), colour))
+    return f"{printable(tpu.name)}: {', '.join(facts)}" if tpu.name else ", ".join(facts)

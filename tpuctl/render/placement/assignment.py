@@ -3,16 +3,17 @@
 import itertools
 from typing import Any
 
+from tpuctl.core.placement.formats.saved.writer import assignment_document
 from tpuctl.core.placement.mesh import REPLICA_AXES
-from tpuctl.render.documents import SCHEMA
-from tpuctl.render.placement.figures import axes_table, axis_records, overall_record, slice_record, summary
+from tpuctl.render.flags import with_flags
+from tpuctl.render.placement.summary import axes_table, summary
 from tpuctl.render.placement.view import AssignmentView
 from tpuctl.render.text import csv_table, lines, padded_table
 
 _CSV_COLUMNS = ("replica", "logical_core", "id", "slice", "host", "ordinal", "x", "y", "z", "core")
 
 
-def table(view: AssignmentView) -> str:
+def table(view: AssignmentView, colour: bool) -> str:
     assignment, shown = view.assignment, view.shown
     columns: dict[str, list[object]] = {
         "replica": [placed.replica for placed in shown],
@@ -20,43 +21,22 @@ def table(view: AssignmentView) -> str:
         "index": [placed.index for placed in shown],
         "slice": [placed.device.slice for placed in shown],
         "device": [placed.device.id for placed in shown],
-        **{name: [getattr(placed.device, name) for placed in shown] for name in ("host", "ordinal", "coords", "core")},
+        "host": [placed.device.host for placed in shown],
+        "ordinal": [placed.device.ordinal for placed in shown],
+        "coords": [placed.device.coords for placed in shown],
+        "core": [placed.device.core for placed in shown],
     }
-    if len(assignment.mesh.sizes) <= len(REPLICA_AXES):
+    if len(assignment.mesh.sizes) <= len(REPLICA_AXES):  # then it would only repeat the first two
         del columns["index"]
     if len(assignment.slices) == 1:
         del columns["slice"]
-    devices = padded_table(list(columns), zip(*columns.values(), strict=True), view.colour)
-    return f"{summary(assignment)}\n{devices}\n{axes_table(assignment, view.colour)}"
+    devices = padded_table(list(columns), zip(*columns.values(), strict=True), colour)
+    return f"{summary(assignment)}\n{devices}\n{axes_table(assignment, colour)}"
 
 
 def document(view: AssignmentView) -> dict[str, Any]:
-    assignment = view.assignment
-    devices = [
-        {
-            "index": placed.index,
-            "id": (device := placed.device).id,
-            "slice": device.slice,
-            "host": device.host,
-            "ordinal": device.ordinal,
-            "coords": device.coords,
-            "core": device.core,
-            "tpu_device": device.tpu_device(view.job_name),
-            "host_device": device.host_device(view.job_name),
-        }
-        for placed in view.shown
-    ]
-    return {
-        "schema": SCHEMA,
-        "strategy": assignment.strategy,
-        **({"partial": True} if view.partial else {}),
-        "slices": len(assignment.slices),
-        "slice": slice_record(assignment),
-        "axes": axis_records(assignment),
-        "overall": overall_record(assignment),
-        "notes": assignment.notes,
-        "devices": devices,
-    }
+    saved = assignment_document(view.assignment, view.shown, is_partial=view.is_partial, job_name=view.job_name)
+    return saved | {"notes": [with_flags(note) for note in view.assignment.notes]}
 
 
 def csv(view: AssignmentView) -> str:

@@ -1,41 +1,53 @@
-"""The strategies side by side."""
+"""A comparison: the strategies' figures side by side, as a table or a document."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from tpuctl.core.errors import PlacementError
+from tpuctl.core.inputs import SCHEMA
 from tpuctl.core.placement.cost.axes import overall
+from tpuctl.core.placement.cost.figures import Figures
+from tpuctl.core.placement.formats.saved.writer import axis_records, overall_record, slice_record
 from tpuctl.core.placement.model import Assignment
-from tpuctl.render.documents import SCHEMA
-from tpuctl.render.placement.figures import axis_records, overall_record, slice_record, summary
+from tpuctl.render.flags import with_flags
+from tpuctl.render.placement.summary import summary
 from tpuctl.render.text import lines, padded_table, printable
 
 Results = Mapping[str, Assignment | PlacementError]
 
 
 def table(results: Results, colour: bool) -> str:
-    placed = _placed(results)
+    placed = _assignments(results)
     first = next(iter(placed.values()))
-    labels = [*((cost.name, cost.size) for cost in first.costs), ("overall", None)]
-    columns = [[*(cost.figures for cost in each.costs), overall(each.costs)] for each in placed.values()]
-    rows = [
-        (*label, *(" / ".join(f"{figure:.4g}" for figure in figures) for figures in row))
-        for label, *row in zip(labels, *columns, strict=True)
+    rows: list[tuple[object, ...]] = [
+        (cost.name, cost.size, *(_cell(each.costs[axis].figures) for each in placed.values()))
+        for axis, cost in enumerate(first.costs)
     ]
-    refusals = [printable(f"{name} refuses: {result}") for name, result in results.items() if name not in placed]
+    rows.append(("overall", None, *(_cell(overall(each.costs)) for each in placed.values())))
+    refusals = [
+        printable(f"{name} refuses: {with_flags(str(result))}")
+        for name, result in results.items()
+        if name not in placed
+    ]
     heading = lines([summary(first), "gather / load / hops; lower is cheaper under the model"])
     return heading + padded_table(("axis", "size", *placed), rows, colour) + lines(refusals)
 
 
-def document(results: Results, colour: bool) -> dict[str, Any]:
-    strategies = [
-        {"strategy": name, "overall": overall_record(result), "axes": axis_records(result)}
-        if isinstance(result, Assignment)
-        else {"strategy": name, "refused": str(result)}
-        for name, result in results.items()
-    ]
-    return {"schema": SCHEMA, "slice": slice_record(next(iter(_placed(results).values()))), "strategies": strategies}
+def document(results: Results) -> dict[str, Any]:
+    first = next(iter(_assignments(results).values()))
+    strategies = [_record(name, result) for name, result in results.items()]
+    return {"schema": SCHEMA, "slice": slice_record(first), "strategies": strategies}
 
 
-def _placed(results: Results) -> dict[str, Assignment]:
+def _record(strategy: str, result: Assignment | PlacementError) -> dict[str, Any]:
+    if isinstance(result, PlacementError):
+        return {"strategy": strategy, "refused": with_flags(str(result))}
+    return {"strategy": strategy, "overall": overall_record(result), "axes": axis_records(result)}
+
+
+def _assignments(results: Results) -> dict[str, Assignment]:
     return {name: result for name, result in results.items() if isinstance(result, Assignment)}
+
+
+def _cell(figures: Figures) -> str:
+    return " / ".join(f"{figure:.4g}" for figure in figures)

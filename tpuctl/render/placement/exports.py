@@ -1,21 +1,18 @@
-"""An assignment for TensorFlow, XLA and input pipelines."""
+"""An assignment as TensorFlow, XLA and input pipelines take it."""
 
 import base64
 from typing import Any
 
+from tpuctl.core.inputs import SCHEMA
 from tpuctl.core.placement.formats import exports
 from tpuctl.core.placement.formats.feeding import FedReplica, input_feeds
-from tpuctl.render.documents import SCHEMA
+from tpuctl.core.placement.formats.saved.writer import host_order
 from tpuctl.render.placement.view import AssignmentView
 
 
-def tpu_replicate(view: AssignmentView, layout_2017: bool = False) -> dict[str, Any]:
+def tpu_replicate(view: AssignmentView, *, layout_2017: bool) -> dict[str, Any]:
     attributes = exports.replicate_attributes(view.assignment, layout_2017=layout_2017)
     return attributes | {"topology": base64.b64encode(attributes["topology"]).decode()}
-
-
-def tpu_replicate_2017(view: AssignmentView) -> dict[str, Any]:
-    return tpu_replicate(view, layout_2017=True)
 
 
 def xla_as_text(view: AssignmentView) -> str:
@@ -31,18 +28,18 @@ def topology_as_proto(view: AssignmentView) -> bytes:
 
 
 def inputs(view: AssignmentView) -> dict[str, Any]:
-    shown = {placed.replica for placed in view.shown}
-    tasks = {placed.device.task for placed in view.shown}
+    shown_replicas = {placed.replica for placed in view.shown}
+    shown_tasks = {placed.device.task for placed in view.shown}
     hosts = []
     for feed in input_feeds(view.assignment, view.batch_size, view.job_name):
-        replicas = [_fed(fed, view.job_name) for fed in feed.replicas if fed.replica in shown]
-        if view.only_host in (None, feed.task) and (replicas or feed.task in tasks):
+        replicas = [_fed(fed, view.job_name) for fed in feed.replicas if fed.replica in shown_replicas]
+        if view.only_host in (None, feed.task) and (replicas or feed.task in shown_tasks):
             where = {"slice": feed.slice, "host": feed.host, "task": feed.task}
             hosts.append({**where, "input_device": feed.input_device, "replicas": replicas})
     return {
         "schema": SCHEMA,
-        **({"partial": True} if view.partial else {}),
-        "host_order": "measured" if view.assignment.slices[0].measured else "assumed",
+        **({"partial": True} if view.is_partial else {}),
+        "host_order": host_order(view.assignment.slices[0]),
         "batch_size": view.batch_size,
         "hosts": hosts,
     }

@@ -1,36 +1,45 @@
-"""The chips of a slice drawn in text, a layer at a time, with a border round each host."""
+"""A drawing of an assignment in text: the chips of one layer after another, with a border round each host."""
 
 from tpuctl.core.hardware.slices import Position, Slice
 from tpuctl.core.placement.model import Placed
-from tpuctl.render.placement.figures import summary
+from tpuctl.render.colours import styled
 from tpuctl.render.placement.palette import colour_of
+from tpuctl.render.placement.summary import summary
 from tpuctl.render.placement.view import AssignmentView
-from tpuctl.render.text import lines, styled
+from tpuctl.render.text import lines
 
-_JUNCTIONS = " ╵╷│╴┘┐┤╶└┌├─┴┬┼"  # by the arms that it has: up 1, down 2, left 4, right 8
+_UP, _DOWN, _LEFT, _RIGHT = 1, 2, 4, 8
+_JUNCTIONS = " ╵╷│╴┘┐┤╶└┌├─┴┬┼"  # by the sum of the arms that each has
 
 
-def grid(view: AssignmentView) -> str:
+def grid(view: AssignmentView, colour: bool) -> str:
     slices = view.assignment.slices
-    width = view.label_width
     shown: list[dict[Position, Placed]] = [{} for _ in slices]
     for placed in view.shown:
         shown[placed.device.slice][placed.device.position] = placed
     output = [summary(view.assignment), f"labels are {view.legend}, a dot is unused, and a box is a host"]
-    for index, part in enumerate(slices):
-        for z in range(part.topology.shape[2]):
+    for index, tpu_slice in enumerate(slices):
+        for z in range(tpu_slice.topology.shape[2]):
             title = view.layer_title(index, z)
             output += ["", title] if title else [""]
-            output += _Layer(view, part, z, shown[index], width).lines()
+            output += _Layer(view, tpu_slice, z, shown[index], colour=colour).lines()
     return lines(line.rstrip() for line in output)
 
 
 class _Layer:
-    def __init__(self, view: AssignmentView, part: Slice, z: int, shown: dict[Position, Placed], width: int) -> None:
-        self._view, self._part, self._z, self._shown = view, part, z, shown
-        self._columns, self._rows, _ = part.topology.shape
-        self._width = max(width, len(str(self._columns - 1)))
-        self._cell_width = (self._width + 1) * part.devices_per_chip + 1
+    """The chips of one z. A border stands between any two that have different hosts, or where one has none."""
+
+    def __init__(
+        self, view: AssignmentView, tpu_slice: Slice, z: int, shown: dict[Position, Placed], *, colour: bool
+    ) -> None:
+        self._view = view
+        self._slice = tpu_slice
+        self._z = z
+        self._shown = shown
+        self._colour = colour
+        self._columns, self._rows, _ = tpu_slice.topology.shape
+        self._width = max(view.label_width, len(str(self._columns - 1)))
+        self._cell_width = (self._width + 1) * tpu_slice.devices_per_chip + 1
 
     def lines(self) -> list[str]:
         margin = len(str(self._rows - 1)) + 2
@@ -45,7 +54,7 @@ class _Layer:
         return output
 
     def _host(self, x: int, y: int) -> int | None:
-        device = self._part.at.get((x, y, self._z, 0))
+        device = self._slice.at.get((x, y, self._z, 0))
         return device.host if device else None
 
     def _border_above(self, x: int, y: int) -> bool:
@@ -55,21 +64,26 @@ class _Layer:
         return self._host(x, y) != self._host(x - 1, y)
 
     def _rule(self, y: int) -> str:
+        """The line above row `y`."""
         rule = ""
         for x in range(self._columns + 1):
-            arms = self._border_left(x, y - 1), self._border_left(x, y), self._border_above(x - 1, y)
-            onward = self._border_above(x, y)
-            rule += _JUNCTIONS[sum(has << bit for bit, has in enumerate((*arms, onward)))]
-            rule += ("─" if onward else " ") * self._cell_width
+            arms = {
+                _UP: self._border_left(x, y - 1),
+                _DOWN: self._border_left(x, y),
+                _LEFT: self._border_above(x - 1, y),
+                _RIGHT: self._border_above(x, y),
+            }
+            rule += _JUNCTIONS[sum(arm for arm, is_there in arms.items() if is_there)]
+            rule += ("─" if arms[_RIGHT] else " ") * self._cell_width
         return rule
 
     def _cell(self, x: int, y: int) -> str:
         labels = []
-        for core in range(self._part.devices_per_chip):
+        for core in range(self._slice.devices_per_chip):
             position = (x, y, self._z, core)
             if placed := self._shown.get(position):
                 label = self._view.label(placed).center(self._width)
-                labels.append(styled(label, f"#000000 on {colour_of(placed.replica)}", self._view.colour))
+                labels.append(styled(label, f"#000000 on {colour_of(placed.replica)}", self._colour))
             else:
-                labels.append(("·" if position in self._part.at else " ").center(self._width))
+                labels.append(("·" if position in self._slice.at else " ").center(self._width))
         return f" {' '.join(labels)} "

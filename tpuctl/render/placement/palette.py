@@ -1,4 +1,4 @@
-"""A colour a replica. They are all light, so that black labels read on them, and neighbours differ."""
+"""The colours of replicas in a picture. They are light, so that black labels read on them, and neighbours differ."""
 
 _COLOURS = (
     *("#87d7ff", "#ffd787", "#afd787", "#ffafd7", "#d7afff", "#87d7af"),

@@ -1,19 +1,22 @@
-"""What `verify` found."""
+"""The report of `verify`, as a table or a document."""
 
 from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
 from tpuctl.core.errors import counted
+from tpuctl.core.inputs import SCHEMA
+from tpuctl.core.placement.formats.saved.writer import axis_records, overall_record, slice_record
 from tpuctl.core.placement.verify.rules import Report
 from tpuctl.core.placement.verify.signature import Signature, Tensor, tensor_shape_text
-from tpuctl.render.documents import SCHEMA
-from tpuctl.render.placement.figures import axes_table, axis_records, overall_record, slice_record, summary
-from tpuctl.render.text import lines, padded_table, printable, styled
+from tpuctl.render.colours import BAD, GOOD, styled
+from tpuctl.render.flags import with_flags
+from tpuctl.render.placement.summary import axes_table, summary
+from tpuctl.render.text import lines, padded_table, printable
 
 
 def table(report: Report, colour: bool) -> str:
-    verdict = styled("valid", "green", colour) if report.valid else styled("invalid", "bold red", colour)
+    verdict = styled("valid", GOOD, colour) if report.valid else styled("invalid", BAD, colour)
     size = f"{counted(report.replicas, 'replica')} of {counted(report.cores_per_replica, 'core')}"
     broken = "" if report.valid else f", {counted(len(report.violations), 'violation')}"
     parts = [f"{verdict}: {report.kind}, {size}{broken}\n"]
@@ -28,7 +31,7 @@ def table(report: Report, colour: bool) -> str:
     return "\n".join(parts)
 
 
-def document(report: Report, colour: bool) -> dict[str, Any]:
+def document(report: Report) -> dict[str, Any]:
     assignment = report.assignment
     return {
         "schema": SCHEMA,
@@ -37,11 +40,11 @@ def document(report: Report, colour: bool) -> dict[str, Any]:
         "replicas": report.replicas,
         "cores_per_replica": report.cores_per_replica,
         "violations": list(map(asdict, report.violations)),
-        "slice": assignment and slice_record(assignment),
+        "slice": slice_record(assignment) if assignment else None,
         "axes": axis_records(assignment) if assignment else [],
-        "overall": assignment and overall_record(assignment),
-        "signature": report.signature and _signature_record(report.signature),
-        "notes": report.notes,
+        "overall": overall_record(assignment) if assignment else None,
+        "signature": _signature_record(report.signature) if report.signature else None,
+        "notes": [with_flags(note) for note in report.notes],
     }
 
 

@@ -1,4 +1,4 @@
-"""The chips of a slice as a picture, with the ring steps of one axis."""
+"""A picture of an assignment: the chips of each layer, with an arrow for each ring step of one axis."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,20 +7,26 @@ from html import escape
 from tpuctl.core.errors import InputError, quoted, suggest
 from tpuctl.core.hardware.slices import Device
 from tpuctl.core.placement.mesh import Mesh
-from tpuctl.render.placement.figures import summary
 from tpuctl.render.placement.palette import colour_of
+from tpuctl.render.placement.summary import summary
 from tpuctl.render.placement.view import AssignmentView
-from tpuctl.render.text import lines, printable
+from tpuctl.render.text import display_width, lines, printable
 
 Point = tuple[float, float]
 
+# Lengths, in pixels.
 _DEVICE_HEIGHT = 28
-_GAP = 30  # between chips, where the arrows run
+_NARROWEST_DEVICE = 34
+_CORE_GAP = 14  # between a chip's devices
+_CHIP_GAP = 30  # between chips, where the arrows run
+_HOST_PADDING = _CHIP_GAP * 0.4
 _MARGIN = 16
 _HEADER = 76
 _LAYER_TITLE = 24
 _CHARACTER = 7.3
 _PAGE = 1100
+_KEEP_RIGHT = 3  # an arrow stands this far off centre, so that the way back does not hide it
+_STUB = 13  # the visible end of an arrow that wraps round
 _STYLE = (
     "text{font:12px 'DejaVu Sans Mono',Menlo,Consolas,monospace;fill:#111}.label{text-anchor:middle}"
     ".note{fill:#555}.jump{font-size:9px;fill:#b00}.host{fill:#f4f4f4;stroke:#999}.device{stroke:#555}"
@@ -30,6 +36,7 @@ _STYLE = (
 
 def svg(view: AssignmentView) -> str:
     assignment = view.assignment
+    shown = {placed.device for placed in view.shown}
     axis = _drawn_axis(assignment.mesh, view.draw)
     cost, sheet = assignment.costs[axis], _Sheet(view)
     captions = [
@@ -38,8 +45,7 @@ def svg(view: AssignmentView) -> str:
         f"load {cost.figures.load}, hops {cost.figures.hops}" + ("; optimal" if cost.optimal else ""),
         f"labels: {view.legend}; grey box: a host; dashed: wraps round; red: a long step or another layer",
     ]
-    width = round(max(sheet.width, 2 * _MARGIN + _CHARACTER * max(map(len, captions))))
-    shown = {placed.device for placed in view.shown}
+    width = round(max(sheet.width, 2 * _MARGIN + _CHARACTER * max(map(display_width, captions))))
     steps = [
         (start, end)
         for ring in assignment.mesh.groups(axis, assignment.devices)
@@ -63,6 +69,7 @@ def svg(view: AssignmentView) -> str:
 
 
 def _drawn_axis(mesh: Mesh, name: str | None) -> int:
+    """The one named, or else the busiest."""
     if name is None:
         return max(range(len(mesh.names)), key=lambda axis: (mesh.weights[axis], mesh.sizes[axis] > 1, axis))
     if name not in mesh.names:
@@ -70,89 +77,107 @@ def _drawn_axis(mesh: Mesh, name: str | None) -> int:
     return mesh.names.index(name)
 
 
-def _text(at: Point, text: str, kind: str) -> str:
-    return f'<text x="{at[0]:g}" y="{at[1]:g}" class="{kind}">{escape(printable(text))}</text>'
+def _text(at: Point, text: str, css_class: str) -> str:
+    return f'<text x="{at[0]:g}" y="{at[1]:g}" class="{css_class}">{escape(printable(text))}</text>'
 
 
-def _path(points: Sequence[Point], kind: str) -> str:
+def _arrow(points: Sequence[Point], css_classes: Sequence[str]) -> str:
+    """Straight between two points, or curved towards the middle one of three."""
     start, *rest = (f"{x:.1f} {y:.1f}" for x, y in points)
-    return f'<path d="M{start}{"Q" if rest[1:] else "L"}{" ".join(rest)}" class="step {kind}"/>'
+    command = "Q" if len(points) == 3 else "L"
+    return f'<path d="M{start}{command}{" ".join(rest)}" class="step {" ".join(css_classes)}"/>'
 
 
 class _Sheet:
-    """Layers stand side by side, in as many rows as the page needs."""
+    """Where everything is drawn. Layers stand side by side, in as many rows as the page needs."""
 
     def __init__(self, view: AssignmentView) -> None:
         self._view = view
         self._slices = view.assignment.slices
         self._topology = self._slices[0].topology
         columns, rows, self._depth = self._topology.shape
-        self._device_width = max(34, round(view.label_width * _CHARACTER) + 12)
-        self._core_pitch = self._device_width + 14
-        self._pitch = (self._core_pitch * self._slices[0].devices_per_chip - 14 + _GAP, _DEVICE_HEIGHT + _GAP)
-        self._layer = (columns * self._pitch[0] + _GAP, rows * self._pitch[1] + _LAYER_TITLE + _MARGIN)
-        count = len(self._slices) * self._depth
-        bands = math.ceil(count / max(_PAGE // self._layer[0], math.isqrt(count)))
-        self._across = math.ceil(count / bands)
-        self.width = self._across * self._layer[0] + 2 * _MARGIN - _GAP
-        self.height = _HEADER + bands * self._layer[1]
+        self._device_width = max(_NARROWEST_DEVICE, round(view.label_width * _CHARACTER) + 12)
+        self._core_pitch = self._device_width + _CORE_GAP
+        self._x_pitch = self._core_pitch * self._slices[0].devices_per_chip - _CORE_GAP + _CHIP_GAP
+        self._y_pitch = _DEVICE_HEIGHT + _CHIP_GAP
+        self._layer_width = columns * self._x_pitch + _CHIP_GAP
+        self._layer_height = rows * self._y_pitch + _LAYER_TITLE + _MARGIN
+        layer_count = len(self._slices) * self._depth
+        most_across = max(_PAGE // self._layer_width, math.isqrt(layer_count))
+        layers_down = math.ceil(layer_count / most_across)
+        self._layers_across = math.ceil(layer_count / layers_down)
+        self.width = self._layers_across * self._layer_width + 2 * _MARGIN - _CHIP_GAP
+        self.height = _HEADER + layers_down * self._layer_height
 
     def layers(self) -> Iterator[str]:
-        for index, part in enumerate(self._slices):
+        """Their titles, and a box for each host."""
+        for index, tpu_slice in enumerate(self._slices):
             for z in range(self._depth):
                 left, top = self._corner(index, z)
                 yield _text((left, top - 8), self._view.layer_title(index, z), "note")
-            for devices in part.hosts.values():
+            for devices in tpu_slice.hosts.values():
                 for z in sorted({device.coords[2] for device in devices}):
-                    xs, ys = zip(*(self._centre(device) for device in devices if device.coords[2] == z), strict=True)
-                    reach = (self._device_width / 2 + _GAP * 0.4, _DEVICE_HEIGHT / 2 + _GAP * 0.4)
-                    yield self._box((min(xs), min(ys)), (max(xs), max(ys)), reach, 'class="host"')
+                    in_layer = [device for device in devices if device.coords[2] == z]
+                    yield self._box_around(in_layer, _HOST_PADDING, 'class="host"')
 
     def devices(self) -> Iterator[str]:
         shown = {placed.device: placed for placed in self._view.shown}
-        for device in (device for part in self._slices for device in part.devices):
-            placed, (x, y) = shown.get(device), self._centre(device)
+        for device in (device for tpu_slice in self._slices for device in tpu_slice.devices):
+            placed = shown.get(device)
             fill = colour_of(placed.replica) if placed else "#fff"
-            yield self._box(
-                (x, y), (x, y), (self._device_width / 2, _DEVICE_HEIGHT / 2), f'class="device" fill="{fill}"'
-            )
+            yield self._box_around([device], 0, f'class="device" fill="{fill}"')
             if placed:
+                x, y = self._centre(device)
                 yield _text((x, y + 4), self._view.label(placed), "label")
 
     def step(self, start: Device, end: Device) -> str:
-        (ax, ay), (bx, by) = self._centre(start), self._centre(end)
+        """An arrow; or for a step to another layer, a note of where it goes."""
         if start.slice != end.slice or start.coords[2] != end.coords[2]:
+            x, y = self._centre(start)
             goal = f"s{end.slice}" if start.slice != end.slice else f"z{end.coords[2]}"
-            return _text((ax + 4, ay + _DEVICE_HEIGHT / 2 + 10), f"→{goal}", "jump")
+            return _text((x + 4, y + _DEVICE_HEIGHT / 2 + 10), f"→{goal}", "jump")
         hops = self._topology.distance(start.coords, end.coords)
-        wraps = hops < sum(abs(a - b) for a, b in zip(start.coords, end.coords, strict=True))
-        length = math.hypot(bx - ax, by - ay)
-        dx, dy = (bx - ax) / length, (by - ay) / length
-        # An arrow starts at its box's edge, and keeps to its right so that the way back does not hide it.
-        inset = min(self._device_width / 2 / (abs(dx) or 1e-9), _DEVICE_HEIGHT / 2 / (abs(dy) or 1e-9)) + 1
-        first = (ax + dx * inset - dy * 3, ay + dy * inset + dx * 3)
-        last = (bx - dx * inset - dy * 3, by - dy * inset + dx * 3)
-        kind = " ".join(["far"] * (hops > 1) + ["wrap"] * wraps)
-        if wraps and hops == 1:
-            stubs = ((ax, ay, -inset, -inset - 13), (bx, by, inset + 13, inset))
-            return "".join(_path([(x + dx * a, y + dy * a), (x + dx * b, y + dy * b)], kind) for x, y, a, b in stubs)
-        if length - 2 * inset <= _GAP:
-            return _path([first, last], kind)
-        bend = 2 * (abs(dx) * _DEVICE_HEIGHT + abs(dy) * self._device_width) * 0.7 if hops > 1 or not dx * dy else 0
-        return _path([first, ((ax + bx) / 2 - dy * bend, (ay + by) / 2 + dx * bend), last], kind)
+        hops_without_wrap = sum(abs(one - other) for one, other in zip(start.coords, end.coords, strict=True))
+        return self._arrow_between(self._centre(start), self._centre(end), hops, wraps=hops < hops_without_wrap)
+
+    def _arrow_between(self, start: Point, end: Point, hops: int, *, wraps: bool) -> str:
+        length = math.dist(start, end)
+        dx, dy = (end[0] - start[0]) / length, (end[1] - start[1]) / length
+
+        def moved(point: Point, forward: float, right: float = 0) -> Point:
+            return point[0] + dx * forward - dy * right, point[1] + dy * forward + dx * right
+
+        css_classes = [name for name, applies in (("far", hops > 1), ("wrap", wraps)) if applies]
+        # From a box's centre to just outside whichever edge the arrow meets first.
+        to_side = self._device_width / 2 / abs(dx) if dx else math.inf
+        to_top = _DEVICE_HEIGHT / 2 / abs(dy) if dy else math.inf
+        inset = min(to_side, to_top) + 1
+        if wraps and hops == 1:  # it leaves by one edge of the slice and comes in at the other
+            leaving = [moved(start, -inset), moved(start, -inset - _STUB)]
+            arriving = [moved(end, inset + _STUB), moved(end, inset)]
+            return _arrow(leaving, css_classes) + _arrow(arriving, css_classes)
+        first, last = moved(start, inset, _KEEP_RIGHT), moved(end, -inset, _KEEP_RIGHT)
+        if length - 2 * inset <= _CHIP_GAP:
+            return _arrow([first, last], css_classes)
+        # It bends round the boxes that are in its way. One hop on a slant, between two chips' cores, has none.
+        is_obstructed = hops > 1 or dx == 0 or dy == 0
+        box_across = abs(dx) * _DEVICE_HEIGHT + abs(dy) * self._device_width
+        middle = ((start[0] + end[0]) / 2, (start[1] + end[1]) / 2)
+        return _arrow([first, moved(middle, 0, 1.4 * box_across if is_obstructed else 0), last], css_classes)
 
     def _corner(self, slice_index: int, z: int) -> Point:
-        row, column = divmod(slice_index * self._depth + z, self._across)
-        return _MARGIN + column * self._layer[0], _HEADER + _LAYER_TITLE + row * self._layer[1]
+        row, column = divmod(slice_index * self._depth + z, self._layers_across)
+        return _MARGIN + column * self._layer_width, _HEADER + _LAYER_TITLE + row * self._layer_height
 
     def _centre(self, device: Device) -> Point:
         x, y, z = device.coords
         left, top = self._corner(device.slice, z)
-        within = device.core * self._core_pitch + (self._device_width + _GAP) / 2
-        return left + x * self._pitch[0] + within, top + (y + 0.5) * self._pitch[1]
+        within_chip = device.core * self._core_pitch + (self._device_width + _CHIP_GAP) / 2
+        return left + x * self._x_pitch + within_chip, top + (y + 0.5) * self._y_pitch
 
-    @staticmethod
-    def _box(low: Point, high: Point, reach: Point, attributes: str) -> str:
-        width, height = high[0] - low[0] + 2 * reach[0], high[1] - low[1] + 2 * reach[1]
-        corner = f'x="{low[0] - reach[0]:g}" y="{low[1] - reach[1]:g}"'
+    def _box_around(self, devices: Sequence[Device], padding: float, attributes: str) -> str:
+        xs, ys = zip(*map(self._centre, devices), strict=True)
+        x_reach, y_reach = self._device_width / 2 + padding, _DEVICE_HEIGHT / 2 + padding
+        corner = f'x="{min(xs) - x_reach:g}" y="{min(ys) - y_reach:g}"'
+        width, height = max(xs) - min(xs) + 2 * x_reach, max(ys) - min(ys) + 2 * y_reach
         return f'<rect {corner} width="{width:g}" height="{height:g}" rx="5" {attributes}/>'

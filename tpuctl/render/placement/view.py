@@ -1,37 +1,52 @@
-"""An assignment, and the options that say how to show it."""
+"""The view of an assignment: the assignment, and the options that say how to show it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from tpuctl.core.placement.model import Assignment, Placed
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class AssignmentView:
-    """`shown` is what the `--only-*` flags leave, and `partial` says that one was given."""
+    """Each field after the first is the flag of that name."""
 
     assignment: Assignment
-    shown: list[Placed]
-    partial: bool
-    job_name: str
+    only_replica: int | None = None
+    only_logical_core: int | None = None
     only_host: int | None = None
+    job_name: str = "worker"
     batch_size: int | None = None
     draw: str | None = None
-    colour: bool = False
 
-    def label(self, placed: Placed) -> str:
-        single = self.assignment.mesh.cores_per_replica == 1
-        return str(placed.replica) if single else f"{placed.replica}:{placed.logical_core}"
+    @cached_property
+    def shown(self) -> list[Placed]:
+        return self.assignment.select(self.only_replica, self.only_logical_core, self.only_host)
 
     @property
+    def is_partial(self) -> bool:
+        return (self.only_replica, self.only_logical_core, self.only_host) != (None, None, None)
+
+    def label(self, placed: Placed) -> str:
+        """What a picture writes on a device."""
+        return f"{placed.replica}:{placed.logical_core}" if self._has_logical_cores else str(placed.replica)
+
+    @property
+    def legend(self) -> str:
+        return "replica:logical core" if self._has_logical_cores else "replica"
+
+    @cached_property
     def label_width(self) -> int:
         return max((len(self.label(placed)) for placed in self.shown), default=1)
 
     def layer_title(self, slice_index: int, z: int) -> str:
         """Empty for the only layer of a lone 2D slice."""
-        slices = self.assignment.slices
-        is_3d = slices[slice_index].topology.dimensions == 3
-        return ", ".join([f"slice {slice_index}"] * (len(slices) > 1) + [f"z={z}"] * is_3d)
+        slices, parts = self.assignment.slices, []
+        if len(slices) > 1:
+            parts.append(f"slice {slice_index}")
+        if slices[slice_index].topology.dimensions == 3:
+            parts.append(f"z={z}")
+        return ", ".join(parts)
 
     @property
-    def legend(self) -> str:
-        return "replica" if self.assignment.mesh.cores_per_replica == 1 else "replica:logical core"
+    def _has_logical_cores(self) -> bool:
+        return self.assignment.mesh.cores_per_replica > 1

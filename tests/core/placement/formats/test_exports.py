@@ -5,9 +5,9 @@ import json
 
 import pytest
 
+from tests.support.captures import topology_bytes
 from tests.support.command import recorded
 from tpuctl.core import PlacementError, PlacementRequest, assign, find_slices
-from tpuctl.core.placement.formats.wire import TopologyMessage
 
 STRATEGIES = ["auto", "tensorflow", "xla"]
 
@@ -109,13 +109,13 @@ def test_a_multislice_dump(tpuctl):
 @pytest.mark.parametrize(
     ("content", "named"),
     [
-        (TopologyMessage([2, 1, 1, 1], 1, 2, [0, 0, 0, 0, 1, 0, 0, 0]).serialized()[:-3], "cut short"),
-        (TopologyMessage([2, 1], 1, 2, [0, 0, 1, 0]).serialized(), "rank 2"),
-        (TopologyMessage([2, 1, 1, 1], -1, 2, []).serialized(), "-1 tasks"),
-        (TopologyMessage([2, 1, 1, 1], 2**30, 2**30, []).serialized(), "tasks"),
-        (TopologyMessage([2**30, 2**30, 1, 1], 1, 1, [0] * 4).serialized(), "limit"),
-        (TopologyMessage([2, 1, 1, 1], 1, 2, [0] * 8).serialized(), "2 devices the position"),
-        (TopologyMessage([2, 1, 1, 1], 1, 1, [5, 0, 0, 0]).serialized(), "outside"),
+        (topology_bytes([2, 1, 1, 1], 1, 2, [0, 0, 0, 0, 1, 0, 0, 0])[:-3], "cut short"),
+        (topology_bytes([2, 1], 1, 2, [0, 0, 1, 0]), "rank 2"),
+        (topology_bytes([2, 1, 1, 1], -1, 2, []), "-1 tasks"),
+        (topology_bytes([2, 1, 1, 1], 2**30, 2**30, []), "tasks"),
+        (topology_bytes([2**30, 2**30, 1, 1], 1, 1, [0] * 4), "limit"),
+        (topology_bytes([2, 1, 1, 1], 1, 2, [0] * 8), "2 devices the position"),
+        (topology_bytes([2, 1, 1, 1], 1, 1, [5, 0, 0, 0]), "outside"),
         (base64.b64decode(recorded("wire.jsonl")[0]["xla_proto"]), "TopologyProto"),
         (b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR\x00\x00\x00\x01", "TopologyProto"),
         (json.dumps([{"id": 0, "process_index": 0, "coords": [10**9, 0, 0], "core_on_chip": 0}]), "coords[0]"),

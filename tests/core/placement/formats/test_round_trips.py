@@ -5,11 +5,11 @@ import math
 from hypothesis import assume, given, settings, strategies
 
 from tpuctl.core import InputError, PlacementError, PlacementRequest, assign, find_slices
-from tpuctl.core.hardware.capture import StatedType
 from tpuctl.core.hardware.slices import Slice
+from tpuctl.core.hardware.stated import stated_hardware
 from tpuctl.core.inputs.files import InputFile
 from tpuctl.core.placement.verify.rules import verify_file
-from tpuctl.render import ASSIGN_FORMATS
+from tpuctl.render.formats import ASSIGN_FORMATS
 from tpuctl.render.placement.view import AssignmentView
 
 KINDS = ["v2-8", "v3-32", "v4-64", "v5e-8", "v5e-64", "v5p-128", "v6e-1", "v6e-128", "tpu7x-32", "tpu7x-128"]
@@ -47,15 +47,15 @@ def test_round_trips(case):
         assert request.strategy == "tensorflow"  # the others place all that fits
         assume(False)
     assert len(set(assignment.devices)) == assignment.mesh.size and set(assignment.devices) <= set(part.devices)
-    view = AssignmentView(assignment, assignment.select(), False, "worker")
+    view = AssignmentView(assignment=assignment)
     for name in ("json", "yaml", "tpu-replicate", "tpu-replicate-2017", "xla-text", "xla-proto"):
         try:
-            saved = ASSIGN_FORMATS[name].render(view)
+            saved = ASSIGN_FORMATS[name].write(view, False)
         except InputError:
             assert name == "tpu-replicate-2017"
             continue
         file = InputFile(name, saved if isinstance(saved, bytes) else saved.encode())
-        report = verify_file(file, StatedType(None if name in ("json", "yaml") else kind), {})
+        report = verify_file(file, stated_hardware(None if name in ("json", "yaml") else kind), {})
         assert report.violations == ()
         assert [device.position for device in report.assignment.devices] == [d.position for d in assignment.devices]
         if name == "json":

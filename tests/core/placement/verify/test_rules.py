@@ -4,15 +4,15 @@ import json
 import pytest
 import yaml
 
+from tests.support.captures import topology_bytes
 from tests.support.command import ROOT, recorded
 from tpuctl.core import find_slices
-from tpuctl.core.placement.formats.wire import TopologyMessage
 
 SIGNED = (ROOT / "examples/signature.yaml").read_text()
 
 
 def proto(*fields):
-    return base64.b64encode(TopologyMessage(*fields).serialized()).decode()
+    return base64.b64encode(topology_bytes(*fields)).decode()
 
 
 def violations(tpuctl, content, options=""):

@@ -18,7 +18,7 @@ from tpuctl.core.selector.pool import Pool
 AS_USER = """
 import os, pkgutil, pwd, shlex, signal, sys, tpuctl
 for module in pkgutil.walk_packages(tpuctl.__path__, "tpuctl."):
-    if any(part in module.name for part in ("selector", "host", "render")):
+    if any(part in module.name for part in ("selector", "host", "render", "stated")):
         __import__(module.name)
 import difflib, locale, tpuctl.cli.main
 os.umask(0o077)

@@ -1,28 +1,26 @@
-"""The figures of a placement, a logical axis at a time. docs/placement.md defines them."""
+"""What each axis of a placed mesh costs, worked out from where its devices really are."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from tpuctl.core.hardware.generations import Coords
 from tpuctl.core.hardware.slices import Device, Slice
-from tpuctl.core.hardware.topology import Topology
 from tpuctl.core.placement.cost.bounds import lower_bounds
-from tpuctl.core.placement.cost.traffic import gather_time, shift_traffic
+from tpuctl.core.placement.cost.figures import FREE, Figures, weighted_mean
+from tpuctl.core.placement.cost.traffic import ring_figures
 from tpuctl.core.placement.mesh import Mesh
 
-
-class Figures(NamedTuple):
-    gather: float
-    load: float
-    hops: float
+Ring = tuple[Coords, ...]
 
 
 @dataclass(frozen=True)
 class AxisCost:
-    """An axis that crosses `slices` is measured within each; nothing models the network between them."""
+    """One axis's figures, and the `lower_bound` that no placement could beat, where one is known.
+
+    `slices` counts those that a group crosses. Its figures are the worst within any of them: nothing models the network
+    between slices.
+    """
 
     name: str
     size: int
@@ -36,53 +34,38 @@ class AxisCost:
         return self.figures == self.lower_bound
 
 
-def ring_figures(rings: Sequence[Sequence[Coords]], topology: Topology) -> Figures:
-    load, hops = shift_traffic(rings, topology)
-    return Figures(round(gather_time(rings, topology, load, hops), 6) if hops else 0.0, load, hops)
-
-
 def axis_costs(slices: Sequence[Slice], mesh: Mesh, devices: Sequence[Device]) -> tuple[AxisCost, ...]:
+    first = slices[0]
     costs = []
     for axis, (name, size, weight) in enumerate(zip(mesh.names, mesh.sizes, mesh.weights, strict=True)):
-        rings: dict[int, list[tuple[Coords, ...]]] = defaultdict(list)
-        crossed = 1
-        for group in mesh.groups(axis, devices) if size > 1 else ():
-            parts = defaultdict(list)
-            for device in group:
-                parts[device.slice].append(device.coords)
-            for index, chips in parts.items():
-                rings[index].append(tuple(chips))
-            crossed = max(crossed, len(parts))
-        distinct = {(tuple(part), slices[index].topology) for index, part in rings.items()}
-        measured = [ring_figures(part, topology) for part, topology in distinct] or [Figures(0.0, 0, 0)]
-        worst = Figures(*map(max, zip(*measured, strict=True)))
-        provable = crossed == 1 and not slices[0].topology.twisted
-        bound = Figures(*lower_bounds(size, slices[0].topology, slices[0].devices_per_chip)) if provable else None
-        costs.append(AxisCost(name, size, weight, crossed, worst, bound))
+        rings_by_slice, slices_crossed = _cut_into_slices(mesh.groups(axis, devices) if size > 1 else [])
+        # Slices usually hold the same rings, which are then worked out once.
+        distinct = {(tuple(rings), slices[index].topology) for index, rings in rings_by_slice.items()}
+        figures = _worst([ring_figures(rings, topology) for rings, topology in distinct])
+        has_bound = slices_crossed == 1 and not first.topology.twisted
+        bound = lower_bounds(size, first.topology, first.devices_per_chip) if has_bound else None
+        costs.append(AxisCost(name, size, weight, slices=slices_crossed, figures=figures, lower_bound=bound))
     return tuple(costs)
-
-
-def weighted_mean(figures: Iterable[Figures], weights: Sequence[float]) -> Figures:
-    total = sum(weights) or 1
-    columns = zip(*figures, strict=True)
-    return Figures(
-        *(round(math.fsum(w * v for w, v in zip(weights, column, strict=True)) / total, 5) for column in columns)
-    )
 
 
 def overall(costs: Sequence[AxisCost]) -> Figures:
     return weighted_mean([cost.figures for cost in costs], [cost.weight for cost in costs])
 
 
-def rank(mean: Sequence[float], prefer: str) -> tuple[float, ...]:
-    """Lower is better. A difference past the fourth decimal does not outweigh the next figure."""
-    gather, load, hops = mean
-    first, second, third = (gather, load, hops) if prefer == "gather" else (load, hops, gather)
-    return (
-        round(round(first, 5), 4),
-        round(second, 4),
-        round(third, 4),
-        round(first, 12),
-        round(second, 12),
-        round(third, 12),
-    )
+def _cut_into_slices(groups: Sequence[Sequence[Device]]) -> tuple[dict[int, list[Ring]], int]:
+    """By the index of a slice, the part of each group that lies in it; and the most slices that one group crosses."""
+    rings_by_slice: dict[int, list[Ring]] = defaultdict(list)
+    slices_crossed = 1
+    for group in groups:
+        chips_by_slice = defaultdict(list)
+        for device in group:
+            chips_by_slice[device.slice].append(device.coords)
+        for index, chips in chips_by_slice.items():
+            rings_by_slice[index].append(tuple(chips))
+        slices_crossed = max(slices_crossed, len(chips_by_slice))
+    return rings_by_slice, slices_crossed
+
+
+def _worst(figures: Sequence[Figures]) -> Figures:
+    gathers, loads, hops = zip(FREE, *figures, strict=True)
+    return Figures(max(gathers), max(loads), max(hops))

@@ -1,32 +1,40 @@
-"""What no placement of an axis can beat, whatever happens to the other axes. docs/placement.md has the proofs."""
+"""Lower bounds: what no placement of an axis can beat, whatever happens to the other axes.
+
+docs/placement.md has the proofs. An axis that meets them is called optimal, and the search prunes with them.
+"""
 
 import itertools
 import math
 
 from tpuctl.core.hardware.topology import Topology
+from tpuctl.core.placement.cost.figures import FREE, GATHER_DECIMALS, Figures
 
 
-def lower_bounds(size: int, topology: Topology, devices_per_chip: int) -> tuple[float, int, int]:
-    """(gather, load, hops) for an axis of `size` devices."""
+def lower_bounds(size: int, topology: Topology, devices_per_chip: int) -> Figures:
+    """For an axis of `size` devices."""
     if size <= devices_per_chip:
-        return 0.0, 0, 0
-    return round(least_gather(size, topology, devices_per_chip), 6), 1, _least_hops(size, topology, devices_per_chip)
+        return FREE
+    gather = round(_least_gather(size, topology, devices_per_chip), GATHER_DECIMALS)
+    return Figures(gather, load=1, hops=_least_hops(size, topology, devices_per_chip))
 
 
-def least_gather(size: int, topology: Topology, devices_per_chip: int) -> float:
-    fewest_chips = -(-size // devices_per_chip)
+def _least_gather(size: int, topology: Topology, devices_per_chip: int) -> float:
+    """The best over every count of chips that a group could span, with the most links that it could then have."""
+    fewest_chips = math.ceil(size / devices_per_chip)
     # Short of whole axes a group is one ring, and it takes four chips to close a ring of single hops.
-    options = [(fewest_chips, 1), (max(fewest_chips, 4), 2)]
+    chips_and_links = [(fewest_chips, 1), (max(fewest_chips, 4), 2)]
     axes = [(side, 2 if wraps else 1) for side, wraps in zip(topology.shape, topology.wrap, strict=True) if side > 1]
     for count in range(1, len(axes) + 1):
-        for whole in itertools.combinations(axes, count):
-            options.append((math.prod(side for side, _ in whole), sum(links for _, links in whole)))
-    return min((chips - 1) / chips / links for chips, links in options if fewest_chips <= chips <= size)
+        for whole_axes in itertools.combinations(axes, count):
+            sides, links = zip(*whole_axes, strict=True)
+            chips_and_links.append((math.prod(sides), sum(links)))
+    return min((chips - 1) / chips / links for chips, links in chips_and_links if fewest_chips <= chips <= size)
 
 
 def _least_hops(size: int, topology: Topology, devices_per_chip: int) -> int:
     if devices_per_chip > 1 or size < 3:
         return 1
-    bipartite = not any(wraps and side % 2 for side, wraps in zip(topology.shape, topology.wrap, strict=True))
-    open_line = max(topology.shape) == topology.chips and not any(topology.wrap)
-    return 2 if (bipartite and size % 2) or open_line else 1
+    # A hop changes the parity of x + y + z, except round an odd ring. So an odd number of hops cannot come home.
+    has_odd_ring = any(wraps and side % 2 for side, wraps in zip(topology.shape, topology.wrap, strict=True))
+    is_one_open_line = max(topology.shape) == topology.chips and not any(topology.wrap)
+    return 2 if is_one_open_line or (size % 2 and not has_odd_ring) else 1

@@ -1,109 +1,163 @@
-"""What a set of rings sends over the links.
+"""The figures of any rings of chips, from the traffic that they put on each link. This is the model's definition.
 
-Both measures work a physical line at a time, because a regular placement repeats a few patterns on thousands of lines.
+Load and hops come from a *shift*, in which every device sends one message to the next in its ring.
+
+Gather depends only on who is in a group. Members that follow one another on a physical line are joined by a *span* of
+links. A chip can use as many links at once as it has spans, and those are slowed down by the longest span, or by the
+most groups that share one link.
+
+Take two groups on an open line of four chips, {0, 2} and {1, 3}. Each has one span of two links, and both spans cover
+the link from 1 to 2. So a chip has one link at half speed, and sends half of the array over it: a gather of 1.
+
+>>> ring_figures([[(0, 0, 0), (2, 0, 0)], [(1, 0, 0), (3, 0, 0)]], Topology((4, 1, 1), 2))
+Figures(gather=1.0, load=2, hops=2)
+
+All of this works one physical line at a time, because a regular placement repeats a few patterns on thousands of lines.
 """
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from tpuctl.core.hardware.generations import Coords
 from tpuctl.core.hardware.topology import Topology
+from tpuctl.core.placement.cost.figures import FREE, GATHER_DECIMALS, Figures
 
 Rings = Sequence[Sequence[Coords]]
-_OTHER_AXES = ((1, 2), (0, 2), (0, 1))
+_OTHER_AXES = ((1, 2), (0, 2), (0, 1))  # for each physical axis, the two whose coordinates say which line it is
+
+
+class _Span(NamedTuple):
+    start: int
+    length: int
+
+
+def ring_figures(rings: Rings, topology: Topology) -> Figures:
+    """For all the groups of one axis. A chip appears in a ring once for each of its devices that is in the group."""
+    load, hops = shift_traffic(rings, topology)
+    if hops == 0:
+        return FREE
+    return Figures(round(_gather_time(rings, topology, load * hops), GATHER_DECIMALS), load, hops)
 
 
 def shift_traffic(rings: Rings, topology: Topology) -> tuple[int, int]:
-    """(load, hops) when each device sends to its successor, routed along x, then y, then z."""
-    lines: dict[tuple[int, int, int], list[tuple[int, int]]] = defaultdict(list)
+    """The load and hops of a shift. A message goes along x, then y, then z."""
+    steps_by_line: dict[tuple[int, int, int], list[tuple[int, int]]] = defaultdict(list)  # by axis, and which line
     offsets = set()
     for ring in rings:
-        ax, ay, az = ring[-1]
-        for bx, by, bz in ring:
-            if ax != bx:
-                lines[0, ay, az].append((ax, bx))
-            if ay != by:
-                lines[1, bx, az].append((ay, by))
-            if az != bz:
-                lines[2, bx, by].append((az, bz))
-            offsets.add((ax - bx, ay - by, az - bz))
-            ax, ay, az = bx, by, bz
-    patterns = {(line[0], tuple(steps)) for line, steps in lines.items()}
+        from_x, from_y, from_z = ring[-1]
+        for x, y, z in ring:
+            if from_x != x:
+                steps_by_line[0, from_y, from_z].append((from_x, x))
+            if from_y != y:
+                steps_by_line[1, x, from_z].append((from_y, y))
+            if from_z != z:
+                steps_by_line[2, x, y].append((from_z, z))
+            offsets.add((from_x - x, from_y - y, from_z - z))
+            from_x, from_y, from_z = x, y, z
+    patterns = {(axis, tuple(steps)) for (axis, _, _), steps in steps_by_line.items()}
     load = max((_line_load(steps, topology.shape[axis], topology.wrap[axis]) for axis, steps in patterns), default=0)
     return load, max(topology.distance(offset, (0, 0, 0)) for offset in offsets)
 
 
 def _line_load(steps: Sequence[tuple[int, int]], side: int, wraps: bool) -> int:
-    upward, downward = [0] * side, [0] * side
+    """The most messages on one link in one direction. Each goes the shorter way round, and upward on a tie."""
+    upward, downward = [0] * side, [0] * side  # link n joins chips n and n + 1
     for start, end in steps:
         ahead = (end - start) % side
         goes_up = 2 * ahead <= side if wraps else end > start
-        links, low, length = (upward, start, ahead) if goes_up else (downward, end, side - ahead)
-        for link in range(low, low + length):
-            links[link % side] += 1
+        if goes_up:
+            for link in range(start, start + ahead):
+                upward[link % side] += 1
+        else:
+            for link in range(end, end + side - ahead):
+                downward[link % side] += 1
     return max(*upward, *downward)
 
 
-def gather_time(rings: Rings, topology: Topology, load: int, hops: int) -> float:
-    """The slowest group's all-gather, in array bytes over one link's bandwidth."""
+def _gather_time(rings: Rings, topology: Topology, scattered_slowdown: int) -> float:
+    """That of the slowest group. One that its spans do not hold together has one link, at `scattered_slowdown`."""
     groups = [frozenset(ring) for ring in rings]
-    slowdown = _slowdowns(groups, topology)
-    usable: dict[frozenset[Coords], int] = {}
+    links_by_outline: dict[frozenset[Coords], int] = {}
     worst = 0.0
-    for chips, slowed in zip(groups, slowdown, strict=True):
-        if len(chips) > 1:
-            left, front, bottom = min(chips)
-            outline = frozenset((x - left, y - front, z - bottom) for x, y, z in chips)
-            if outline not in usable:
-                usable[outline] = _usable_links(chips, topology)
-            links = usable[outline] / slowed if usable[outline] else 1 / (load * hops)
-            worst = max(worst, (len(chips) - 1) / len(chips) / links)
+    for chips, slowdown in zip(groups, _slowdowns(groups, topology), strict=True):
+        if len(chips) == 1:
+            continue
+        left, front, bottom = min(chips)
+        outline = frozenset((x - left, y - front, z - bottom) for x, y, z in chips)
+        if outline not in links_by_outline:
+            links_by_outline[outline] = _usable_links(chips, topology)
+        links = links_by_outline[outline]
+        bandwidth = links / slowdown if links else 1 / scattered_slowdown
+        worst = max(worst, (len(chips) - 1) / len(chips) / bandwidth)
     return worst
 
 
 @lru_cache(maxsize=4096)
-def _spans(members: int, side: int, wraps: bool) -> list[tuple[int, int]]:
-    """(start, length) between successive members of a line, which are given as a bit mask."""
-    places = [at for at in range(side) if members >> at & 1]
-    spans = [(start, (end - start) % side) for start, end in zip(places, places[1:] + places[:1], strict=True)]
-    if not wraps or len(places) == 1:
+def _spans(members: int, side: int, wraps: bool) -> list[_Span]:
+    """The spans between successive members of a line. Bit n of `members` stands for chip n."""
+    chips = [at for at in range(side) if members >> at & 1]
+    spans = [_Span(start, (end - start) % side) for start, end in zip(chips, chips[1:] + chips[:1], strict=True)]
+    if not wraps or len(chips) == 1:
         return spans[:-1]
-    longest = max(length for _, length in spans)
-    shorter = [span for span in spans if span[1] < longest]
-    return shorter if len(shorter) == len(spans) - 1 else spans  # evenly spread members go all the way round
+    # Members that sit together on a ring leave its far side unused. Evenly spread ones go all the way round.
+    longest = max(span.length for span in spans)
+    shorter = [span for span in spans if span.length < longest]
+    return shorter if len(shorter) == len(spans) - 1 else spans
 
 
 def _slowdowns(groups: Sequence[frozenset[Coords]], topology: Topology) -> list[int]:
     """For each group, its longest span or the most groups on one of its links, whichever is more."""
-    result = [0] * len(groups)
+    slowdowns = [0] * len(groups)
     for axis, (first, second) in enumerate(_OTHER_AXES):
-        lines: dict[tuple[int, int], dict[int, int]] = defaultdict(dict)
+        members_by_line: dict[tuple[int, int], dict[int, int]] = defaultdict(dict)  # and then by group, as bits
         for number, chips in enumerate(groups):
             if len({chip[axis] for chip in chips}) > 1:
                 for chip in chips:
-                    masks = lines[chip[first], chip[second]]
-                    masks[number] = masks.get(number, 0) | 1 << chip[axis]
-        for masks in lines.values():
-            slowed = _line_slowdowns(tuple(masks.values()), topology.shape[axis], topology.wrap[axis])
-            for number, value in zip(masks, slowed, strict=True):
-                result[number] = max(result[number], value)
-    return result
+                    members = members_by_line[chip[first], chip[second]]
+                    members[number] = members.get(number, 0) | 1 << chip[axis]
+        for members in members_by_line.values():
+            on_this_line = _line_slowdowns(tuple(members.values()), topology.shape[axis], topology.wrap[axis])
+            for number, slowdown in zip(members, on_this_line, strict=True):
+                slowdowns[number] = max(slowdowns[number], slowdown)
+    return slowdowns
 
 
 @lru_cache(maxsize=1024)
-def _line_slowdowns(masks: tuple[int, ...], side: int, wraps: bool) -> list[int]:
-    paths = [
-        [[link % side for link in range(start, start + length)] for start, length in _spans(mask, side, wraps)]
-        for mask in masks
-    ]
-    sharing = Counter(link for group in paths for path in group for link in path)
-    return [max((max(len(path), sharing[link]) for path in group for link in path), default=0) for group in paths]
+def _line_slowdowns(groups: tuple[int, ...], side: int, wraps: bool) -> list[int]:
+    """As `_slowdowns`, on one line, where each group is given as the bits of its members."""
+
+    def links_of(spans: Sequence[_Span]) -> list[int]:
+        return [link % side for span in spans for link in range(span.start, span.start + span.length)]
+
+    spans_by_group = [_spans(members, side, wraps) for members in groups]
+    groups_on_link = Counter(link for spans in spans_by_group for link in links_of(spans))
+    slowdowns = []
+    for spans in spans_by_group:
+        longest_span = max((span.length for span in spans), default=0)
+        most_sharing = max((groups_on_link[link] for link in links_of(spans)), default=0)
+        slowdowns.append(max(longest_span, most_sharing))
+    return slowdowns
 
 
 def _usable_links(chips: frozenset[Coords], topology: Topology) -> int:
-    """How many links a chip can use at once; 0 where the group does not hang together along physical lines."""
+    """How many links each chip can use at once; 0 where the group's spans do not hold it together."""
+    neighbours = _neighbours(chips, topology)
+    reached, frontier = {min(chips)}, {min(chips)}
+    while frontier := {near for chip in frontier for near in neighbours[chip]} - reached:
+        reached |= frontier
+    if len(reached) < len(chips):
+        return 0
+    fewest_spans = min(map(len, neighbours.values()))
+    sides_spanned = [side for axis, side in enumerate(topology.shape) if len({chip[axis] for chip in chips}) > 1]
+    is_whole_axes = math.prod(sides_spanned) == len(chips)
+    return fewest_spans if is_whole_axes else min(fewest_spans, 2)  # else the compiler builds one ring
+
+
+def _neighbours(chips: frozenset[Coords], topology: Topology) -> dict[Coords, list[Coords]]:
+    """For each chip, the chip at the other end of each of its spans."""
     neighbours: dict[Coords, list[Coords]] = {chip: [] for chip in chips}
     for axis, (first, second) in enumerate(_OTHER_AXES):
         side = topology.shape[axis]
@@ -111,15 +165,8 @@ def _usable_links(chips: frozenset[Coords], topology: Topology) -> int:
         for chip in chips:
             lines[chip[first], chip[second]][chip[axis]] = chip
         for line in lines.values():
-            for start, length in _spans(sum(1 << at for at in line), side, topology.wrap[axis]):
-                a, b = line[start], line[(start + length) % side]
-                neighbours[a].append(b)
-                neighbours[b].append(a)
-    reached = frontier = {min(chips)}
-    while frontier := {near for chip in frontier for near in neighbours[chip]} - reached:
-        reached |= frontier
-    if len(reached) < len(chips):
-        return 0
-    degree = min(map(len, neighbours.values()))
-    spanned = [side for axis, side in enumerate(topology.shape) if len({chip[axis] for chip in chips}) > 1]
-    return degree if math.prod(spanned) == len(chips) else min(degree, 2)  # else the compiler builds one ring
+            for span in _spans(sum(1 << at for at in line), side, topology.wrap[axis]):
+                start, end = line[span.start], line[(span.start + span.length) % side]
+                neighbours[start].append(end)
+                neighbours[end].append(start)
+    return neighbours

@@ -1,1 +1,1 @@
-"""Placements and topologies in files."""
+"""Placements and topologies as other programs and files have them: what we write, and what we read back."""

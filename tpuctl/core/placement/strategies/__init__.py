@@ -1,1 +1,1 @@
-"""The ways of placing a mesh."""
+"""The strategies: the ways of placing a mesh on one slice. Each has `place` and `most_replicas`."""

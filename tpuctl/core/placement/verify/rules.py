@@ -1,24 +1,26 @@
-"""Checking a placement from anywhere against the rules of TPUReplicate."""
+"""The rules that any placement must keep, and the report of checking a file against them."""
 
 import math
 import re
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from tpuctl.core.hardware.capture import StatedType
 from tpuctl.core.hardware.slices import Device
+from tpuctl.core.hardware.stated import StatedHardware
 from tpuctl.core.hardware.topology import in_bounds
 from tpuctl.core.inputs.files import InputFile
-from tpuctl.core.placement.formats.claims import Claim, Entry, Violation
+from tpuctl.core.placement.formats.claims import Claim, ClaimedDevice, Violation
 from tpuctl.core.placement.formats.readers import read_claim
-from tpuctl.core.placement.mesh import make_mesh
+from tpuctl.core.placement.formats.replicate import METADATA_KIND
+from tpuctl.core.placement.mesh import Mesh, make_mesh
 from tpuctl.core.placement.model import Assignment, topology_notes
 from tpuctl.core.placement.verify.signature import Signature, read_signature
 
 
 @dataclass(frozen=True)
 class Report:
-    """`assignment` is there when the file places every core and breaks no placement rule."""
+    """What `verify` found. `assignment` is there when the file places every core and breaks no placement rule."""
 
     kind: str
     replicas: int
@@ -33,80 +35,104 @@ class Report:
         return not self.violations
 
 
-def verify_file(file: InputFile, stated: StatedType, weights: Mapping[str, float]) -> Report:
-    claim, signed = read_claim(file, stated)
+class _Problem(NamedTuple):
+    """A violation by one device, before it is given its replica and logical core."""
+
+    rule: str
+    message: str
+
+
+def verify_file(file: InputFile, stated: StatedHardware | None, weights: Mapping[str, float]) -> Report:
+    claim, signature_field = read_claim(file, stated)
     mesh = make_mesh(claim.names, claim.sizes, weights)
-    violations = list(claim.violations)
-    if mesh.replicas == 0 and claim.kind != "tpu-replicate-metadata":
-        violations.append(Violation("replicas", "there are 0 replicas; at least 1 is needed"))
-    if mesh.cores_per_replica == 0:
-        violations.append(Violation("cores", "a replica has 0 cores; at least 1 is needed"))
-    devices = _check_entries(claim, violations)
-    violations += _uneven_tasks(claim)
+    devices, device_violations = _check_devices(claim)
+    violations = [*claim.violations, *_empty_axes(mesh, claim.kind), *device_violations, *_uneven_tasks(claim)]
     notes = (*claim.notes, *(topology_notes(claim.slices[0]) if claim.slices else ()))
-    assignment = (
-        Assignment(claim.slices, mesh, tuple(devices), claim.kind, notes) if devices and not violations else None
-    )
-    signature = None
-    if signed:
-        signature, conflicts = read_signature(signed, mesh.replicas)
+    assignment = signature = None
+    if devices and not violations:
+        assignment = Assignment(claim.slices, mesh, tuple(devices), claim.kind, notes)
+    if signature_field:
+        signature, conflicts = read_signature(signature_field, mesh.replicas)
         violations += conflicts
-    return Report(claim.kind, mesh.replicas, mesh.cores_per_replica, tuple(violations), assignment, signature, notes)
+    return Report(
+        kind=claim.kind,
+        replicas=mesh.replicas,
+        cores_per_replica=mesh.cores_per_replica,
+        violations=tuple(violations),
+        assignment=assignment,
+        signature=signature,
+        notes=notes,
+    )
 
 
-def _check_entries(claim: Claim, violations: list[Violation]) -> list[Device]:
+def _empty_axes(mesh: Mesh, kind: str) -> Iterator[Violation]:
+    if mesh.replicas == 0 and kind != METADATA_KIND:
+        yield Violation("replicas", "there are 0 replicas; at least 1 is needed")
+    if mesh.cores_per_replica == 0:
+        yield Violation("cores", "a replica has 0 cores; at least 1 is needed")
+
+
+def _check_devices(claim: Claim) -> tuple[list[Device], list[Violation]]:
+    """The real devices that the claim names, and what is wrong with them."""
     cores = math.prod(claim.sizes[1:])
-    by_id = {device.id: device for part in claim.slices[:1] for device in part.devices}
-    first_use: dict[Hashable, int] = {}
-    devices = []
-    for entry in claim.entries:
-        found = _locate(entry, claim, by_id)
+    by_id = {device.id: device for device in claim.slices[0].devices} if claim.slices else {}
+    first_uses: dict[tuple[int, str], int] = {}
+    devices, violations = [], []
+    for claimed in claim.devices:
+        found = _find_device(claimed, claim, by_id)
         if isinstance(found, Device):
             devices.append(found)
-            problems = list(_mismatches(entry, found))
-            for name in (f"device {found.id}", f"ordinal {found.ordinal} of host {found.host}"):
-                if (first := first_use.setdefault((found.slice, name), entry.place)) != entry.place:
-                    user = f"replica {first // cores}, logical core {first % cores}"
-                    problems.append(("duplicate", f"{name}, at {found.position}, is already used by {user}"))
-                    break
+            problems = [*_mismatches(claimed, found), *_second_use(found, claimed.flat_index, first_uses, cores)]
         else:
             problems = [found]
-        violations += [Violation(rule, message, *divmod(entry.place, cores)) for rule, message in problems]
-    return devices
+        replica, logical_core = divmod(claimed.flat_index, cores)
+        violations += [Violation(problem.rule, problem.message, replica, logical_core) for problem in problems]
+    return devices, violations
 
 
-def _locate(entry: Entry, claim: Claim, by_id: Mapping[int, Device]) -> Device | tuple[str, str]:
-    """The entry's device, or the rule that it breaks and how."""
-    if not 0 <= entry.slice < len(claim.slices):
-        return "bounds", f"there is no slice {entry.slice}"
-    part = claim.slices[entry.slice]
-    if entry.position is None:
-        assert entry.id is not None
-        return by_id.get(entry.id) or ("bounds", f"there is no device {entry.id}: ids run from 0 to {len(by_id) - 1}")
-    if not in_bounds(entry.position, part.bounds):
-        return "bounds", f"{entry.position} is outside the mesh of {part.bounds}"
-    return part.at.get(entry.position) or ("missing", f"there is no device at {entry.position}")
+def _find_device(claimed: ClaimedDevice, claim: Claim, by_id: Mapping[int, Device]) -> Device | _Problem:
+    if not 0 <= claimed.slice < len(claim.slices):
+        return _Problem("bounds", f"there is no slice {claimed.slice}")
+    if claimed.position is None:
+        assert claimed.id is not None
+        if claimed.id not in by_id:
+            return _Problem("bounds", f"there is no device {claimed.id}: ids run from 0 to {len(by_id) - 1}")
+        return by_id[claimed.id]
+    tpu_slice = claim.slices[claimed.slice]
+    if not in_bounds(claimed.position, tpu_slice.bounds):
+        return _Problem("bounds", f"{claimed.position} is outside the mesh of {tpu_slice.bounds}")
+    return tpu_slice.at.get(claimed.position) or _Problem("missing", f"there is no device at {claimed.position}")
 
 
-def _mismatches(entry: Entry, device: Device) -> Iterator[tuple[str, str]]:
-    job = re.match(r"/job:([^/]+)", entry.tpu_device or entry.host_device or "")
+def _second_use(device: Device, flat_index: int, first_uses: dict[tuple[int, str], int], cores: int) -> list[_Problem]:
+    """Note a use in `first_uses`. A capture's devices come from the file, which may repeat either of their names."""
+    for name in (f"device {device.id}", f"ordinal {device.ordinal} of host {device.host}"):
+        first_use = first_uses.setdefault((device.slice, name), flat_index)
+        if first_use != flat_index:
+            user = f"replica {first_use // cores}, logical core {first_use % cores}"
+            return [_Problem("duplicate", f"{name}, at {device.position}, is already used by {user}")]
+    return []
+
+
+def _mismatches(claimed: ClaimedDevice, device: Device) -> Iterator[_Problem]:
+    job = re.match(r"/job:([^/]+)", claimed.tpu_device or claimed.host_device or "")
     job_name = job[1] if job else "worker"
-    for noun, claimed, actual in (
-        ("id", entry.id, device.id),
-        ("host", entry.host, device.host),
-        ("ordinal", entry.ordinal, device.ordinal),
-        ("tpu_device", entry.tpu_device, device.tpu_device(job_name)),
-        ("host_device", entry.host_device, device.host_device(job_name)),
+    for noun, said, actual in (
+        ("id", claimed.id, device.id),
+        ("host", claimed.host, device.host),
+        ("ordinal", claimed.ordinal, device.ordinal),
+        ("tpu_device", claimed.tpu_device, device.tpu_device(job_name)),
+        ("host_device", claimed.host_device, device.host_device(job_name)),
     ):
-        if isinstance(claimed, int) and claimed < 0:
-            yield "bounds", f"the {noun} is {claimed}, which is negative"
-        elif claimed is not None and str(claimed).lower() != str(actual).lower():
-            yield "mismatch", f"the device at {device.position} has the {noun} {actual}, not {claimed}"
+        if isinstance(said, int) and said < 0:
+            yield _Problem("bounds", f"the {noun} is {said}, which is negative")
+        elif said is not None and str(said).lower() != str(actual).lower():
+            yield _Problem("mismatch", f"the device at {device.position} has the {noun} {actual}, not {said}")
 
 
 def _uneven_tasks(claim: Claim) -> Iterator[Violation]:
     """Only a file that lists every device of a slice shows how many each task has."""
-    for part in claim.slices:
-        counts = sorted({len(devices) for devices in part.hosts.values()})
-        if len(counts) > 1 and not part.has_holes:
+    for tpu_slice in claim.slices:
+        counts = sorted({len(devices) for devices in tpu_slice.hosts.values()})
+        if len(counts) > 1 and not tpu_slice.has_holes:
             yield Violation("tasks", f"not every task has the same number of devices: from {counts[0]} to {counts[-1]}")

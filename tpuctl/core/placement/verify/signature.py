@@ -1,4 +1,4 @@
-"""A replicated computation's arguments and results, as TPUReplicate arranges them."""
+"""A signature: a replicated computation's arguments and results, as TPUReplicate arranges them."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from tpuctl.core.inputs.fields import Field
 from tpuctl.core.limits import MAX_ARGUMENTS
 from tpuctl.core.placement.formats.claims import Violation
 
-Shape = tuple[int | None, ...] | None  # None stands for an unknown rank or dimension
+TensorShape = tuple[int | None, ...] | None  # None stands for an unknown rank or dimension
 
 _SHARED_KINDS = {
     "broadcast_inputs": "broadcast_input",
@@ -21,18 +21,18 @@ _DTYPE_SYNONYMS = {"float": "float32", "double": "float64", "half": "float16"}
 
 @dataclass(frozen=True)
 class Tensor:
-    """`replica` is None for a value that all replicas share, or that stands for every replica's."""
+    """One argument or result. `replica` is None for one that is shared, or that stands for every replica's."""
 
     name: str
     kind: str
     dtype: str
-    shape: Shape
+    shape: TensorShape
     replica: int | None = None
 
 
 @dataclass(frozen=True)
 class Signature:
-    """`inputs` have the shapes merged over all replicas."""
+    """A computation's values. `inputs` have the shapes merged over all replicas, and `shared` are passed once."""
 
     replicas: int
     inputs: tuple[Tensor, ...]
@@ -53,23 +53,31 @@ class Signature:
         return [replace(tensor, replica=replica) for replica in range(self.replicas) for tensor in tensors]
 
 
-def tensor_shape_text(shape: Shape) -> str:
+def tensor_shape_text(shape: TensorShape) -> str:
     return "unknown" if shape is None else f"[{','.join('?' if side is None else str(side) for side in shape)}]"
 
 
-def merge_shapes(shapes: Sequence[Shape]) -> tuple[Shape, list[tuple[int, Shape]]]:
+def merge_shapes(shapes: Sequence[TensorShape]) -> tuple[TensorShape, list[tuple[int, TensorShape]]]:
     """Merge from the last to the first. Also gives each index that conflicts, with the shape that it met."""
-    merged: Shape = None
-    conflicts: list[tuple[int, Shape]] = []
+    merged: TensorShape = None
+    conflicts: list[tuple[int, TensorShape]] = []
     for index in reversed(range(len(shapes))):
         shape = shapes[index]
-        if merged is None or shape is None:
-            merged = shape if merged is None else merged
-        elif len(shape) == len(merged) and all(a == b or None in (a, b) for a, b in zip(shape, merged, strict=True)):
-            merged = tuple(a if b is None else b for a, b in zip(shape, merged, strict=True))
+        if shape is None:
+            continue
+        if merged is None:
+            merged = shape
+        elif _agree(shape, merged):
+            merged = tuple(side if known is None else known for side, known in zip(shape, merged, strict=True))
         else:
             conflicts.append((index, merged))
     return merged, conflicts
+
+
+def _agree(first: Sequence[int | None], second: Sequence[int | None]) -> bool:
+    if len(first) != len(second):
+        return False
+    return all(one is None or other is None or one == other for one, other in zip(first, second, strict=True))
 
 
 def read_signature(field: Field, replicas: int) -> tuple[Signature, list[Violation]]:
@@ -111,7 +119,7 @@ def _input(field: Field, number: int, replicas: int, violations: list[Violation]
 
 def _tensor(field: Field, kind: str, name: str, common_dtype: Field | None = None) -> Tensor:
     field.allow_only(("name", "dtype", "shape"))
-    dtype = _dtype(field["dtype"] or common_dtype or field["dtype"])
+    dtype = _dtype(common_dtype if common_dtype and not field["dtype"] else field["dtype"])
     return Tensor(field["name"].optional_text() or name, kind, dtype, _shape(field["shape"]))
 
 
@@ -122,8 +130,13 @@ def _dtype(field: Field) -> str:
     return _DTYPE_SYNONYMS.get(name, name)
 
 
-def _shape(field: Field) -> Shape:
-    if not field:
+def _shape(field: Field) -> TensorShape:
+    return tuple(map(_dimension, field.items())) if field else None
+
+
+def _dimension(field: Field) -> int | None:
+    """An unknown one may be written as null, None, ? or -1."""
+    if not field or field.value in ("?", "None"):
         return None
-    sides = [None if not side or side.value in ("?", "None") else side.integer(-1) for side in field.items()]
-    return tuple(None if side == -1 else side for side in sides)
+    size = field.integer(-1)
+    return None if size == -1 else size

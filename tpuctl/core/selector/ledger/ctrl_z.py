@@ -1,4 +1,4 @@
-"""Putting off Ctrl-Z. A process stopped with the ledger's lock would hold up every user of the host."""
+"""The guard that puts off Ctrl-Z. A process stopped with the ledger's lock would hold up every user of the host."""
 
 import signal
 from collections.abc import Iterator

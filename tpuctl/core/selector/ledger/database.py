@@ -1,9 +1,10 @@
-"""Opening the ledger's SQLite file safely, and saying what is wrong when that fails."""
+"""The ledger's SQLite file: its format, how it is opened safely, and what is said when that fails."""
 
 import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from urllib.parse import quote_from_bytes
 
 from tpuctl.core.errors import LedgerError, NotReadyError
 from tpuctl.core.selector.ledger.folder import StateFolder
@@ -30,7 +31,8 @@ def damaged(folder: StateFolder | None, detail: str, *, can_repair: bool = False
 
 
 @contextmanager
-def explained(folder: StateFolder | None) -> Iterator[None]:
+def explaining_errors(folder: StateFolder | None) -> Iterator[None]:
+    """Turn the errors of SQLite and of the system into ours."""
     try:
         yield
     except sqlite3.OperationalError as error:
@@ -52,8 +54,8 @@ def in_memory() -> sqlite3.Connection:
     return connection
 
 
-def open_file(folder: StateFolder, patience: float, *, create: bool) -> sqlite3.Connection | None:
-    """None if there is no ledger yet. `patience` is how long to wait for another process's transaction."""
+def open_file(folder: StateFolder, lock_seconds: float, *, create: bool) -> sqlite3.Connection | None:
+    """None if there is no ledger yet. `lock_seconds` is how long to wait for another process's transaction."""
     if not folder.exists():
         if not create:
             return None
@@ -70,8 +72,8 @@ def open_file(folder: StateFolder, patience: float, *, create: bool) -> sqlite3.
                     return None
                 _create(folder)
     for suffix in ("-journal", "-wal", "-shm"):
-        folder.has(FILE_NAME + suffix)
-    connection = _connect(folder, FILE_NAME, patience)
+        folder.has(FILE_NAME + suffix)  # which refuses a link that SQLite would write through
+    connection = _connect(folder, FILE_NAME, lock_seconds)
     try:
         _check(connection, folder)
     except BaseException:
@@ -90,10 +92,10 @@ def _create(folder: StateFolder) -> None:
     folder.rename(draft, FILE_NAME)
 
 
-def _connect(folder: StateFolder, name: str, patience: float) -> sqlite3.Connection:
+def _connect(folder: StateFolder, name: str, lock_seconds: float) -> sqlite3.Connection:
     path = os.path.join(folder.real_path, name)
-    uri = f"file:{''.join(f'%{byte:02x}' for byte in os.fsencode(path))}?mode=rw"
-    connection = sqlite3.connect(uri, timeout=patience, isolation_level=None, check_same_thread=False, uri=True)
+    uri = f"file://{quote_from_bytes(os.fsencode(path))}?mode=rw"  # so that SQLite never makes the file by itself
+    connection = sqlite3.connect(uri, timeout=lock_seconds, isolation_level=None, check_same_thread=False, uri=True)
     # SQLite resolves links before it opens a file, so this catches one planted since the folder was checked.
     connection.text_factory = os.fsdecode
     if connection.execute("PRAGMA database_list").fetchone()[2] != path:
@@ -128,5 +130,5 @@ def _path(folder: StateFolder | None) -> str:
 def _unwritable(folder: StateFolder | None, detail: str) -> LedgerError:
     return LedgerError(
         f"the ledger {_path(folder)} cannot be used: {detail}",
-        "Nothing was granted. Check for a full disk and the folder's permissions, or give --state-dir.",
+        "Nothing was granted. Check for a full disk and the folder's permissions, or give `state_dir`.",
     )

@@ -53,6 +53,7 @@ class StateFolder:
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:
+        """Lock the folder itself, for the one moment at which there is no ledger to lock."""
         fcntl.flock(self._fd, fcntl.LOCK_EX)
         try:
             yield
@@ -71,6 +72,7 @@ class StateFolder:
         return True
 
     def new_file(self, name: str) -> int:
+        """A descriptor for an empty file that every user may open, in place of anything of that name."""
         self.remove(name)
         descriptor = os.open(name, os.O_RDONLY | os.O_CREAT | os.O_EXCL, dir_fd=self._fd)
         os.fchmod(descriptor, 0o666)
@@ -85,29 +87,31 @@ class StateFolder:
 
     def lock(self, request_id: int, kind: str) -> int:
         """A descriptor that holds the lock for as long as any process has it open."""
-        descriptor = self.new_file(f"{request_id}.{kind}")
+        descriptor = self.new_file(_lock_name(request_id, kind))
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         return descriptor
 
-    def has_lock(self, request_id: int, kind: str) -> bool:
-        return self.has(f"{request_id}.{kind}")
+    def has_lock_file(self, request_id: int, kind: str) -> bool:
+        """Whether or not it is locked. A waiter's file goes when `release-core` takes it out of the queue."""
+        return self.has(_lock_name(request_id, kind))
 
     def remove_locks(self, request_id: int) -> None:
         for kind in LOCK_KINDS:
             with suppress(PermissionError):  # in a sticky folder it stays, and does no harm
-                self.remove(f"{request_id}.{kind}")
+                self.remove(_lock_name(request_id, kind))
 
     def is_locked(self, request_id: int, kind: str) -> bool:
-        return not self._passes(f"{request_id}.{kind}", fcntl.LOCK_NB)
+        return not self._can_share_lock(_lock_name(request_id, kind), wait=False)
 
     def await_unlock(self, request_id: int, kind: str) -> None:
-        self._passes(f"{request_id}.{kind}", 0)
+        self._can_share_lock(_lock_name(request_id, kind), wait=True)
 
     def any_locked(self) -> bool:
         names = (name for name in os.listdir(self._fd) if name.rpartition(".")[2] in LOCK_KINDS)
-        return not all(self._passes(name, fcntl.LOCK_NB) for name in names)
+        return not all(self._can_share_lock(name, wait=False) for name in names)
 
-    def _passes(self, name: str, flags: int) -> bool:
+    def _can_share_lock(self, name: str, *, wait: bool) -> bool:
+        """True if nobody holds the file. Those who only ask take a shared lock, so they never see each other."""
         try:
             descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=self._fd)
         except OSError as error:
@@ -115,9 +119,13 @@ class StateFolder:
                 return True
             raise
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_SH | flags)
+            fcntl.flock(descriptor, fcntl.LOCK_SH if wait else fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             return False
         finally:
             os.close(descriptor)
         return True
+
+
+def _lock_name(request_id: int, kind: str) -> str:
+    return f"{request_id}.{kind}"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from tpuctl.core.host.processes import Process
-from tpuctl.core.selector.policy import Demand
+from tpuctl.core.selector.model import Demand
 
 CHECKSUM = "checksum"  # its name among the facts
 

@@ -10,7 +10,8 @@ import pytest
 from tests.support.command import recorded
 from tpuctl.core import Assignment, PlacementRequest, assign, find_slices
 from tpuctl.core.placement.cost.axes import overall
-from tpuctl.core.placement.mesh import boxes, make_mesh
+from tpuctl.core.placement.factors import boxes
+from tpuctl.core.placement.mesh import make_mesh
 
 FIGURES = ("gather", "load", "hops")
 

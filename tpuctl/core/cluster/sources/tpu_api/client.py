@@ -1,31 +1,34 @@
-"""Requests to the Cloud TPU API, with retries, within the deadline."""
+"""Calls to the Cloud TPU API. google-api-python-client builds each request, and the HTTP session sends it."""
 
-import http.client
-import random
-import ssl
 import threading
 from collections.abc import Callable
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 from tpuctl.core.cluster import API_VERSIONS
-from tpuctl.core.cluster.lookup import Lookup
-from tpuctl.core.cluster.sources.tpu_api.nodes import Page, read_page
+from tpuctl.core.cluster.places import Place
+from tpuctl.core.cluster.query import TpuQuery
+from tpuctl.core.cluster.sources.tpu_api.resources import Page, read_page
 from tpuctl.core.cluster.targets import Target
-from tpuctl.core.deadline import TimedOutError
-from tpuctl.core.errors import ApiError, InputError, NotFoundError, TpuctlError, quoted
-from tpuctl.core.gcp.credentials import Authorizer, Headers
-from tpuctl.core.gcp.faults import PassingApiError, RejectedTokenError, UnreachableError, http_fault
-from tpuctl.core.gcp.transport import ATTEMPT_SECONDS, check_safe_for_tokens, checked_url, new_http
+from tpuctl.core.deadline import Deadline
+from tpuctl.core.errors import ApiError, InputError, NotFoundError, TpuctlError, blaming, quoted
+from tpuctl.core.gcp.credentials import Authorizer
+from tpuctl.core.gcp.faults import Api
+from tpuctl.core.gcp.metadata import Metadata
+from tpuctl.core.gcp.session import HttpSession
+from tpuctl.core.gcp.transport import check_safe_for_tokens, checked_url, new_http
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.inputs.files import read_file
+from tpuctl.core.settings import Settings
 
-_FIRST_PAUSE = 0.2
-_LONGEST_PAUSE = 8.0
-_ATTEMPTS_UNREACHABLE = 3
-_ATTEMPTS_WHILE_WAITING = 5  # then the next poll takes over, so that news of other slices is not held up
+TPU_API = Api(
+    service="tpu.googleapis.com",
+    endpoint_parameter="api_endpoint",
+    permission_pattern=r"Permission .?tpu\.|tpu\.(nodes|queuedResources)\.",
+    permission_hint="Ask for tpu.nodes.get and tpu.nodes.list on the project; roles/tpu.viewer has both.",
+)
+_ATTEMPTS_WHILE_WAITING = 5  # then the next look takes over, so that news of other slices is not held up
 _MAX_PAGES = 10_000
-_CHECK_ENDPOINT = "Check --api-endpoint, the network and any proxy."
 
 
 class Reply(Field):
@@ -34,161 +37,103 @@ class Reply(Field):
     __slots__ = ()
 
     def error(self, problem: str, hint: str = "") -> TpuctlError:
-        return ApiError(str(super().error(problem)), "Try again; if it lasts, check --api-endpoint.")
+        return ApiError(str(super().error(problem)), "Try again; if it lasts, check `api_endpoint`.")
 
 
-class Client:
-    def __init__(self, lookup: Lookup) -> None:
-        self._lookup = lookup
-        self._query = query = lookup.query
-        self._authorizer = None if query.no_auth or query.service else Authorizer(lookup)
-        self._lock = threading.RLock()
-        self._collections: dict[bool, Any] = {}
-        self._endpoint = lookup.settings.get("api_endpoint", query.api_endpoint)
-        if self._endpoint:
-            self._endpoint = checked_url(self._endpoint, "the API endpoint").rstrip("/") + "/"
-        if self._authorizer:
-            if self._endpoint:
-                check_safe_for_tokens(self._endpoint)
-            # Before the API client's slow import, so that missing credentials are reported at once.
-            self._retrying(self._authorizer.headers)
+class TpuClient:
+    """Threads may share a client. `build_service` gives the API client's object, and is called once."""
+
+    def __init__(self, session: HttpSession, build_service: Callable[[], Any]) -> None:
+        self._session = session
+        self._build_service = build_service
+        self._lock = threading.Lock()
+        self._service: Any = None
+        self._collections: dict[str, Any] = {}
 
     def get(self, target: Target) -> Field:
-        return self._call(target.queued, "get", target.path, name=target.path)
+        return self._read(self._collection(target.queued).get(name=target.full_name), target.full_name)
 
-    def list_all(self, place: Target) -> Page:
-        """Every page of the nodes, or queued resources, beside `place`."""
+    def list_all(self, place: Place, *, queued: bool = False) -> Page:
+        """Every page of a place's nodes, or of its queued resources, as one."""
+        parent = f"projects/{place.project}/locations/{place.zone}"
         resources: list[Field] = []
-        unreachable: list[str] = []
-        tokens: list[str | None] = [None]
-        while len(tokens) <= _MAX_PAGES:
-            paging = {"pageToken": tokens[-1]} if tokens[-1] else {}
-            page = read_page(self._call(place.queued, "list", place.parent, parent=place.parent, **paging))
+        unreachable: set[str] = set()
+        tokens_used: set[str] = set()
+        paging: dict[str, str] = {}
+        for _ in range(_MAX_PAGES):
+            page = read_page(self._read(self._collection(queued).list(parent=parent, **paging), parent))
             resources += page.resources
-            unreachable += page.unreachable
+            unreachable.update(page.unreachable)
             if not page.next_token:
-                return Page(resources, sorted(set(unreachable)), None)
-            if page.next_token in tokens:
+                return Page(resources, sorted(unreachable), next_token=None)
+            if page.next_token in tokens_used:
                 break
-            tokens.append(page.next_token)
-        raise ApiError("the pages of the API's list never end", _CHECK_ENDPOINT)
+            tokens_used.add(page.next_token)
+            paging = {"pageToken": page.next_token}
+        raise ApiError("the pages of the API's list never end", TPU_API.check_endpoint)
 
-    def _call(self, queued: bool, method: str, path: str, **arguments: str) -> Field:
-        collection = self._collection(queued)
-        reply = self._retrying(lambda: self._authorized(getattr(collection, method)(**arguments), path))
+    def _read(self, request: Any, path: str) -> Field:
+        reply = self._session.read(request, path)
         if not isinstance(reply, dict):
-            raise ApiError(f"the reply for {path} is not a JSON object", _CHECK_ENDPOINT)
+            raise ApiError(f"the reply for {path} is not a JSON object", TPU_API.check_endpoint)
         return Reply(reply, f"the API's reply for {path}")
 
     def _collection(self, queued: bool) -> Any:
+        name = "queuedResources" if queued else "nodes"
         with self._lock:
-            if queued not in self._collections:
-                name = "queuedResources" if queued else "nodes"
-                service = self._service
+            self._service = self._service or self._build_service()
+            if name not in self._collections:
                 try:
-                    self._collections[queued] = getattr(service.projects().locations(), name)()
+                    self._collections[name] = getattr(self._service.projects().locations(), name)()
                 except AttributeError:
-                    raise InputError(f"this version of the API has no {name}", "Use --api-version v2.") from None
-            return self._collections[queued]
+                    raise InputError(f"this version of the API has no {name}", "Use `api_version='v2'`.") from None
+            return self._collections[name]
 
-    @cached_property
-    def _service(self) -> Any:
-        if self._query.service:
-            return self._query.service
-        from googleapiclient import discovery, discovery_cache, errors
 
-        version = self._query.api_version or API_VERSIONS[0]
-        source = self._query.discovery_url or self._lookup.settings.variable("TPU_API_DISCOVERY_URL")
-        if source:
-            source = source.replace("{api}", "tpu").replace("{apiVersion}", version)
-            self._lookup.settings.log(f"API definition: from {source}")
-        document = self._definition(source) if source else discovery_cache.get_static_doc("tpu", version)
-        options = {"api_endpoint": self._endpoint} if self._endpoint else None
-        try:
-            return discovery.build_from_document(document, http=new_http(""), client_options=options)
-        except (errors.Error, LookupError, TypeError, ValueError, AttributeError, RecursionError):
-            kind = ApiError if source and "://" in source else InputError
-            raise kind(f"{quoted(source)} is not a discovery document", "Check --discovery-url.") from None
+def open_client(query: TpuQuery, settings: Settings, deadline: Deadline, metadata: Metadata) -> TpuClient:
+    """A client with the query's endpoint, version and credentials."""
+    attempts = _ATTEMPTS_WHILE_WAITING if query.wait else None
+    new_session = partial(HttpSession, TPU_API, settings, deadline, max_attempts=attempts)
+    endpoint = settings.get("api_endpoint", query.api_endpoint)
+    if endpoint:
+        with blaming("api_endpoint"):
+            endpoint = checked_url(endpoint, "the API endpoint").rstrip("/") + "/"
+    if query.service:
+        return TpuClient(new_session(use_own_connections=True), lambda: query.service)
+    session = anonymous = new_session()
+    if not query.no_auth:
+        if endpoint:
+            check_safe_for_tokens(endpoint)
+        session = new_session(Authorizer(settings, deadline, metadata, query.credentials))
+        session.check_credentials()  # before the API client's slow import, so that missing ones are reported at once
+    version = query.api_version or API_VERSIONS[0]
+    location = query.discovery_url or settings.variable("TPU_API_DISCOVERY_URL")
+    if location:
+        location = location.replace("{api}", "tpu").replace("{apiVersion}", version)
+        settings.log(f"API definition: from {location}")
+    return TpuClient(session, lambda: _build_service(version, endpoint, location, anonymous))
 
-    def _definition(self, source: str) -> Any:
-        if "://" not in source or source.startswith("file://"):
-            return read_file(source.removeprefix("file://")).text()
-        from googleapiclient.http import HttpRequest
 
-        request = HttpRequest(None, lambda _, content: content.decode(), checked_url(source, "the discovery URL"))
-        try:
-            return self._retrying(lambda: self._send(request, source, {}))
-        except NotFoundError:
-            raise ApiError(f"there is no discovery document at {source}", "Check --discovery-url.") from None
+def _build_service(version: str, endpoint: str | None, location: str | None, session: HttpSession) -> Any:
+    """From the definition at `location`, or else the one that comes with the API client."""
+    from googleapiclient import discovery, discovery_cache, errors
 
-    def _retrying(self, attempt: Callable[[], Any]) -> Any:
-        deadline = self._lookup.deadline
-        last, number = None, 0
-        while True:
-            number += 1
-            try:
-                return attempt()
-            except TimedOutError as timed_out:
-                raise last or timed_out from None
-            except PassingApiError as error:
-                last = error
-            if last.retry_after > deadline.remaining:
-                cause = f"{last}; it asks for a pause of {last.retry_after:.0f} s, which is past the timeout"
-                raise ApiError(cause, last.hint)
-            if isinstance(last, UnreachableError) and number >= _ATTEMPTS_UNREACHABLE:
-                raise last
-            if self._query.wait and number >= _ATTEMPTS_WHILE_WAITING:
-                raise last
-            pause = min(_FIRST_PAUSE * 2 ** min(number - 1, 10), _LONGEST_PAUSE) * random.uniform(0.75, 1)
-            deadline.sleep(max(pause, last.retry_after))
+    definition = _read_definition(location, session) if location else discovery_cache.get_static_doc("tpu", version)
+    options = {"api_endpoint": endpoint} if endpoint else None
+    try:
+        return discovery.build_from_document(definition, http=new_http(""), client_options=options)
+    except (errors.Error, LookupError, TypeError, ValueError, AttributeError, RecursionError):
+        kind = ApiError if location and "://" in location else InputError
+        raise kind(f"{quoted(location)} is not a discovery document", "Check `discovery_url`.") from None
 
-    def _authorized(self, request: Any, path: str) -> Any:
-        if not self._authorizer:
-            return self._send(request, path, {})
-        check_safe_for_tokens(request.uri)
-        headers = self._authorizer.headers()
-        try:
-            return self._send(request, path, headers)
-        except RejectedTokenError:
-            renewed = self._authorizer.headers(rejected=headers)
-            if renewed == headers:
-                raise
-            return self._send(request, path, renewed)
 
-    def _send(self, request: Any, path: str, headers: Headers) -> Any:
-        import httplib2
-        from googleapiclient.errors import HttpError
+def _read_definition(location: str, session: HttpSession) -> Any:
+    if "://" not in location or location.startswith("file://"):
+        return read_file(location.removeprefix("file://")).text()
+    from googleapiclient.http import HttpRequest
 
-        def execute() -> Any:
-            if self._query.service:
-                with self._lock:  # its one connection is not thread-safe
-                    return request.execute()
-            request.headers.update(headers)
-            connection = new_http(request.uri)
-            try:
-                return request.execute(http=connection)
-            finally:
-                connection.close()
-
-        url, outcome = getattr(request, "uri", path), "no answer"
-        try:
-            reply = self._lookup.deadline.run(execute, f"waiting for the API's reply for {path}", ATTEMPT_SECONDS)
-            outcome = "HTTP 200"
-            return reply
-        except HttpError as error:
-            outcome = f"HTTP {error.resp.status}"
-            token = headers.get("authorization", "").removeprefix("Bearer ")
-            body = error.content.decode(errors="replace")
-            raise http_fault(
-                error.resp.status, error.resp, body.replace(token, "***") if token else body, path
-            ) from None
-        except (ConnectionError, TimeoutError, ssl.SSLEOFError, http.client.HTTPException) as error:
-            kind = UnreachableError if isinstance(error, ConnectionRefusedError) else PassingApiError
-            what = error.strerror if isinstance(error, OSError) else None
-            raise kind(f"the connection to {url} failed: {what or type(error).__name__}", _CHECK_ENDPOINT) from None
-        except (OSError, httplib2.HttpLib2Error) as error:
-            raise UnreachableError(f"the API cannot be reached at {url}: {error}", _CHECK_ENDPOINT) from None
-        except (ValueError, RecursionError):
-            raise ApiError(f"the reply for {path} is not JSON", _CHECK_ENDPOINT) from None
-        finally:
-            self._lookup.settings.log(f"GET {url}: {outcome}")
+    request = HttpRequest(None, lambda _, content: content.decode(), checked_url(location, "the discovery URL"))
+    try:
+        return session.read(request, location)
+    except NotFoundError:
+        raise ApiError(f"there is no discovery document at {location}", "Check `discovery_url`.") from None

@@ -1,127 +1,176 @@
-"""TPUs and queued resources by name, from the Cloud TPU API."""
+"""The source for TPUs and queued resources that are named, and so have to be asked of the Cloud TPU API.
 
+One look has three steps:
+
+1. Targets with no zone are searched for, in one list of all zones for each project. The zone is then remembered.
+2. Each target is read, all at once. A node is a slice. An ACTIVE queued resource gives the names of its nodes.
+3. Those nodes are read, all at once.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from tpuctl.core.cluster.lookup import Lookup
-from tpuctl.core.cluster.model import Cluster, Tpu
-from tpuctl.core.cluster.readiness import check_queue_state, ready_cluster
-from tpuctl.core.cluster.sources.tpu_api.nodes import Page, identify, read_node, read_queued_resource
-from tpuctl.core.cluster.targets import ALL_ZONES, Target, checked_name, checked_project, checked_zone
-from tpuctl.core.cluster.waiting import wait_for
-from tpuctl.core.deadline import in_parallel
-from tpuctl.core.errors import GoneError, InputError, NotFoundError, NotReadyError, TpuctlError
-from tpuctl.core.gcp.faults import PassingApiError
+from tpuctl.core.cluster.listing import Listing
+from tpuctl.core.cluster.places import DefaultPlace, Place
+from tpuctl.core.cluster.sources.base import Observation, SliceReport, Source
+from tpuctl.core.cluster.sources.tpu_api import resources, states
+from tpuctl.core.cluster.targets import Target, not_a_name
+from tpuctl.core.errors import InputError, NotFoundError, TpuctlError, TransientApiError
+from tpuctl.core.gcp.names import ALL_ZONES, checked_project, checked_zone, is_resource_id
 from tpuctl.core.inputs.fields import Field
+from tpuctl.core.threads import in_parallel
+
+if TYPE_CHECKING:
+    from tpuctl.core.cluster.sources.tpu_api.client import TpuClient
 
 _NOT_NODES = "TPUs made through Compute Engine or GKE, as TPU7x and later are, are not in this API."
 
 
-def find(lookup: Lookup) -> Cluster | None:
-    if not lookup.targets:
-        return None
-    poller = _Poller(lookup, _located(lookup))
-    return wait_for(poller.poll, lookup.deadline, lookup.progress) if lookup.query.wait else poller.poll()
+class _AllZones:
+    """A project's nodes, or its queued resources, by name."""
+
+    def __init__(self, page: resources.Page) -> None:
+        self.unreachable = ", ".join(page.unreachable)
+        self._by_name: dict[str, list[Field]] = defaultdict(list)
+        for resource in page.resources:
+            self._by_name[resources.target_of(resource).name].append(resource)
+
+    def find(self, target: Target) -> Field:
+        matches = self._by_name.get(target.name, [])
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            zones = ", ".join(sorted(str(resources.target_of(match).zone) for match in matches))
+            raise InputError(f"{target} is in several zones: {zones}", "Choose one with `zone`.")
+        if self.unreachable:
+            cause = f"{target} was not found, but some zones could not be searched: {self.unreachable}"
+            raise TransientApiError(cause, "Try again, or give `zone`.")
+        raise _not_found(target, "any zone")
 
 
-def _located(lookup: Lookup) -> list[Target]:
-    targets = [replace(target, name=checked_name(target.name)) for target in lookup.targets]
-    project = "" if all(target.project for target in targets) else lookup.project()
-    zone = "" if all(target.zone for target in targets) else lookup.zone()
-    targets = [
-        replace(target, project=checked_project(target.project or project), zone=checked_zone(target.zone or zone))
-        for target in targets
-    ]
-    _check_distinct(targets)
-    return targets
+_Searches = dict[tuple[str, bool], _AllZones]  # by project, and by whether it is of queued resources
 
 
-def _check_distinct(targets: list[Target]) -> None:
-    if len(set(targets)) < len(targets):
-        twice = next(target for target in targets if targets.count(target) > 1)
-        raise InputError(f"{twice} is named twice", "Name each slice once.")
+class TpuApiSource(Source):
+    """`open_client` is called at first need, since it looks for credentials."""
 
+    takes = "the names of TPUs"
+    is_live = True
+    known_states = tuple(states.NODE_PHASES)
 
-class _Poller:
-    """Remembers what it has seen, so that a name which disappears is gone and not merely unknown."""
+    def __init__(self, default_place: DefaultPlace, open_client: "Callable[[], TpuClient]") -> None:
+        self._default_place = default_place
+        self._open_client = open_client
+        self._located: dict[Target, Target] = {}  # each target as given, with all that is known of its place
+        self._seen: set[Target] = set()  # so that one which disappears is gone, and not merely unknown
+        self._notes: set[str] = set()
 
-    def __init__(self, lookup: Lookup, targets: list[Target]) -> None:
-        from tpuctl.core.cluster.sources.tpu_api.client import Client
+    def handles(self, target: Target) -> bool:
+        return is_resource_id(target.name)
 
-        self._query = lookup.query
-        self._client = Client(lookup)
-        self._targets = targets
-        self._seen: set[Target] = set()
-        self._notes: dict[str, None] = {}
+    def list_place(self, place: Place) -> Listing:
+        page = self._client.list_all(place)
+        return Listing(
+            tuple(resources.read_listed_node(node, place) for node in page.resources), tuple(page.unreachable)
+        )
 
-    def poll(self) -> Cluster:
-        searches = {replace(target, name="") for target in self._targets if target.zone == ALL_ZONES}
-        listings = {place: self._client.list_all(place) for place in sorted(searches, key=lambda place: place.path)}
-        named = in_parallel(lambda index: self._look_at(index, listings), range(len(self._targets)))
-        members = [node for found in named if isinstance(found, list) for node in found]
-        _check_distinct([target for target in self._targets if target.zone != ALL_ZONES] + members)
-        nodes = iter(in_parallel(self._member, members))
-        slices: list[Tpu | TpuctlError] = []
-        for found in named:
-            slices += [next(nodes) for _ in found] if isinstance(found, list) else [found]
-        cluster = ready_cluster(slices, self._query.require_healthy)
-        return replace(cluster, notes=(*cluster.notes, *sorted(self._notes)))
+    def observe(self, targets: Sequence[Target]) -> Observation:
+        self._fill_in_places(targets)
+        searches = self._search_all_zones([self._located[target] for target in targets])
+        found = in_parallel(lambda target: self._look_at(target, searches), targets)
+        members = [node for each in found if isinstance(each, list) for node in each]
+        located = [self._located[target] for target in targets]
+        _check_distinct([target for target in located if target.zone != ALL_ZONES] + members)
+        member_outcomes = dict(zip(members, in_parallel(self._look_at_member, members), strict=True))
+        outcomes: list[SliceReport | TpuctlError] = []
+        for each in found:
+            outcomes += [member_outcomes[node] for node in each] if isinstance(each, list) else [each]
+        return Observation(
+            slices=[each for each in outcomes if isinstance(each, SliceReport)],
+            failures=[each for each in outcomes if isinstance(each, TpuctlError)],
+            notes=sorted(self._notes),
+        )
 
-    def _look_at(self, index: int, listings: dict[Target, Page]) -> Tpu | list[Target]:
-        """A named node, or the nodes of an ACTIVE queued resource."""
-        target = self._targets[index]
+    @cached_property
+    def _client(self) -> "TpuClient":
+        return self._open_client()
+
+    def _fill_in_places(self, targets: Sequence[Target]) -> None:
+        new = [target for target in targets if target not in self._located]
+        # Asking for a default may fail, or take a request to the metadata server, so it is done only if needed.
+        project = "" if all(target.project for target in new) else self._default_place.project()
+        zone = "" if all(target.zone for target in new) else self._default_place.zone()
+        for target in new:
+            self._located[target] = replace(
+                target, project=checked_project(target.project or project), zone=checked_zone(target.zone or zone)
+            )
+        _check_distinct([self._located[target] for target in targets])
+
+    def _search_all_zones(self, targets: Sequence[Target]) -> _Searches:
+        client = self._client  # opened here, before there are threads that could each open one
+        needed = {(str(target.project), target.queued) for target in targets if target.zone == ALL_ZONES}
+        return {
+            (project, queued): _AllZones(client.list_all(Place(project, ALL_ZONES), queued=queued))
+            for project, queued in sorted(needed)
+        }
+
+    def _look_at(self, given: Target, searches: _Searches) -> SliceReport | list[Target]:
+        """The report on a target; or for an ACTIVE queued resource, its nodes."""
+        target = self._located[given]
         if target.zone == ALL_ZONES:
-            resource = self._search(target, listings[replace(target, name="")])
-            target = self._targets[index] = replace(target, zone=checked_zone(identify(resource).zone or ""))
+            search = searches[str(target.project), target.queued]
+            resource = search.find(target)
+            if search.unreachable:
+                self._notes.add(f"some zones could not be searched for another {target}: {search.unreachable}")
+            zone = checked_zone(resources.target_of(resource).zone or "")
+            target = self._located[given] = replace(target, zone=zone)
+        elif (answer := self._get(target)) is not None:
+            resource = answer
+        elif target in self._seen:
+            return states.deleted_report(target)
         else:
-            resource = self._get(target)
+            raise _not_found(target, f"zone {target.zone}")
         self._seen.add(target)
-        if not target.queued:
-            return _named(read_node(resource), target)
-        queue = read_queued_resource(resource)
-        check_queue_state(target.name, queue.state, queue.reason)
-        try:
-            return [replace(target, name=checked_name(name), queued=False) for name in queue.node_names]
-        except InputError as error:
-            raise resource.error(f"has a bad node: {error}") from None
+        return _queue_or_its_nodes(resource, target) if target.queued else _node_report(resource, target)
 
-    def _member(self, node: Target) -> Tpu:
-        try:
-            return _named(read_node(self._get(node)), node)
-        except NotFoundError:
-            kind = NotReadyError if self._query.wait else NotFoundError
-            raise kind(f"the queued resource is ACTIVE, but its {node} does not exist yet", "Add --wait.") from None
+    def _look_at_member(self, node: Target) -> SliceReport:
+        resource = self._get(node)
+        return states.promised_report(node) if resource is None else _node_report(resource, node)
 
-    def _get(self, target: Target) -> Field:
+    def _get(self, target: Target) -> Field | None:
         try:
             return self._client.get(target)
         except NotFoundError:
-            if target in self._seen:
-                raise GoneError(f"{target} was deleted during the wait", "Request a new one.") from None
-            raise _not_found(target, f"zone {target.zone}") from None
-
-    def _search(self, target: Target, listing: Page) -> Field:
-        matches = [resource for resource in listing.resources if identify(resource).name == target.name]
-        unreachable = ", ".join(listing.unreachable)
-        if len(matches) > 1:
-            zones = ", ".join(sorted(str(identify(match).zone) for match in matches))
-            raise InputError(f"{target} is in several zones: {zones}", "Choose one with --zone.")
-        if not matches and unreachable:
-            cause = f"{target} was not found, but some zones could not be searched: {unreachable}"
-            raise PassingApiError(cause, "Try again, or give --zone.")
-        if not matches:
-            raise _not_found(target, "any zone")
-        if unreachable:
-            self._notes[f"some zones could not be searched for another {target}: {unreachable}"] = None
-        return matches[0]
+            return None
 
 
-def _named(tpu: Tpu, target: Target) -> Tpu:
-    """The reply may have the project's number in place of its id."""
-    return replace(tpu, name=target.name, project=target.project, zone=target.zone)
+def _node_report(node: Field, target: Target) -> SliceReport:
+    # The name is ours, because the reply may have the project's number in place of its id.
+    tpu = replace(resources.read_node(node), name=target.name, project=target.project, zone=target.zone)
+    return states.node_report(tpu)
+
+
+def _queue_or_its_nodes(resource: Field, target: Target) -> SliceReport | list[Target]:
+    queue = resources.read_queued_resource(resource)
+    if not queue.node_names:
+        return states.queue_report(target, queue.state, queue.reason)
+    for name in queue.node_names:
+        if not is_resource_id(name):
+            raise resource.error(f"has a bad node: {not_a_name(name)}")
+    return [replace(target, name=name, queued=False) for name in queue.node_names]
+
+
+def _check_distinct(targets: Sequence[Target]) -> None:
+    for target, count in Counter(targets).items():
+        if count > 1:
+            raise InputError(f"{target} is named twice", "Name each slice once.")
 
 
 def _not_found(target: Target, where: str) -> NotFoundError:
-    other = "" if target.queued else " For a queued resource, add --queued-resource."
+    other = "" if target.queued else " For a queued resource, add `queued_resource=True`."
     return NotFoundError(
         f"{target} was not found in project {target.project}, in {where}",
         f"`tpuctl list` shows the TPUs.{other} {_NOT_NODES}",

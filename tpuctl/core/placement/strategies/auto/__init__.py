@@ -1,1 +1,15 @@
-"""The default strategy."""
+"""The `auto` strategy: the cheapest placement under the cost model, on as few hosts as possible.
+
+strategy     chooses between the two ways below
+blocks       the boxes of devices that a mesh could fill
+
+Where there is such a box, the placement is regular:
+digits       what a regular placement is, and how it is laid out
+digit_costs  an axis's figures, from its digits alone
+deals        the digits that an axis can still take
+search       branch and bound over those
+
+Where there is none:
+irregular    walks the hosts, and cuts the walk into groups
+tours        a short-stepped ring through any set of chips
+"""

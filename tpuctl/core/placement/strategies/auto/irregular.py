@@ -1,4 +1,31 @@
-"""Placing a mesh where no block of its size exists: walk the hosts tile by tile, and cut the walk into groups."""
+"""The irregular placer, for a mesh that no block can hold: a size such as 5x2, or a slice with hosts missing.
+
+There is no neat structure to search, so it builds a few plausible placements, costs each with the real model, and keeps
+the best. One candidate is made in four steps:
+
+1. Choose a *region*: just enough hosts, in a compact patch or in rows.
+2. Choose a *tile*: a small box of chips, if possible one that a group of the busiest axis fills exactly.
+3. *Walk* the region tile by tile along a snake, so that devices which are near in the walk are near on the slice. Cut
+   the walk into runs, one for each group of the busiest axis.
+4. Put each group in ring order. Then order the groups themselves, so that the other axes also take short steps.
+
+A worked example: 5 replicas of 2 cores on a 4x4 slice. Ten devices need three hosts, and the first region is this L:
+
+     0  1 |  2  3
+     4  5 |  6  7
+    ------+------
+     .  . | 10 11
+     .  . | 14 15
+
+With upright tiles of two chips, the walk goes right and comes back: 0 4, 1 5, 2 6, 3 7, 11 15. Each pair is a replica.
+The replicas lie along a line, so their ring is folded: first, third, fifth, fourth, second. The mean gather is 0.72.
+With flat tiles in the same region, the replicas' own rings are as good but the ring across them is not, for 1.68.
+
+>>> from tpuctl.core import PlacementRequest, assign, find_slices
+>>> placed = assign(find_slices("v6e-16"), PlacementRequest(replicas=5, cores_per_replica=2))
+>>> [[device.id for device in replica] for replica in placed.replicas], overall(placed.costs).gather
+([[0, 4], [2, 6], [11, 15], [3, 7], [1, 5]], 0.72)
+"""
 
 import itertools
 import math
@@ -7,91 +34,122 @@ from collections.abc import Iterator, Sequence
 
 from tpuctl.core.hardware.generations import Coords
 from tpuctl.core.hardware.slices import Device, Slice
-from tpuctl.core.placement.cost.axes import axis_costs, overall, rank
-from tpuctl.core.placement.mesh import Mesh, boxes
-from tpuctl.core.placement.strategies.auto.tours import ring_order
+from tpuctl.core.hardware.topology import Topology
+from tpuctl.core.placement.cost.axes import axis_costs, overall
+from tpuctl.core.placement.cost.figures import score
+from tpuctl.core.placement.factors import boxes
+from tpuctl.core.placement.mesh import Mesh
+from tpuctl.core.placement.strategies.auto.tours import ring_order, without_gaps
 
-# Devices, summed over candidates and axes, that may be scored. Work, not time, so that results repeat.
+# Devices, summed over candidates and axes, that may be costed. Work, not time, so that results repeat.
 WORK_LIMIT = 90_000
+_WORK_PER_CANDIDATE = 500  # what one costs besides its devices
+_EXACT_TILES = 4
+_SMALL_TILES = ((2, 2, 1), (1, 2, 1), (2, 1, 1), (1, 1, 1))  # which suit any mesh
 
 
-def place_irregularly(part: Slice, mesh: Mesh, prefer: str) -> list[Device]:
-    affordable = max(1, WORK_LIMIT // (mesh.size * sum(size > 1 for size in mesh.sizes) + 500))
-    regions = _regions(part, mesh.size)
-    walks = (_walk(region, tile)[: mesh.size] for tile in _tiles(part, mesh) for region in regions)
-    candidates = [_in_ring_order(walk, mesh, part) for walk in itertools.islice(walks, affordable)]
-    if len(candidates) == 1:
-        return candidates[0]
-    slices = [part] * (part.devices[0].slice + 1)
-    return min(candidates, key=lambda devices: rank(overall(axis_costs(slices, mesh, devices)), prefer))
+def place_irregularly(tpu_slice: Slice, mesh: Mesh, prefer: str) -> list[Device]:
+    """The best of the candidates, and on a tie the first, which is the more compact."""
+    made = candidates(tpu_slice, mesh)
+    if len(made) == 1:
+        return made[0]
+    slices = [tpu_slice] * (tpu_slice.devices[0].slice + 1)  # a device's topology is looked up by its slice's index
+    return min(made, key=lambda devices: score(overall(axis_costs(slices, mesh, devices)), prefer))
 
 
-def _snake_key(cell: Sequence[int]) -> tuple[int, int, int]:
+def candidates(tpu_slice: Slice, mesh: Mesh) -> list[list[Device]]:
+    """A placement for each tile and region, as many as the work limit allows and at least one."""
+    long_axes = sum(size > 1 for size in mesh.sizes)
+    affordable = max(1, WORK_LIMIT // (mesh.size * long_axes + _WORK_PER_CANDIDATE))
+    choices = itertools.product(_tiles(tpu_slice, mesh), _regions(tpu_slice, mesh.size))
+    walks = (_walk(region, tile)[: mesh.size] for tile, region in itertools.islice(choices, affordable))
+    return [_in_mesh_order(walk, mesh, tpu_slice.topology) for walk in walks]
+
+
+def _along_snake(cell: Sequence[int]) -> tuple[int, int, int]:
     """Sorts cells along a path that turns back at the end of each row and layer."""
     x, y, z = cell
     return z, -y if z % 2 else y, -x if (y + z) % 2 else x
 
 
-def _regions(part: Slice, size: int) -> list[list[Device]]:
-    """A few sets of just enough hosts, from compact to long."""
-    corners = {host: min(device.coords for device in devices) for host, devices in part.hosts.items()}
-    rows = [sorted(set(column)) for column in zip(*corners.values(), strict=True)]
-    cells = {host: [row.index(at) for row, at in zip(rows, corner, strict=True)] for host, corner in corners.items()}
-    side = math.ceil(round((size / len(next(iter(part.hosts.values())))) ** (1 / part.topology.dimensions), 6))
+def _regions(tpu_slice: Slice, device_count: int) -> list[list[Device]]:
+    """A few sets of just enough hosts. Each fills one column of the hosts' grid after another, from the bottom up."""
+    cells = _host_grid(tpu_slice)
+    grid_width = max(x for x, _, _ in cells.values()) + 1
+    grid_depth = max(y for _, y, _ in cells.values()) + 1
+    hosts_needed = device_count / len(next(iter(tpu_slice.hosts.values())))
+    # Rounded first, or the cube root of 27 would come to 4.
+    cube_side = math.ceil(round(hosts_needed ** (1 / tpu_slice.topology.dimensions), 6))
+    # The footprint of a column: of a cube, of whole layers, of a thin tower, of a wall, and of one host.
+    footprints = ((cube_side, cube_side), (grid_width, grid_depth), (2, 2), (1, grid_depth), (1, 1))
     regions: dict[frozenset[int], list[Device]] = {}
-    for wide, deep in ((side, side), (len(rows[0]), len(rows[1])), (2, 2), (1, len(rows[1])), (1, 1)):
-        keys = {
-            host: (-len(part.hosts[host]), y // deep, x // wide, _snake_key((x, y, z)))
+    for wide, deep in footprints:
+        # Hosts with devices missing come last, or more hosts would be needed than the fewest.
+        order = {
+            host: (-len(tpu_slice.hosts[host]), y // deep, x // wide, _along_snake((x, y, z)))
             for host, (x, y, z) in cells.items()
         }
         devices: list[Device] = []
-        for host in sorted(keys, key=keys.__getitem__):
-            if len(devices) < size:
-                devices += part.hosts[host]
+        for host in sorted(order, key=order.__getitem__):
+            if len(devices) >= device_count:
+                break
+            devices += tpu_slice.hosts[host]
         regions.setdefault(frozenset(device.host for device in devices), devices)
     return list(regions.values())
 
 
-def _tiles(part: Slice, mesh: Mesh) -> Iterator[tuple[int, ...]]:
-    """Blocks of chips that the busiest axis fills exactly, the most compact first; then some that suit any mesh."""
-    chips, spare = divmod(mesh.sizes[_axis_order(mesh)[-1]], part.devices_per_chip)
-    exact = [] if spare else sorted(boxes(chips, part.topology.shape), key=lambda box: (sum(box), box[2]))
-    yield from dict.fromkeys([*exact[:4], (2, 2, 1), (1, 2, 1), (2, 1, 1), (1, 1, 1)])
+def _host_grid(tpu_slice: Slice) -> dict[int, Coords]:
+    """Where each host stands among the hosts."""
+    corners = [min(device.coords for device in devices) for devices in tpu_slice.hosts.values()]
+    return dict(zip(tpu_slice.hosts, without_gaps(corners), strict=True))
+
+
+def _tiles(tpu_slice: Slice, mesh: Mesh) -> list[tuple[int, ...]]:
+    """Boxes that a group of the busiest axis fills exactly, the most compact and then the flattest first."""
+    chips, spare = divmod(mesh.sizes[_quietest_first(mesh)[-1]], tpu_slice.devices_per_chip)
+    exact = [] if spare else sorted(boxes(chips, tpu_slice.topology.shape), key=lambda box: (sum(box), box[2]))
+    return list(dict.fromkeys([*exact[:_EXACT_TILES], *_SMALL_TILES]))
 
 
 def _walk(region: list[Device], tile: Sequence[int]) -> list[Device]:
-    """The devices of whole tiles along a snake, and then those of broken tiles."""
+    """The devices of whole tiles along a snake. Broken tiles come last, so that they push no group out of its tile."""
     wide, deep, high = tile
     tiles: dict[Coords, list[Device]] = defaultdict(list)
-    for device in sorted(region, key=lambda device: _snake_key(device.coords)):
+    for device in sorted(region, key=lambda device: _along_snake(device.coords)):
         x, y, z = device.coords
         tiles[x // wide, y // deep, z // high].append(device)
-    full = max(map(len, tiles.values()))
-    order = sorted(tiles, key=lambda cell: (len(tiles[cell]) < full, _snake_key(cell)))
+    whole = max(map(len, tiles.values()))
+    order = sorted(tiles, key=lambda cell: (len(tiles[cell]) < whole, _along_snake(cell)))
     return [device for cell in order for device in tiles[cell]]
 
 
-def _axis_order(mesh: Mesh) -> list[int]:
+def _quietest_first(mesh: Mesh) -> list[int]:
     return sorted(range(len(mesh.sizes)), key=lambda axis: (mesh.sizes[axis] > 1, mesh.weights[axis]))
 
 
-def _in_ring_order(walk: list[Device], mesh: Mesh, part: Slice) -> list[Device]:
-    """Give each run of the walk to the busiest axis as a ring, then renumber the other axes to shorten their steps."""
-    *others, busiest = _axis_order(mesh)
+def _in_mesh_order(walk: list[Device], mesh: Mesh, topology: Topology) -> list[Device]:
+    """Read the walk as an array in which the busiest axis moves fastest, and put each axis in ring order."""
+    *others, busiest = _quietest_first(mesh)
     size = mesh.sizes[busiest]
-    orders: dict[tuple[Coords, ...], list[int]] = {}
-    ringed: list[Device] = []
-    for start in range(0, len(walk), size):
-        group = sorted(walk[start : start + size], key=lambda device: _snake_key(device.coords))
-        left, front, bottom = group[0].coords
-        outline = tuple((x - left, y - front, z - bottom) for x, y, z in (device.coords for device in group))
-        if outline not in orders:
-            orders[outline] = ring_order([device.coords for device in group], part.topology)
-        ringed += [group[index] for index in orders[outline]]
-    offsets = {busiest: list(range(size))}
-    step = size
+    devices = [device for group in _ringed_groups(walk, size, topology) for device in group]
+    offsets = {busiest: list(range(size))}  # by axis, how far into `devices` each of its indexes moves
+    stride = size
     for axis in reversed(others):
-        line = [ringed[index * step].coords for index in range(mesh.sizes[axis])]
-        offsets[axis] = [index * step for index in ring_order(line, part.topology)]
-        step *= mesh.sizes[axis]
-    return [ringed[sum(place)] for place in itertools.product(*(offsets[axis] for axis in sorted(offsets)))]
+        # An axis has one order for all of its groups, so its first group stands for them.
+        first_group = [devices[index * stride].coords for index in range(mesh.sizes[axis])]
+        offsets[axis] = [index * stride for index in ring_order(first_group, topology)]
+        stride *= mesh.sizes[axis]
+    return [devices[sum(chosen)] for chosen in itertools.product(*(offsets[axis] for axis in sorted(offsets)))]
+
+
+def _ringed_groups(walk: list[Device], size: int, topology: Topology) -> Iterator[list[Device]]:
+    """Each run of the walk in ring order. Groups of one outline share an order, so that they face the same way."""
+    order_by_outline: dict[tuple[Coords, ...], list[int]] = {}
+    for start in range(0, len(walk), size):
+        group = sorted(walk[start : start + size], key=lambda device: _along_snake(device.coords))
+        chips = [device.coords for device in group]
+        left, front, bottom = chips[0]
+        outline = tuple((x - left, y - front, z - bottom) for x, y, z in chips)
+        if outline not in order_by_outline:
+            order_by_outline[outline] = ring_order(chips, topology)
+        yield [group[index] for index in order_by_outline[outline]]

@@ -1,174 +1,153 @@
-"""Branch and bound over regular placements: the busiest axis picks its digits first, from what is left."""
+"""The search for the best regular placement: branch and bound over the ways of dealing digits to logical axes.
+
+The axes choose in order of weight, the busiest first, each from the digits that are left. An axis's figures depend on
+its own digits alone, so the cost so far is a plain weighted sum. Adding the lower bounds of the axes that have yet to
+choose gives the least that a branch could come to, and a branch that could not beat the best so far is cut.
+
+A worked example: data=2, model=8 on an open 4x4 slice. The weights are 0.2 and 0.8, so `model` chooses first. It has
+four deals, and tries the cheapest first. Wherever `data` goes, its gather is at least 0.5.
+
+    model takes                       its gather   least total              outcome
+    all of x, and y in pairs          0.4375       0.8 * 0.4375 + 0.2 * 0.5 = 0.45   data is left y at stride 2: 0.55
+    x in pairs, and all of y          0.4375       0.45                              0.55 again, which is no better
+    all of x, and y at stride 2       0.875        0.8 * 0.875 + 0.2 * 0.5 = 0.8     cut, with all that follow
+    x at stride 2, and all of y       0.875
+
+>>> from tpuctl.core import PlacementRequest, assign, find_slices
+>>> placed = assign(find_slices("v6e-16"), PlacementRequest(mesh="data=2,model=8"))
+>>> [cost.figures.gather for cost in placed.costs], [device.id for device in placed.replicas[0]]
+([1.0, 0.4375], [0, 1, 2, 3, 7, 6, 5, 4])
+
+Ties go to the deal that is tried first, which is the one whose groups lie on the fewest hosts and then along x. That
+keeps a busy group's input on few machines, and makes the result the same on every run. For the same reason the search
+is limited by work and never by the clock. A search that reaches the limit returns the best that it has found.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from tpuctl.core.hardware.topology import Topology
-from tpuctl.core.placement.cost.axes import rank
+from tpuctl.core.hardware.slices import Slice
 from tpuctl.core.placement.cost.bounds import lower_bounds
-from tpuctl.core.placement.mesh import Mesh, divisors
-from tpuctl.core.placement.strategies.auto.digits import UNUSED, Digit, Line, figures
+from tpuctl.core.placement.cost.figures import FREE, SCORE_RESOLUTION, Figures, Score, in_preferred_order, score
+from tpuctl.core.placement.mesh import Mesh
+from tpuctl.core.placement.strategies.auto.blocks import Block
+from tpuctl.core.placement.strategies.auto.deals import Leftovers, all_free, deals
+from tpuctl.core.placement.strategies.auto.digit_costs import digit_figures
+from tpuctl.core.placement.strategies.auto.digits import AxisDigits
 
-# Choices that may be weighed before the best so far is returned. Work, not time, so that results repeat.
-WORK_LIMIT = 250_000
-_RANK_RESOLUTION = 2e-4
-
-Cost = tuple[float, float, float]
-Digits = tuple[Digit, ...]
-
-
-class Room(NamedTuple):
-    """What is left of a physical axis."""
-
-    gaps: tuple[tuple[int, int], ...]  # (stride, radix) of each run of digits that no axis has yet
-    cuts: tuple[int, ...]  # the strides between digits, where a mirror can start; kept while one still can
+WORK_LIMIT = 250_000  # in deals weighed
+_WORK_PER_STEP = 5  # what a step costs besides its deals
+_FIRST_LOOK_WORK = WORK_LIMIT // 4  # shared among the blocks
+_WORST = Score((math.inf,) * 3, (math.inf,) * 3)
 
 
 class Layout(NamedTuple):
-    block: int  # which of the candidate blocks
-    axes: tuple[Digits, ...]
+    """A block, and the digits of each axis longer than 1, in the mesh's order."""
+
+    block: Block
+    axes: tuple[AxisDigits, ...]
 
 
-@lru_cache(maxsize=4096)
-def _choices(room: Room, line: Line) -> dict[int, list[tuple[Digit, Room]]]:
-    """By radix, each digit that can be taken from `room`, and what it leaves."""
-    choices = {1: [(UNUSED, room)]}
-    for gap in room.gaps:
-        low, span = gap
-        others = [other for other in room.gaps if other != gap]
-        for radix in divisors(span)[1:]:
-            for below in divisors(span // radix):
-                stride = low * below
-                gaps = [*others, (low, below), (stride * radix, span // below // radix)]
-                found = choices.setdefault(radix, [])
-                found.append((Digit(radix, stride), _room(gaps, (*room.cuts, stride, stride * radix), line)))
-                if line.wraps and radix == 2 and stride * 2 == line.length:
-                    found += _mirrored(stride, gaps, room.cuts, line)
-    return choices
+class _Option(NamedTuple):
+    """One deal for the axis that is choosing."""
+
+    figures: Figures
+    digits: AxisDigits
+    leftovers: Leftovers
 
 
-def _mirrored(
-    stride: int, gaps: list[tuple[int, int]], cuts: tuple[int, ...], line: Line
-) -> Iterator[tuple[Digit, Room]]:
-    """A mirror starts between two digits, or it would reorder the inside of one."""
-    for block in divisors(stride)[:-1]:
-        inside = [(low, span) for low, span in gaps if block % low == 0 and low * span % block == 0]
-        if inside or block in cuts:
-            split = [part for low, span in inside for part in ((low, block // low), (block, low * span // block))]
-            yield Digit(2, stride, block), _room([gap for gap in gaps if gap not in inside] + split, (), line)
-
-
-def _room(gaps: Sequence[tuple[int, int]], cuts: Sequence[int], line: Line) -> Room:
-    free = tuple(sorted(gap for gap in gaps if gap[1] > 1))
-    can_mirror = line.wraps and any(low * span == line.length and span % 2 == 0 for low, span in free)
-    return Room(free, tuple(sorted({1, *cuts})) if can_mirror else ())
-
-
-def _deals(
-    size: int, rooms: Sequence[Room], lines: Sequence[Line], axes_left: int
-) -> list[tuple[Digits, tuple[Room, ...]]]:
-    """Each way to take a digit from every physical axis, with radixes that multiply to `size`."""
-    partial: list[tuple[int, Digits, tuple[Room, ...]]] = [(size, (), ())]
-    capacity = [math.prod(span for _, span in room.gaps) for room in rooms]
-    for physical, (room, line) in enumerate(zip(rooms, lines, strict=True)):
-        later = math.prod(capacity[physical + 1 :])
-        choices = _choices(room, line).items()
-        partial = [
-            (left // radix, (*digits, digit), (*kept, rest))
-            for left, digits, kept in partial
-            for radix, options in choices
-            if left % radix == 0 and later % (left // radix) == 0
-            for digit, rest in options
-            if len(rest.gaps) <= axes_left  # an axis takes one digit at most from each physical axis
-        ]
-    return [(digits, kept) for _, digits, kept in partial]
+def best_layout(mesh: Mesh, blocks: Sequence[Block], tpu_slice: Slice, prefer: str) -> Layout:
+    """The best regular placement of `mesh` on any of `blocks`, each of which has exactly its size."""
+    search = _Search(mesh, tpu_slice, prefer)
+    if len(blocks) > 1:
+        # A short look at every block comes first. Otherwise a poor one could use up all the work, and this way the
+        # full search has a good placement to cut against.
+        for block in blocks:
+            search.explore(block, until_work=search.work + _FIRST_LOOK_WORK // len(blocks))
+    for block in blocks:
+        search.explore(block, until_work=WORK_LIMIT)
+    return search.best()
 
 
 class _Search:
-    def __init__(self, mesh: Mesh, topology: Topology, devices_per_chip: int, prefer: str) -> None:
-        self.prefer = prefer
-        long = [axis for axis, size in enumerate(mesh.sizes) if size > 1]
-        self.order = sorted(long, key=lambda axis: (-mesh.weights[axis], -axis))
-        self.sizes = [mesh.sizes[axis] for axis in self.order]
-        self.weights = [mesh.weights[axis] / (sum(mesh.weights) or 1) for axis in self.order]
-        self.floors: list[Cost] = [(0.0, 0.0, 0.0)]  # the least that the axes from each depth on can add
-        for size, weight in zip(self.sizes[::-1], self.weights[::-1], strict=True):
-            self.floors.insert(0, _plus(self.floors[0], weight, lower_bounds(size, topology, devices_per_chip)))
+    """Lists that go by `depth` are in the order in which the axes choose."""
+
+    def __init__(self, mesh: Mesh, tpu_slice: Slice, prefer: str) -> None:
         self.work = 0
-        self.best_rank: tuple[float, ...] = (math.inf,)
-        self.best: tuple[int, tuple[Digits, ...]] | None = None
-        self.figures: dict[tuple[int, Digits], Cost] = {}
-        self.reached: dict[tuple[int, int, tuple[Room, ...]], Cost] = {}
+        self._prefer = prefer
+        long_axes = [axis for axis, size in enumerate(mesh.sizes) if size > 1]
+        self._axes = sorted(long_axes, key=lambda axis: (mesh.weights[axis], axis), reverse=True)
+        self._sizes = [mesh.sizes[axis] for axis in self._axes]
+        self._weights = [mesh.weights[axis] / (sum(mesh.weights) or 1) for axis in self._axes]
+        self._floors = [FREE]  # by depth, the least that the axes from there on can add
+        for size, weight in zip(self._sizes[::-1], self._weights[::-1], strict=True):
+            bound = lower_bounds(size, tpu_slice.topology, tpu_slice.devices_per_chip)
+            self._floors.insert(0, _plus(self._floors[0], weight, bound))
+        self._best: Layout | None = None  # with its axes by depth
+        self._best_score = _WORST
 
-    def explore(
-        self,
-        block: int,
-        lines: Sequence[Line],
-        rooms: tuple[Room, ...],
-        cost: Cost,
-        taken: tuple[Digits, ...],
-        limit: int,
-    ) -> None:
+    def best(self) -> Layout:
+        assert self._best  # any factors of a block can be dealt, and the limit applies only once one has been
+        digits_by_axis = dict(zip(self._axes, self._best.axes, strict=True))
+        return Layout(self._best.block, tuple(digits_by_axis[axis] for axis in sorted(digits_by_axis)))
+
+    def explore(self, block: Block, until_work: int) -> None:
+        """Search one block, until `work` has passed that total."""
+        self._block = block
+        self._work_limit = until_work
+        self._known_figures: dict[AxisDigits, Figures] = {}
+        self._cheapest_arrival: dict[tuple[int, Leftovers], Figures] = {}
+        self._descend(tuple(all_free(line) for line in block.lines), FREE, ())
+
+    def _descend(self, free: Leftovers, cost: Figures, taken: tuple[AxisDigits, ...]) -> None:
         depth = len(taken)
-        if depth == len(self.order):
-            if rank(cost, self.prefer) < self.best_rank:
-                self.best_rank, self.best = rank(cost, self.prefer), (block, taken)
+        if depth == len(self._axes):
+            if (final := score(cost, self._prefer)) < self._best_score:
+                self._best, self._best_score = Layout(self._block, taken), final
             return
-        deals = _deals(self.sizes[depth], rooms, lines, len(self.order) - depth - 1)
-        self.work += len(deals) + 5
-        scored = []
-        for digits, left in deals:
-            own = self.figures.get((block, digits))
-            if own is None:
-                own = self.figures[block, digits] = figures(digits, lines)
-            scored.append(
-                (own if self.prefer == "gather" else (own[1], own[2], own[0]), _host_spread(digits), own, digits, left)
-            )
-        scored.sort(key=lambda option: option[:2])
-        for _, _, own, digits, left in scored:
-            if self.work > limit and self.best:
+        for option in self._options(free, depth):
+            if self._best and self.work > self._work_limit:
                 return
-            total = _plus(cost, self.weights[depth], own)
-            bound = rank(_plus(total, 1, self.floors[depth + 1]), self.prefer)
-            if bound[0] > self.best_rank[0]:
-                return
-            if bound < self.best_rank and self._is_new((block, depth, left), total):
-                self.explore(block, lines, left, total, (*taken, digits), limit)
+            new_cost = _plus(cost, self._weights[depth], option.figures)
+            at_best = score(_plus(new_cost, 1, self._floors[depth + 1]), self._prefer)
+            if at_best.coarse[0] > self._best_score.coarse[0]:
+                return  # the options are sorted by that figure, so the rest are no better
+            if at_best < self._best_score and self._could_do_better(depth, option.leftovers, new_cost):
+                self._descend(option.leftovers, new_cost, (*taken, option.digits))
 
-    def _is_new(self, state: tuple[int, int, tuple[Room, ...]], cost: Cost) -> bool:
-        """False if the same room was left before at a cost that this one cannot overtake."""
-        known = self.reached.get(state)
-        if known is None or rank(cost, self.prefer)[3:] < rank(known, self.prefer)[3:]:
-            self.reached[state] = cost
+    def _options(self, free: Leftovers, depth: int) -> list[_Option]:
+        """The deals for the axis at this depth, the most promising first."""
+        lines, options = self._block.lines, []
+        for digits, leftovers in deals(self._sizes[depth], free, lines, later_axes=len(self._axes) - depth - 1):
+            figures = self._known_figures.get(digits)
+            if figures is None:
+                figures = self._known_figures[digits] = digit_figures(digits, lines)
+            options.append(_Option(figures, digits, leftovers))
+        self.work += len(options) + _WORK_PER_STEP
+        return sorted(options, key=lambda each: (in_preferred_order(each.figures, self._prefer), _spread(each.digits)))
+
+    def _could_do_better(self, depth: int, leftovers: Leftovers, cost: Figures) -> bool:
+        """Whether it is worth going on from leftovers that an earlier branch may have reached too.
+
+        The later axes see only the leftovers, so they add the same to both branches, and the one that arrives dearer
+        ends dearer. There is one exception. If it is dearer in gather by less than a score can see, the two may end in
+        a tie on gather, which it would then win with a lower load or fewer hops.
+        """
+        earlier = self._cheapest_arrival.get((depth, leftovers))
+        if earlier is None or score(cost, self._prefer).exact < score(earlier, self._prefer).exact:
+            self._cheapest_arrival[depth, leftovers] = cost
             return True
-        return self.prefer == "gather" and cost[0] - known[0] < _RANK_RESOLUTION and cost[1:] < known[1:]
+        may_tie = self._prefer == "gather" and cost.gather - earlier.gather < SCORE_RESOLUTION
+        return may_tie and (cost.load, cost.hops) < (earlier.load, earlier.hops)
 
 
-def _plus(cost: Cost, weight: float, more: Cost) -> Cost:
-    return cost[0] + weight * more[0], cost[1] + weight * more[1], cost[2] + weight * more[2]
+def _plus(cost: Figures, weight: float, more: Figures) -> Figures:
+    return Figures(cost.gather + weight * more.gather, cost.load + weight * more.load, cost.hops + weight * more.hops)
 
 
-def _host_spread(digits: Digits) -> tuple[int, int, int]:
-    """Breaks ties toward groups on few hosts, which hold 2x2x1 chips, and then toward x."""
+def _spread(digits: AxisDigits) -> tuple[int, int, int]:
+    """Lower for a group that reaches over fewer hosts, which hold 2x2x1 chips; then for one that lies along x."""
     x, y, z, _ = (digit.radix * digit.stride for digit in digits)
-    return (x + 1) // 2 * ((y + 1) // 2) * z, z, y
-
-
-def best_layout(
-    mesh: Mesh, blocks: Sequence[Sequence[Line]], topology: Topology, devices_per_chip: int, prefer: str
-) -> Layout:
-    """The best regular placement of `mesh` on any of `blocks`, each of which has exactly its size."""
-    search = _Search(mesh, topology, devices_per_chip, prefer)
-    # A short look at every block comes first, so that the full search prunes against a good placement.
-    for allowance in (0, WORK_LIMIT) if len(blocks) > 1 else (WORK_LIMIT,):
-        search.reached.clear()
-        for block, lines in enumerate(blocks):
-            rooms = tuple(_room([(1, line.length)], (), line) for line in lines)
-            limit = allowance or search.work + WORK_LIMIT // (4 * len(blocks))
-            search.explore(block, lines, rooms, (0.0, 0.0, 0.0), (), limit)
-    assert search.best  # any factors of the block can be dealt
-    block, taken = search.best
-    chosen = dict(zip(search.order, taken, strict=True))
-    return Layout(block, tuple(chosen[axis] for axis in sorted(chosen)))
+    hosts = ((x + 1) // 2) * ((y + 1) // 2) * z
+    return hosts, z, y

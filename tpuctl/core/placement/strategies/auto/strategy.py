@@ -1,76 +1,35 @@
-"""The default strategy: the cheapest placement under the cost model, on as few hosts as possible."""
+"""The entry to the `auto` strategy: a regular placement where a block exists, and an irregular one where none does."""
 
-import itertools
-from collections.abc import Iterator
-
-from tpuctl.core.hardware.slices import Device, Position, Slice, device_id, positions
-from tpuctl.core.placement.mesh import Mesh, boxes
-from tpuctl.core.placement.model import PlacementRequest
-from tpuctl.core.placement.strategies.auto.digits import Line, lay_out
+from tpuctl.core.hardware.slices import Device, Slice
+from tpuctl.core.placement.mesh import Mesh
+from tpuctl.core.placement.request import PlacementRequest
+from tpuctl.core.placement.strategies.auto.blocks import candidate_blocks, fewest_hosts
+from tpuctl.core.placement.strategies.auto.digits import lay_out
 from tpuctl.core.placement.strategies.auto.search import best_layout
 
 
-def most_replicas(part: Slice, cores: int, request: PlacementRequest) -> int:
-    return len(part.devices) // cores
+def most_replicas(tpu_slice: Slice, cores: int, request: PlacementRequest) -> int:
+    return len(tpu_slice.devices) // cores
 
 
-def place(part: Slice, mesh: Mesh, request: PlacementRequest) -> tuple[list[Device], list[str]]:
-    blocks = list(_blocks(part, mesh.size))
+def place(tpu_slice: Slice, mesh: Mesh, request: PlacementRequest) -> tuple[list[Device], list[str]]:
+    blocks = candidate_blocks(tpu_slice, mesh.size)
     if not blocks:
         from tpuctl.core.placement.strategies.auto.irregular import place_irregularly
 
-        hosts = fewest_hosts(part, mesh.size)
-        cause = "devices are missing, and no whole block" if part.has_holes else "no block"
-        note = (
-            f"{cause} of {mesh.size} devices lies on the fewest hosts ({hosts}), so regular groups were given up: "
-            "collectives may cost more, or fail to compile"
-        )
-        return place_irregularly(part, mesh, request.prefer), [note] if hosts > 1 else []
-    lines = [_lines(part, sides) for _, sides in blocks]
-    layout = best_layout(mesh, lines, part.topology, part.devices_per_chip, request.prefer)
-    (left, front, bottom, first), at = blocks[layout.block][0], part.at
-    laid_out = lay_out(layout.axes, lines[layout.block])
-    return [at[left + x, front + y, bottom + z, first + core] for x, y, z, core in laid_out], []
+        return place_irregularly(tpu_slice, mesh, request.prefer), _irregular_notes(tpu_slice, mesh)
+    layout = best_layout(mesh, blocks, tpu_slice, request.prefer)
+    (left, front, bottom, first_core), at = layout.block.corner, tpu_slice.at
+    positions = lay_out(layout.axes, layout.block.lines)
+    return [at[left + x, front + y, bottom + z, first_core + core] for x, y, z, core in positions], []
 
 
-def fewest_hosts(part: Slice, devices: int) -> int:
-    sizes = sorted(map(len, part.hosts.values()), reverse=True)
-    return next(count for count, total in enumerate(itertools.accumulate(sizes), 1) if total >= devices)
-
-
-def _lines(part: Slice, sides: Position) -> list[Line]:
-    wraps = (*part.topology.wrap, False)
+def _irregular_notes(tpu_slice: Slice, mesh: Mesh) -> list[str]:
+    hosts = fewest_hosts(tpu_slice, mesh.size)
+    if hosts == 1:  # within a host there is little to lose
+        return []
+    cause = "devices are missing, and no whole block" if tpu_slice.has_holes else "no block"
     return [
-        Line(side, side == full, wrap and side == full)
-        for side, full, wrap in zip(sides, part.bounds, wraps, strict=True)
+        f"{cause} of {mesh.size} devices lies on the fewest hosts ({hosts}), so regular groups were given up: "
+        "collectives may cost more, or fail to compile"
     ]
-
-
-def _blocks(part: Slice, size: int) -> Iterator[tuple[Position, Position]]:
-    """(corner, sides) for each shape of block that lies somewhere on present devices and on the fewest hosts."""
-    if size == len(part.devices) and not part.has_holes:
-        yield (0, 0, 0, 0), part.bounds
-        return
-    hosts = fewest_hosts(part, size)
-    present = sum(1 << device_id(device.position, part.bounds) for device in part.devices)
-    corners = [min(device.position for device in devices) for devices in part.hosts.values()]
-    for x, y, z, cores in sorted(boxes(size, part.bounds), key=lambda box: (-box[3], max(box), box[2], box[1])):
-        sides = (x, y, z, cores)
-        mask = _mask(sides, part.bounds)
-        for corner in corners:
-            inside = all(at + side <= full for at, side, full in zip(corner, sides, part.bounds, strict=True))
-            if inside and (present >> device_id(corner, part.bounds)) & mask == mask:
-                left, front, bottom, first = corner
-                used = {part.at[left + i, front + j, bottom + k, first].host for i, j, k, _ in positions((x, y, z, 1))}
-                if len(used) == hosts:
-                    yield corner, sides
-                break
-
-
-def _mask(sides: Position, bounds: Position) -> int:
-    """A bit for the id of each device in a block at the origin."""
-    mask, step = 1, 1
-    for axis in (3, 0, 1, 2):
-        mask = sum(mask << at * step for at in range(sides[axis]))
-        step *= bounds[axis]
-    return mask

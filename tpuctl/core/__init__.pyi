@@ -1,0 +1,48 @@
+# The public names. `__init__.py` reads this file when it is imported, and docs/library.md describes each name.
+from .cluster.launch import launch_environment as launch_environment, tf_config as tf_config
+from .cluster.listing import ListedTpu as ListedTpu, Listing as Listing
+from .cluster.model import Cluster as Cluster, Membership as Membership, Tpu as Tpu, Worker as Worker
+from .cluster.query import TpuQuery as TpuQuery
+from .config import Alias as Alias, Config as Config
+from .errors import (
+    AccessError as AccessError,
+    ApiError as ApiError,
+    GoneError as GoneError,
+    InputError as InputError,
+    LedgerError as LedgerError,
+    NotFoundError as NotFoundError,
+    NotReadyError as NotReadyError,
+    PlacementError as PlacementError,
+    TpuctlError as TpuctlError,
+)
+from .hardware.catalog import Accelerator as Accelerator
+from .hardware.generations import Generation as Generation
+from .hardware.slices import Device as Device, Slice as Slice
+from .hardware.topology import Topology as Topology
+from .host.openers import Opener as Opener
+from .messages import warnings_to as warnings_to
+from .placement.cost.axes import AxisCost as AxisCost
+from .placement.cost.figures import Figures as Figures
+from .placement.formats.claims import Violation as Violation
+from .placement.formats.exports import (
+    replicate_attributes as replicate_attributes,
+    topology_proto as topology_proto,
+    xla_proto as xla_proto,
+    xla_text as xla_text,
+)
+from .placement.formats.feeding import FedReplica as FedReplica, HostFeed as HostFeed, input_feeds as input_feeds
+from .placement.mesh import Mesh as Mesh
+from .placement.model import Assignment as Assignment, Placed as Placed
+from .placement.request import PlacementRequest as PlacementRequest
+from .placement.verify.rules import Report as Report
+from .placement.verify.signature import Signature as Signature, Tensor as Tensor
+from .selector import DEFERRED_ORDINAL as DEFERRED_ORDINAL
+from .selector.facade import Cores as Cores, OrdinalSelector as OrdinalSelector, Selection as Selection
+from .selector.model import CoreRequest as CoreRequest, Lease as Lease
+from .selector.status import ChipStatus as ChipStatus, HostStatus as HostStatus, RequestStatus as RequestStatus
+from .settings import Settings as Settings
+from .usecases.assigning import assign as assign, compare as compare
+from .usecases.listing import list_tpus as list_tpus
+from .usecases.resolving import resolve as resolve
+from .usecases.slicing import find_slices as find_slices
+from .usecases.verifying import verify as verify

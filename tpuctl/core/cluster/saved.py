@@ -1,0 +1,82 @@
+"""The saved cluster: the document that `tpuctl resolve` prints as JSON or YAML, and its reader."""
+
+from typing import Any
+
+from tpuctl.core.cluster.addresses import read_endpoint, read_worker
+from tpuctl.core.cluster.model import Cluster, Tpu, Worker
+from tpuctl.core.cluster.targets import Target
+from tpuctl.core.inputs import SCHEMA
+from tpuctl.core.inputs.fields import Field
+from tpuctl.core.limits import MAX_DEVICES
+
+
+def cluster_document(cluster: Cluster) -> dict[str, Any]:
+    cluster.check_whole()
+    document: dict[str, Any] = {"schema": SCHEMA, "master": cluster.master, "coordinator": cluster.coordinator}
+    if cluster.this_rank is not None:
+        document["this_rank"] = cluster.this_rank
+    document["slices"] = [_slice_record(tpu) for tpu in cluster.slices]
+    return document
+
+
+def _slice_record(tpu: Tpu) -> dict[str, Any]:
+    return {
+        "name": tpu.name,
+        "project": tpu.project,
+        "zone": tpu.zone,
+        "state": tpu.state,
+        "health": tpu.health,
+        "accelerator_type": tpu.accelerator_type,
+        "topology": tpu.topology,
+        "workers": [_worker_record(worker) for worker in tpu.workers],
+    }
+
+
+def _worker_record(worker: Worker) -> dict[str, Any]:
+    return {
+        "worker": worker.worker,
+        "rank": worker.rank,
+        "internal_ip": worker.internal_ip,
+        "external_ip": worker.external_ip,
+        "port": worker.port,
+    }
+
+
+def is_saved_cluster(document: Field) -> bool:
+    return "slices" in document and isinstance(document["slices"].value, list)
+
+
+def read_saved_cluster(document: Field) -> tuple[list[Field], int | None]:
+    """The record of each slice, and the coordinator's port. `this_rank` is not read: the file may have travelled."""
+    document.check_schema()
+    coordinator_port = read_endpoint(document["coordinator"])[1] if document["coordinator"] else None
+    return document["slices"].items(), coordinator_port
+
+
+def saved_slice_target(record: Field) -> Target:
+    zone = record["zone"].optional_text()
+    return Target(record["name"].optional_text() or "", record["project"].optional_text(), zone and zone.lower())
+
+
+def read_saved_slice(record: Field, target: Target) -> Tpu:
+    workers = tuple(_read_worker(item, number) for number, item in enumerate(record["workers"].items(MAX_DEVICES)))
+    if not workers:
+        raise record["workers"].expected("a list of workers")
+    state, health = record["state"].optional_text(), record["health"].optional_text()
+    accelerator_type, topology = record["accelerator_type"].optional_text(), record["topology"].optional_text()
+    return Tpu(
+        workers=workers,
+        name=target.name or None,
+        project=target.project,
+        zone=target.zone,
+        state=state and state.upper(),
+        health=health and health.upper(),
+        accelerator_type=accelerator_type and accelerator_type.lower(),
+        topology=topology and topology.lower(),
+    )
+
+
+def _read_worker(record: Field, number: int) -> Worker:
+    if record["worker"] and record["worker"].integer() != number:
+        raise record["worker"].expected(f"{number}, its place in the list")
+    return read_worker(number, internal=record["internal_ip"], external=record["external_ip"], port=record["port"])

@@ -1,0 +1,56 @@
+"""What a source is, and the values that it returns.
+
+A source says whether it handles a target, observes targets, and lists a place. It never judges or waits: a slice that
+is not ready is a value like any other, with the source's own state and a neutral phase. Field names, states and the
+hints that go with them stay inside each source.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+from tpuctl.core.cluster.listing import Listing
+from tpuctl.core.cluster.model import Membership, Tpu
+from tpuctl.core.cluster.places import Place
+from tpuctl.core.cluster.targets import Target
+from tpuctl.core.errors import TpuctlError
+
+
+class SliceReport(NamedTuple):
+    """One slice as it is now. A request whose slices are not made yet is one report, with no workers."""
+
+    tpu: Tpu
+    condition: str = ""  # in the source's own words, such as "TPU train is CREATING"
+    advice: str = ""  # what to do about it, where the source knows better than "wait" or "ask for a new one"
+    exists: bool = True  # False for a slice that was promised, but cannot be seen yet
+
+
+class Observation(NamedTuple):
+    """One look at some targets: their slices in order, and an error for each target that could not be seen."""
+
+    slices: Sequence[SliceReport]
+    failures: Sequence[TpuctlError] = ()
+    notes: Sequence[str] = ()
+    coordinator_port: int | None = None
+    this_worker: int | None = None  # where the one slice is this machine's own
+    member_of: Membership | None = None
+
+
+class Source(ABC):
+    """One source, for the length of one query. It may remember what it saw at its last look."""
+
+    takes: ClassVar[str]  # what it handles, for messages: "grpc:// lists"
+    is_live: ClassVar[bool] = False  # whether a second look can differ from the first
+    known_states: ClassVar[Sequence[str]] = ()  # those that its listings may have
+
+    @abstractmethod
+    def handles(self, target: Target) -> bool:
+        """Whether this is its kind of target. It need not exist."""
+
+    @abstractmethod
+    def observe(self, targets: Sequence[Target]) -> Observation:
+        """Look once at targets that it handles."""
+
+    def list_place(self, place: Place) -> Listing:
+        """Its TPUs in a project and zone. Most sources know of no project, and have none."""
+        return Listing()

@@ -1,0 +1,176 @@
+"""Readers for the Cloud TPU API's Node, QueuedResource and pages of them. Its field names stay in this module."""
+
+from typing import NamedTuple
+
+from tpuctl.core.cluster.addresses import read_worker
+from tpuctl.core.cluster.listing import ListedTpu
+from tpuctl.core.cluster.model import Tpu, Worker, with_assumed_topology
+from tpuctl.core.cluster.places import Place
+from tpuctl.core.cluster.sources.tpu_api.states import ACTIVE, READY, UNSPECIFIED, node_phase
+from tpuctl.core.cluster.targets import Target, parse_target
+from tpuctl.core.frozen import FrozenDict
+from tpuctl.core.hardware.catalog import find_accelerator
+from tpuctl.core.hardware.generations import find_generation
+from tpuctl.core.inputs.fields import Field
+from tpuctl.core.limits import MAX_DEVICES, MAX_SLICES
+
+
+class QueuedResource(NamedTuple):
+    """`node_names` is empty unless it is ACTIVE, and `reason` says why one failed."""
+
+    state: str
+    reason: str | None
+    node_names: tuple[str, ...]
+
+
+class Page(NamedTuple):
+    """Part of a list. `unreachable` names the zones that it may be missing."""
+
+    resources: list[Field]
+    unreachable: list[str]
+    next_token: str | None
+
+
+def is_page(document: Field) -> bool:
+    return any(key in document for key in ("nodes", "queuedResources", "unreachable"))
+
+
+def read_page(reply: Field) -> Page:
+    return Page(
+        resources=reply["nodes"].items() + reply["queuedResources"].items(),
+        unreachable=[zone.text().rpartition("/")[2] for zone in reply["unreachable"].items()],
+        next_token=reply["nextPageToken"].optional_text(),
+    )
+
+
+def is_resource(document: Field) -> bool:
+    return "networkEndpoints" in document or ("name" in document and "state" in document)
+
+
+def target_of(resource: Field) -> Target:
+    """The name and place of a node or a queued resource. Only the second has a mapping for its state."""
+    return parse_target(resource["name"].text(), queued=isinstance(resource["state"].value, dict))
+
+
+def check_has_state(node: Field) -> None:
+    """The API leaves out an unspecified state, but a file without one has more likely been cut down."""
+    if not node["state"]:
+        raise node["state"].expected(f"a state such as {READY}")
+
+
+def read_node(node: Field, *, addresses: bool = True) -> Tpu:
+    """Addresses are read only from a READY node: in other states they may be missing or stale."""
+    target = target_of(node)
+    state = (node["state"].optional_text() or UNSPECIFIED).upper()
+    health = (node["health"].optional_text() or "").upper()
+    topology = node["acceleratorConfig"]["topology"].optional_text()
+    accelerator_type = node["acceleratorType"].optional_text() or _type_from_config(node, topology)
+    symptoms = [_symptom(symptom) for symptom in node["symptoms"].items()]
+    # A healthy node may still carry the description of an old fault.
+    if node["healthDescription"] and health != "HEALTHY":
+        symptoms.insert(0, node["healthDescription"].text())
+    return Tpu(
+        name=target.name,
+        project=target.project,
+        zone=target.zone,
+        state=state,
+        health=None if health in ("", "HEALTH_UNSPECIFIED") else health,
+        accelerator_type=accelerator_type and accelerator_type.lower(),
+        topology=topology and topology.lower(),
+        workers=_workers(node) if addresses and state == READY else (),
+        symptoms=tuple(symptoms),
+        spot=_is_spot(node["schedulingConfig"]),
+        maintenance=_maintenance(node["upcomingMaintenance"]),
+        labels={key: value.optional_text() or "" for key, value in node["labels"].entries()},
+    )
+
+
+def read_listed_node(node: Field, place: Place) -> ListedTpu:
+    tpu = with_assumed_topology(read_node(node, addresses=False))
+    return ListedTpu(
+        name=tpu.title,
+        project=place.project,
+        zone=tpu.zone or place.zone,
+        state=tpu.state or UNSPECIFIED,
+        health=tpu.health,
+        accelerator_type=tpu.accelerator_type,
+        topology=tpu.topology,
+        workers=len(_endpoints(node)) // _network_count(node),
+        spot=tpu.spot,
+        maintenance=tpu.maintenance,
+        labels=FrozenDict(sorted(tpu.labels.items())),
+        phase=node_phase(tpu.state),
+    )
+
+
+def read_queued_resource(resource: Field) -> QueuedResource:
+    status = resource["state"]
+    state = (status["state"].optional_text() or UNSPECIFIED).upper()
+    node_names = _node_names(resource) if state == ACTIVE else ()
+    return QueuedResource(state, status["failedData"]["error"]["message"].optional_text(), node_names)
+
+
+def _node_names(resource: Field) -> tuple[str, ...]:
+    specs = resource["tpu"]["nodeSpec"]
+    names: list[str] = []
+    for spec in specs.items():
+        if multislice := spec["multisliceParams"] or spec["multiNodeParams"]:  # the second is v2alpha1's
+            prefix = multislice["nodeIdPrefix"].optional_text() or target_of(resource).name
+            count = multislice["nodeCount"].integer(1, MAX_SLICES - len(names))
+            names += [f"{prefix}-{number}" for number in range(count)]
+        else:
+            names.append(spec["nodeId"].text())
+    if not names:
+        raise specs.expected("a list of nodes")
+    return tuple(names)
+
+
+def _network_count(node: Field) -> int:
+    return len(node["networkConfigs"].items()) or 1
+
+
+def _endpoints(node: Field) -> list[Field]:
+    """A v1 node may have no list, and only one address and port of its own."""
+    return node["networkEndpoints"].items(MAX_DEVICES) or ([node] if node["ipAddress"] else [])
+
+
+def _workers(node: Field) -> tuple[Worker, ...]:
+    """A worker's number is its position, so the order is kept. With k networks, it has k endpoints side by side."""
+    endpoints, networks = _endpoints(node), _network_count(node)
+    if not endpoints:
+        raise node["networkEndpoints"].error(f"is missing, though the TPU is {READY}")
+    if len(endpoints) % networks:
+        problem = f"has {len(endpoints)} entries, which is not a multiple of {networks} networks"
+        raise node["networkEndpoints"].error(problem)
+    return tuple(
+        read_worker(number, internal=each["ipAddress"], external=each["accessConfig"]["externalIp"], port=each["port"])
+        for number, each in enumerate(endpoints[::networks])
+    )
+
+
+def _type_from_config(node: Field, topology: str | None) -> str | None:
+    """A node made from a generation and a topology may have no type."""
+    generation = find_generation(node["acceleratorConfig"]["type"].optional_text() or "")
+    return find_accelerator(generation.name, topology, reported=True).name if generation and topology else None
+
+
+def _is_spot(scheduling: Field) -> bool:
+    model = (scheduling["provisioningModel"].optional_text() or "").upper()
+    return model == "SPOT" or scheduling["spot"].flag() or scheduling["preemptible"].flag()
+
+
+def _symptom(symptom: Field) -> str:
+    text = symptom["symptomType"].optional_text() or "a symptom"
+    if symptom["workerId"]:
+        text += f" on worker {symptom['workerId'].text()}"
+    if symptom["details"]:
+        text += f" ({symptom['details'].text()})"
+    return text
+
+
+def _maintenance(upcoming: Field) -> str | None:
+    """The most exact thing that is said of it."""
+    for key in ("windowStartTime", "maintenanceStatus", "type"):
+        if upcoming[key]:
+            return upcoming[key].text()
+    return None

@@ -1,0 +1,68 @@
+"""The states of the Cloud TPU API's nodes and queued resources, and the phase that each comes to."""
+
+from dataclasses import replace
+
+from tpuctl.core.cluster.model import Phase, Tpu
+from tpuctl.core.cluster.sources.base import SliceReport
+from tpuctl.core.cluster.targets import Target
+
+READY = "READY"
+ACTIVE = "ACTIVE"  # a queued resource whose nodes have been made
+UNSPECIFIED = "STATE_UNSPECIFIED"  # the API leaves this value out
+NODE_PHASES: dict[str, Phase] = {
+    READY: "ready",
+    "CREATING": "pending",
+    "STARTING": "pending",
+    "RESTARTING": "pending",
+    "REIMAGING": "pending",
+    "REPAIRING": "pending",
+    "STOPPING": "pending",
+    "STOPPED": "stopped",
+    "PREEMPTED": "gone",
+    "TERMINATED": "gone",
+    "DELETING": "gone",
+    "HIDING": "pending",
+    "HIDDEN": "pending",
+    "UNHIDING": "pending",
+    "UNKNOWN": "pending",
+    UNSPECIFIED: "pending",
+}
+_FINAL_QUEUE_STATES = ("FAILED", "SUSPENDING", "SUSPENDED", "DELETING")
+_SYMPTOMS_NAMED = 5
+
+
+def node_phase(state: str | None) -> Phase:
+    """A state that is new to us is never taken for usable, nor for final. A saved `grpc://` list has none."""
+    return "ready" if state is None else NODE_PHASES.get(state, "pending")
+
+
+def node_report(tpu: Tpu) -> SliceReport:
+    phase = node_phase(tpu.state)
+    condition = f"TPU {tpu.name} is {tpu.state}"
+    if tpu.health:
+        condition += f", health {tpu.health}"
+    if tpu.symptoms:
+        condition += f": {', '.join(tpu.symptoms[:_SYMPTOMS_NAMED])}"
+    if tpu.maintenance:
+        condition += f" (maintenance: {tpu.maintenance})"
+    advice = "It stays so until someone starts it: `gcloud compute tpus tpu-vm start`." if phase == "stopped" else ""
+    return SliceReport(replace(tpu, phase=phase), condition, advice)
+
+
+def queue_report(target: Target, state: str, reason: str | None) -> SliceReport:
+    """For a queued resource that is not ACTIVE, and so has no nodes to report on."""
+    tpu = _without_workers(target, "gone" if state in _FINAL_QUEUE_STATES else "pending", state)
+    return SliceReport(tpu, f"{target} is {state}: {reason}" if reason else f"{target} is {state}")
+
+
+def deleted_report(target: Target) -> SliceReport:
+    return SliceReport(_without_workers(target, "gone"), f"{target} was deleted during the wait", "Request a new one.")
+
+
+def promised_report(node: Target) -> SliceReport:
+    condition = f"the queued resource is {ACTIVE}, but its {node} does not exist yet"
+    return SliceReport(_without_workers(node, "pending"), condition, exists=False)
+
+
+def _without_workers(target: Target, phase: Phase, state: str | None = None) -> Tpu:
+    return Tpu(workers=(), name=target.name, project=target.project, zone=target.zone, state=state, phase=phase)

@@ -1,0 +1,34 @@
+"""Project ids and zones from outside, checked before they reach a URL or a header."""
+
+import re
+
+from tpuctl.core.errors import InputError, quoted
+
+ALL_ZONES = "-"
+
+
+def is_resource_id(text: str) -> bool:
+    """Whether the text can stand as one part of a resource's path. This is looser than any API's own rule."""
+    return re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}", text) is not None
+
+
+def checked_project(project: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9.:_-]{0,127}", project):
+        raise InputError(
+            f"{quoted(project)} is not a project id",
+            "Use the id, in lower case and with no spaces, and not the display name: see `gcloud projects list`.",
+        )
+    return project
+
+
+def checked_zone(zone: str) -> str:
+    if zone != ALL_ZONES and not is_resource_id(zone):
+        raise InputError(f"{quoted(zone)} is not a zone", "Give one such as us-east5-a, or - for all zones.")
+    return zone.lower()
+
+
+def may_be_same_project(first: str | None, second: str | None) -> bool:
+    """Google's servers may give a project's number in place of its id, and nothing here can compare the two."""
+    if first is None or second is None or first.isdigit() != second.isdigit():
+        return True
+    return first == second

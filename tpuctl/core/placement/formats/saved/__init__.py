@@ -1,0 +1,1 @@
+"""The saved assignment: the document that `tpuctl assign` prints as JSON or YAML, with its writer and its reader."""

@@ -1,0 +1,151 @@
+"""The reader of a saved assignment. It takes the hardware and the devices, and never the figures."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tpuctl.core.errors import InputError
+from tpuctl.core.hardware.capture import empty_slice
+from tpuctl.core.hardware.catalog import Accelerator, find_accelerator
+from tpuctl.core.hardware.slices import Device, Slice, copies, slice_of
+from tpuctl.core.hardware.stated import StatedHardware
+from tpuctl.core.hardware.topology import check_size, in_bounds, parse_topology
+from tpuctl.core.inputs.fields import Field
+from tpuctl.core.limits import MAX_DEVICES, MAX_SLICES
+from tpuctl.core.placement.formats.claims import Claim, ClaimedDevice, Violation, check_mesh, length_violations
+from tpuctl.core.placement.formats.jax_dump import read_position
+
+_FAR = 2**31  # a coordinate outside the slice is a violation to report, so nearly any number is read
+
+
+def is_saved_assignment(document: Field) -> bool:
+    return "slice" in document and "axes" in document
+
+
+def saved_slices(document: Field, stated: StatedHardware | None) -> tuple[Slice, ...]:
+    """The hardware alone, to place something else on."""
+    slices = saved_claim(document, stated).slices
+    if not all(each.devices for each in slices) or len(slices[0].devices) != document["slice"]["devices"].integer():
+        raise InputError(
+            f"{document.source} lists only some devices of its slice", "Give the topology that it was made from."
+        )
+    return slices
+
+
+def saved_claim(document: Field, stated: StatedHardware | None) -> Claim:
+    document.check_schema()
+    if document["partial"].flag():
+        raise document["partial"].error(
+            "is true: an --only-* flag cut this assignment", "Save it again without that flag."
+        )
+    axes = document["axes"].items()
+    names, sizes = [axis["name"].text() for axis in axes], [axis["size"].integer() for axis in axes]
+    check_mesh(names, sizes, document.source)
+    devices, violations = _read_rows(document["devices"].items(MAX_DEVICES), sizes)
+    slices = _read_slices(document, devices, stated)
+    return Claim("tpuctl", names, sizes, slices=slices, devices=devices, violations=violations)
+
+
+def _read_rows(rows: Sequence[Field], sizes: Sequence[int]) -> tuple[list[ClaimedDevice], list[Violation]]:
+    violations = length_violations("devices", len(rows), sizes)
+    devices: dict[int, ClaimedDevice] = {}
+    previous = -1
+    for row in rows:
+        index = row["index"].integers()
+        if len(index) != len(sizes) or not in_bounds(index, sizes):
+            violations.append(Violation("index", f"{row.path} has the index {index[:20]}, which is not in the mesh"))
+            continue
+        flat_index = sum(at * math.prod(sizes[axis + 1 :]) for axis, at in enumerate(index))
+        replica, logical_core = divmod(flat_index, math.prod(sizes[1:]))
+        device = _read_row(row, flat_index)
+        if flat_index in devices:
+            violations.append(Violation("index", f"the index {index} is listed twice", replica, logical_core))
+            continue
+        if flat_index < previous:
+            violations.append(Violation("index", f"the index {index} is out of row-major order", replica, logical_core))
+        devices[flat_index], previous = device, flat_index
+    return list(devices.values()), violations
+
+
+def _read_row(row: Field, flat_index: int) -> ClaimedDevice:
+    return ClaimedDevice(
+        flat_index,
+        position=read_position(row, "core", -_FAR, _FAR),
+        id=row["id"].integer(),
+        slice=row["slice"].integer() if row["slice"] else 0,
+        host=row["host"].integer(),
+        ordinal=row["ordinal"].integer(),
+        tpu_device=row["tpu_device"].optional_text(),
+        host_device=row["host_device"].optional_text(),
+    )
+
+
+def _read_slices(document: Field, devices: Sequence[ClaimedDevice], stated: StatedHardware | None) -> tuple[Slice, ...]:
+    record = document["slice"]
+    slice_count = document["slices"].integer(1, MAX_SLICES) if document["slices"] else 1
+    own = _own_accelerator(record)
+    host_order = record["host_order"].text().lower()
+    if host_order == "assumed":
+        return copies(_catalog_slice(record, own, stated), slice_count)
+    if host_order != "measured":
+        raise record["host_order"].expected("assumed or measured")
+    hardware = _captured_hardware(record, own, stated, slice_count)
+    return _with_listed_devices(hardware, slice_count, devices, record["missing"].items())
+
+
+def _own_accelerator(record: Field) -> Accelerator | None:
+    """The hardware that the file names, with the wraparound that it was placed for."""
+    topology, accelerator_type = record["topology"].text(), record["accelerator_type"].optional_text()
+    if not accelerator_type:
+        return None
+    usual = find_accelerator(accelerator_type, topology, reported=True)
+    wrap = [wraps.flag() for wraps in record["wrap"].items()]
+    if len(wrap) != usual.topology.dimensions:  # then the file was edited, and says nothing of this topology's
+        return usual
+    return replace(usual, topology=usual.topology.with_wrap(wrap))
+
+
+def _catalog_slice(record: Field, own: Accelerator | None, stated: StatedHardware | None) -> Slice:
+    """Stated hardware replaces the file's, unless it only repeats the type: the file knows the shape and hosts too."""
+    if stated:
+        only_repeats_type = own is not None and own.name == stated.accelerator.name and not stated.has_topology
+        if not only_repeats_type:
+            return slice_of(stated.accelerator)
+    if own is None:
+        raise record["accelerator_type"].expected("a type such as v5p-32")
+    return slice_of(own, record["hosts"].integer(1))
+
+
+def _captured_hardware(
+    record: Field, own: Accelerator | None, stated: StatedHardware | None, slice_count: int
+) -> Slice:
+    topology = parse_topology(record["topology"].text(), None)
+    if record["devices_per_chip"]:
+        cores = record["devices_per_chip"].integer(1)
+    else:
+        cores = math.ceil(record["devices"].integer(1) / topology.chips)
+    check_size(topology.shape, cores * slice_count, record.source)
+    if own and not stated:
+        return Slice(own.topology, cores, (), own.generation, measured=True)
+    return empty_slice((*topology.shape, cores), stated, record.source, is_whole=False)
+
+
+def _with_listed_devices(
+    hardware: Slice, slice_count: int, claimed: Sequence[ClaimedDevice], missing: Sequence[Field]
+) -> tuple[Slice, ...]:
+    """The file is the only record of a capture, so its slices hold the devices that it lists at possible positions."""
+    unavailable = {(hole["slice"].integer(), read_position(hole, "core", 0, _FAR)) for hole in missing}
+    members: list[list[Device]] = [[] for _ in range(slice_count)]
+    for each in claimed:
+        assert each.position and each.id is not None and each.host is not None and each.ordinal is not None
+        is_possible = 0 <= each.slice < slice_count and in_bounds(each.position, hardware.bounds)
+        if not is_possible or (each.slice, each.position) in unavailable:
+            continue
+        unavailable.add((each.slice, each.position))
+        # In a multislice, only a device's name says which task its host is.
+        named_task = re.search(r"/task:([0-9]{1,9})/", each.tpu_device or "") if slice_count > 1 else None
+        task = int(named_task[1]) if named_task else each.host
+        coords, core = each.position[:3], each.position[3]
+        members[each.slice].append(Device(each.id, each.host, each.ordinal, coords, core, slice=each.slice, task=task))
+    return tuple(map(hardware.with_devices, members))

@@ -1,0 +1,108 @@
+"""XLA's DeviceAssignment, as a proto and as text: its writers, its readers, and the claim that it makes."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tpuctl.core.errors import InputError, counted
+from tpuctl.core.hardware.slices import slice_of
+from tpuctl.core.hardware.stated import StatedHardware
+from tpuctl.core.limits import MAX_DEVICES
+from tpuctl.core.placement.formats import protos
+from tpuctl.core.placement.formats.claims import Claim, ClaimedDevice, Violation, check_mesh
+from tpuctl.core.placement.mesh import REPLICA_AXES
+
+_PROTO = "DeviceAssignmentProto"
+_NUMBER = r"-?[0-9]{1,18}"
+_WHOLE_TEXT = (
+    rf"(?i)DeviceAssignment ?\{{ ?replica_count ?= ?(?P<replicas>{_NUMBER}) ?,"
+    rf" ?computation_count ?= ?(?P<computations>{_NUMBER}) ?,?(?P<lists>.*)\}}"
+)
+_COMPUTATION = r"(?i)Computation ?([0-9]{1,9}) ?\{([^{}]*)\}"
+
+
+class XlaAssignment(NamedTuple):
+    """XLA calls a logical core a computation. `ids` has a list for each, with a device id for each replica."""
+
+    replicas: int
+    computations: int
+    ids: Sequence[Sequence[int]]
+
+
+def write_xla_proto(assignment: XlaAssignment) -> bytes:
+    return protos.serialize(
+        _PROTO,
+        replica_count=assignment.replicas,
+        computation_count=assignment.computations,
+        computation_devices=[{"replica_device_ids": ids} for ids in assignment.ids],
+    )
+
+
+def read_xla_proto(content: bytes, file_name: str) -> XlaAssignment:
+    message = protos.parse(_PROTO, content, file_name)
+    _check_device_count(len(message.computation_devices), file_name)  # each should have at least one
+    ids = [computation.replica_device_ids for computation in message.computation_devices]
+    if not ids:
+        raise protos.not_a(_PROTO, file_name)
+    _check_device_count(sum(map(len, ids)), file_name)
+    return XlaAssignment(message.replica_count, message.computation_count, ids)
+
+
+def write_xla_text(assignment: XlaAssignment) -> str:
+    counts = f"replica_count={assignment.replicas}, computation_count={assignment.computations}"
+    lists = (f"Computation{number}{{{' '.join(map(str, ids))}}}" for number, ids in enumerate(assignment.ids))
+    return f"DeviceAssignment{{{counts}, {' '.join(lists)}}}"
+
+
+def read_xla_text(text: str, file_name: str) -> XlaAssignment | None:
+    """None if the text does not begin as an XLA assignment does."""
+    if not re.match(r"\s*DeviceAssignment\s*\{", text, re.IGNORECASE):
+        return None
+    protos.check_length(text, file_name)
+    whole = re.fullmatch(_WHOLE_TEXT, " ".join(text.split()))
+    if not whole or re.sub(_COMPUTATION, "", whole["lists"]).strip():
+        raise _malformed(file_name)
+    ids = []
+    for expected_label, (label, listed) in enumerate(re.findall(_COMPUTATION, whole["lists"])):
+        words = listed.split()
+        if int(label) != expected_label or not all(re.fullmatch(_NUMBER, word) for word in words):
+            raise _malformed(file_name)
+        ids.append([int(word) for word in words])
+    _check_device_count(sum(map(len, ids)), file_name)
+    return XlaAssignment(int(whole["replicas"]), int(whole["computations"]), ids)
+
+
+def xla_claim(assignment: XlaAssignment, stated: StatedHardware | None, file_name: str) -> Claim:
+    replicas, cores, ids_by_core = assignment
+    check_mesh(REPLICA_AXES, (replicas, cores), file_name)
+    if stated is None:
+        raise InputError(
+            f"{file_name} is an XLA assignment, which names no hardware",
+            "Add a type, as in `accelerator_type='v5p-32'`.",
+        )
+    violations = []
+    if len(ids_by_core) != cores:
+        violations.append(Violation("length", f"{counted(len(ids_by_core), 'computation')} listed, not {cores}"))
+    devices = []
+    for core, ids in enumerate(ids_by_core[:cores]):
+        if len(ids) != replicas:
+            problem = f"computation {core} lists {counted(len(ids), 'device')}, not {replicas}"
+            violations.append(Violation("length", problem, replica=min(len(ids), replicas), logical_core=core))
+        devices += [ClaimedDevice(replica * cores + core, id=number) for replica, number in enumerate(ids[:replicas])]
+    devices.sort(key=lambda device: device.flat_index)
+    slices = (slice_of(stated.accelerator),)
+    return Claim("xla", REPLICA_AXES, (replicas, cores), slices=slices, devices=devices, violations=violations)
+
+
+def _check_device_count(count: int, file_name: str) -> None:
+    if count > MAX_DEVICES:
+        raise InputError(
+            f"{file_name} is past the limit of {MAX_DEVICES:,} devices", "Check that it is the right file."
+        )
+
+
+def _malformed(file_name: str) -> InputError:
+    return InputError(
+        f"{file_name} is a cut or malformed XLA assignment",
+        "It should read DeviceAssignment{replica_count=2, computation_count=1, Computation0{0 1}}.",
+    )

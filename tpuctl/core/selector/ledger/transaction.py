@@ -1,0 +1,133 @@
+"""A transaction: the ledger's content at one moment, and the changes that can be made to it.
+
+There are three tables. `requests` has a row for each live request, and no others, so it stays small. `keys` has the
+history of shared requests. `facts` has the host, the running totals and the checksum.
+"""
+
+import sqlite3
+from collections.abc import Iterable
+from typing import Any, Literal, get_args
+
+from tpuctl.core.errors import NotReadyError
+from tpuctl.core.hardware.generations import find_generation
+from tpuctl.core.host.chips import HostKind
+from tpuctl.core.limits import MAX_LEDGER_ENTRIES, MAX_LEDGER_KEYS
+from tpuctl.core.selector.ledger import database
+from tpuctl.core.selector.ledger.folder import StateFolder
+from tpuctl.core.selector.ledger.rows import CHECKSUM, Entry, Row, checksum, to_entry, to_row
+from tpuctl.core.selector.model import History, KeyHistory
+
+Total = Literal["requests", "granted", "released", "ended", "abandoned"]
+TOTALS: tuple[Total, ...] = get_args(Total)
+_COLUMNS = ", ".join(Row._fields)
+
+
+class Transaction:
+    """`entries` are by request id, oldest first. Unless it `is_write`, changes last only as long as this object.
+
+    With `repair`, a wrong checksum is passed over if all else is consistent.
+    """
+
+    def __init__(
+        self, connection: sqlite3.Connection, folder: StateFolder | None, *, is_write: bool, repair: bool = False
+    ) -> None:
+        self.is_write = is_write
+        self._connection = connection
+        self._facts: dict[str, Any] = dict(connection.execute("SELECT name, value FROM facts"))
+        self._stored_facts = dict(self._facts)
+        self._rows = {row.id: row for row in self._select("ORDER BY id")}
+        if (self._facts or self._rows) and self._facts.get(CHECKSUM) != self.checksum():
+            self._recover(folder, repair)
+        self.entries = {request_id: to_entry(row) for request_id, row in self._rows.items()}
+
+    def checksum(self) -> int:
+        return checksum(self._facts, self._rows.values())
+
+    def seal(self) -> None:
+        """Write the facts that changed, with the checksum. The last step before a commit."""
+        self._facts[CHECKSUM] = self.checksum()
+        changed = [fact for fact in self._facts.items() if fact not in self._stored_facts.items()]
+        self._connection.executemany("REPLACE INTO facts VALUES (?, ?)", changed)
+
+    def new_id(self) -> int:
+        if len(self.entries) >= MAX_LEDGER_ENTRIES:
+            raise NotReadyError(
+                f"the ledger is at its limit of {MAX_LEDGER_ENTRIES:,} live requests",
+                "Release the requests that are done.",
+            )
+        self.add_one("requests")
+        return self.total("requests")
+
+    def put(self, entry: Entry) -> None:
+        self._store(to_row(entry))
+        self.entries[entry.id] = entry
+
+    def remove(self, entry: Entry) -> None:
+        if self.is_write:
+            self._connection.execute("DELETE FROM requests WHERE id = ?", (entry.id,))
+        del self._rows[entry.id], self.entries[entry.id]
+
+    def host_kind(self) -> HostKind | None:
+        generation = find_generation(self._facts.get("generation", ""))
+        return HostKind(generation, self._facts["chips"]) if generation else None
+
+    def set_host_kind(self, kind: HostKind) -> None:
+        self._facts |= {"generation": kind.generation.name, "chips": kind.chips, "last_ordinal": -1}
+
+    def total(self, name: Total) -> int:
+        return int(self._facts.get(name, 0))
+
+    def add_one(self, name: Total) -> None:
+        self._facts[name] = self.total(name) + 1
+
+    def grants_on(self, chip: int) -> int:
+        return int(self._facts.get(f"granted on chip {chip}", 0))
+
+    def note_grant(self, chips: Iterable[int]) -> None:
+        self.add_one("granted")
+        for chip in chips:
+            self._facts[f"granted on chip {chip}"] = self.grants_on(chip) + 1
+
+    def history(self) -> History:
+        rows = self._connection.execute("SELECT key, runs, nanoseconds, last_ordinal FROM keys")
+        return History({key: KeyHistory(*rest) for key, *rest in rows}, self._facts.get("last_ordinal", -1))
+
+    def note_choice(self, entry: Entry, ordinal: int) -> None:
+        """Remember where a shared request went. Past the limit, the key that was used longest ago is forgotten."""
+        self._facts["last_ordinal"] = ordinal
+        execute, key = self._connection.execute, entry.demand.key
+        add_key = "INSERT OR IGNORE INTO keys (key, runs, nanoseconds, last_request) VALUES (?, 0, 0, ?)"
+        if execute(add_key, (key, entry.id)).rowcount:
+            past_limit = "SELECT key FROM keys ORDER BY last_request DESC LIMIT -1 OFFSET ?"
+            execute(f"DELETE FROM keys WHERE key IN ({past_limit})", (MAX_LEDGER_KEYS,))
+        execute("UPDATE keys SET last_ordinal = ?, last_request = ? WHERE key = ?", (ordinal, entry.id, key))
+
+    def note_run(self, key: str, nanoseconds: int) -> None:
+        """Remember how long a shared request took."""
+        self._connection.execute(
+            "UPDATE keys SET runs = runs + 1, nanoseconds = nanoseconds + ? WHERE key = ?", (nanoseconds, key)
+        )
+
+    def _select(self, clause: str, *values: object) -> list[Row]:
+        return list(map(Row._make, self._connection.execute(f"SELECT {_COLUMNS} FROM requests {clause}", values)))
+
+    def _store(self, row: Row) -> None:
+        self._connection.execute(f"REPLACE INTO requests ({_COLUMNS}) VALUES ({', '.join('?' * len(row))})", row)
+        # Read back, so that the checksum covers what the next reader will see, whatever SQLite made of the values.
+        (self._rows[row.id],) = self._select("WHERE id = ?", row.id)
+
+    def _recover(self, folder: StateFolder | None, repair: bool) -> None:
+        from tpuctl.core.selector.ledger import recovery
+
+        stored = list(self._rows.values())
+        plain = [recovery.with_plain_numbers(row) for row in stored]
+        if not recovery.was_summed_in_another_spelling(self._facts, stored):
+            if not recovery.is_consistent(self._facts, plain):
+                raise database.damaged(folder, "its checksum does not match, and its requests contradict each other")
+            if not repair:
+                raise database.damaged(folder, "its checksum does not match", can_repair=True)
+        for row in plain:
+            if self.is_write:
+                self._store(row)
+            else:
+                self._rows[row.id] = row

@@ -1,0 +1,37 @@
+"""Listing: a project's TPUs, from every source that can list a place."""
+
+from collections.abc import Iterable, Mapping
+
+from tpuctl.core import arguments
+from tpuctl.core.cluster.listing import Listing, in_states, merged, with_labels
+from tpuctl.core.cluster.places import Place
+from tpuctl.core.cluster.query import TpuQuery, query_or_default
+from tpuctl.core.cluster.sources.registry import Sources
+from tpuctl.core.deadline import Deadline
+from tpuctl.core.errors import blaming
+from tpuctl.core.messages import warn
+from tpuctl.core.settings import Settings, settings_or_default
+
+
+def list_tpus(
+    query: TpuQuery | None = None,
+    settings: Settings | None = None,
+    *,
+    states: Iterable[str] = (),
+    labels: Mapping[str, str | None] | None = None,
+) -> Listing:
+    """The TPUs in the query's project and zone that are in any of `states` and have all of `labels`.
+
+    A label whose value is None matches any value. The query's names and file are not used.
+    """
+    query = query_or_default(query)
+    states = arguments.collection_of(arguments.text)("states", states)
+    labels = arguments.mapping_of(arguments.optional(arguments.text))("labels", labels)
+    registry = Sources(query, settings_or_default(settings), Deadline(query.seconds))
+    place = Place(registry.default_place.project(), registry.default_place.zone())
+    sources = registry.in_order()
+    listing = merged([source.list_place(place) for source in sources])
+    with blaming("states"):
+        listing = in_states(listing, states, [state for source in sources for state in source.known_states])
+    warn(*listing.notes)
+    return with_labels(listing, labels)

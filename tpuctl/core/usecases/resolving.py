@@ -1,0 +1,78 @@
+"""Resolving: from a query to a cluster."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from tpuctl.core import arguments
+from tpuctl.core.cluster.model import Cluster
+from tpuctl.core.cluster.query import TpuQuery, query_or_default
+from tpuctl.core.cluster.resolver import choose_source, resolve_cluster
+from tpuctl.core.cluster.sources.registry import Sources
+from tpuctl.core.cluster.targets import UNNAMED, Target, named_targets, targets_from_variables
+from tpuctl.core.deadline import Deadline
+from tpuctl.core.errors import blaming
+from tpuctl.core.inputs.files import InputFile, read_file
+from tpuctl.core.messages import Listener, ignore, listener_or_ignore, warn
+from tpuctl.core.settings import Settings, settings_or_default
+
+
+def resolve(
+    query: TpuQuery | None = None,
+    settings: Settings | None = None,
+    progress: Listener = ignore,
+    *,
+    find_rank: bool = False,
+) -> Cluster:
+    """The workers of the TPUs that `query` names, or with no query, of this machine's own.
+
+    `progress` hears of each change during a wait. `find_rank` fills in `this_rank` if this machine is one of the
+    workers, which may take a request to the metadata server.
+    """
+    resolution = Resolution(query_or_default(query), settings_or_default(settings))
+    find_rank = arguments.flag("find_rank", find_rank)
+    cluster = resolution.cluster(listener_or_ignore("progress", progress))
+    return resolution.with_this_rank(cluster) if find_rank else cluster
+
+
+class Resolution:
+    """One query in progress. Its steps share one deadline, and standard input is read only once."""
+
+    def __init__(self, query: TpuQuery, settings: Settings) -> None:
+        self._query = query
+        self._settings = settings
+        self._deadline = Deadline(query.seconds)
+        self._sources = Sources(query, settings, self._deadline)
+
+    @cached_property
+    def file(self) -> InputFile | None:
+        path = self._query.from_file
+        if path is None:
+            return None
+        with blaming("from_file"):
+            return self._deadline.run(lambda: read_file(path), f"reading {path}")
+
+    def cluster(self, progress: Listener = ignore) -> Cluster:
+        sources, targets = self._sources.in_order(self.file), self._targets()
+        cluster = resolve_cluster(
+            choose_source(sources, targets),
+            targets,
+            self._deadline,
+            wait=self._query.wait,
+            require_healthy=self._query.require_healthy,
+            progress=progress,
+        )
+        warn(*cluster.notes)
+        return cluster
+
+    def with_this_rank(self, cluster: Cluster) -> Cluster:
+        if cluster.this_rank is not None:
+            return cluster
+        # The settings of a lone worker are wanted wherever they are asked for.
+        rank = 0 if len(cluster.workers) == 1 else self._sources.this_machine.rank_in(cluster)
+        return replace(cluster, this_rank=rank)
+
+    def _targets(self) -> list[Target]:
+        targets = named_targets(self._query, self._settings)
+        if not targets and self.file is None:
+            targets = targets_from_variables(self._query, self._settings)
+        return targets or [UNNAMED]

@@ -1,0 +1,82 @@
+"""Finding the slices to place on: from the catalog, from a capture, or from a real TPU's description."""
+
+from contextlib import nullcontext
+from typing import TYPE_CHECKING
+
+from tpuctl.core import arguments
+from tpuctl.core.errors import InputError, blaming, counted
+from tpuctl.core.hardware.catalog import Accelerator
+from tpuctl.core.hardware.slices import Slice, as_multislice, copies, slice_of
+from tpuctl.core.hardware.stated import StatedHardware, stated_beside_file, stated_hardware
+from tpuctl.core.messages import Listener, warnings_to
+from tpuctl.core.settings import Settings, settings_or_default
+
+if TYPE_CHECKING:
+    from tpuctl.core.cluster.model import Tpu
+    from tpuctl.core.cluster.query import TpuQuery
+
+
+def find_slices(
+    accelerator_type: str | None = None,
+    topology: str | None = None,
+    count: int | None = None,
+    *,
+    query: "TpuQuery | None" = None,
+    settings: Settings | None = None,
+    warn: Listener | None = None,
+) -> tuple[Slice, ...]:
+    """The slices of a type, or of the TPUs or the file that `query` names. With neither, those of this machine.
+
+    Beside a query, the type and `topology` say what a capture leaves out, and must agree with a real TPU. `count` makes
+    a multislice of that many copies. `warn` hears this call's warnings, as `warnings_to` would.
+    """
+    count = arguments.optional(arguments.positive_count)("count", count)
+    settings = settings_or_default(settings)
+    listening = nullcontext() if warn is None else warnings_to(arguments.function("warn", warn))
+    slices: tuple[Slice, ...]
+    if query is None and (stated := stated_hardware(accelerator_type, topology)):
+        slices = (slice_of(stated.accelerator),)
+    else:
+        with listening:
+            slices = _described_slices(stated_beside_file(accelerator_type, topology), query, settings)
+    if count is None or count == len(slices):
+        return slices
+    if len(slices) > 1:
+        raise InputError(f"`count` is {count}, but there are {counted(len(slices), 'slice')}", "Leave out `count`.")
+    with blaming("count"):
+        return copies(slices[0], count)
+
+
+def _described_slices(stated: StatedHardware | None, given: object, settings: Settings) -> tuple[Slice, ...]:
+    # Imported here so that a placement from the catalog starts quickly.
+    from tpuctl.core.cluster.query import query_or_default
+    from tpuctl.core.placement.formats.readers import read_slices
+    from tpuctl.core.usecases.resolving import Resolution
+
+    query = query_or_default(given)
+    resolution = Resolution(query, settings)
+    if resolution.file and (captured := read_slices(resolution.file, stated)):
+        if query.names:
+            raise InputError(f"{resolution.file.name} is a topology, and names no TPU", "Leave out the name.")
+        return captured
+    cluster = resolution.cluster()
+    slices = [slice_of(_accelerator_of(tpu, stated), len(tpu.workers)) for tpu in cluster.slices]
+    if cluster.member_of:  # this machine sees only its own slice, and the others are like it
+        return copies(slices[0], cluster.member_of.slices)
+    return as_multislice(slices)
+
+
+def _accelerator_of(tpu: "Tpu", stated: StatedHardware | None) -> Accelerator:
+    """What the TPU says outranks what the caller states, and that outranks what was only assumed."""
+    if stated is None:
+        return tpu.accelerator()
+    if not tpu.accelerator_type:
+        return stated.accelerator
+    own, given = tpu.accelerator(), stated.accelerator
+    shapes_clash = stated.has_topology and not tpu.is_topology_assumed and given.topology.shape != own.topology.shape
+    if given.name != own.name or shapes_clash:
+        raise InputError(
+            f"{tpu.title} is a {own.name} ({own.topology}), not a {given.name} ({given.topology})",
+            "Leave out `accelerator_type` and `topology`.",
+        )
+    return given if stated.has_topology else own  # the API does not say whether a torus is twisted

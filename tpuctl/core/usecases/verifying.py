@@ -1,0 +1,30 @@
+"""Verifying: checking the placement in a file."""
+
+import os
+from collections.abc import Mapping
+
+from tpuctl.core import arguments
+from tpuctl.core.errors import blaming
+from tpuctl.core.hardware.stated import stated_beside_file
+from tpuctl.core.inputs.files import read_file
+from tpuctl.core.messages import warn
+from tpuctl.core.placement.verify.rules import Report, verify_file
+
+
+def verify(
+    path: str | os.PathLike[str],
+    accelerator_type: str | None = None,
+    topology: str | None = None,
+    weights: Mapping[str, float] | None = None,
+) -> Report:
+    """Check the placement in a file. A broken rule is in the report; a file that cannot be read is an error.
+
+    The type and `topology` give the hardware where the file does not name it. `weights` are by axis, as for `assign`.
+    """
+    weights = arguments.mapping_of(arguments.number)("weights", weights)
+    stated = stated_beside_file(accelerator_type, topology)
+    with blaming("path"):
+        file = read_file(arguments.path("path", path))
+    report = verify_file(file, stated, weights)
+    warn(*report.notes)
+    return report

@@ -1,0 +1,15 @@
+"""The view of a cluster: the cluster, and the options that say how to show it."""
+
+from typing import NamedTuple
+
+from tpuctl.core.cluster.model import Cluster
+
+
+class ClusterView(NamedTuple):
+    cluster: Cluster
+    rank: int | None
+    framework: str
+    self_contained: bool
+    external: bool
+    job_name: str
+    megascale_port: int | None

@@ -1,0 +1,40 @@
+"""The library's messages in the command line's words, with flags where the library names its parameters.
+
+>>> with_flags("`mesh`: the mesh has 12 devices. Add `allow_partial=True`, or use `strategy='xla'`.")
+'the mesh has 12 devices. Add --allow-partial, or use --strategy xla.'
+"""
+
+import re
+
+# Parameters whose flag is their own name, with dashes.
+_SAME_NAME = """
+    allow_partial api_endpoint api_version computation_shape computation_stride cores_per_replica discovery_url
+    external force label mesh no_auth order ordinal owner project queued_resource rank replicas require_healthy
+    self_contained state_dir strategy timeout topology ttl wait zone
+"""
+FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME.split()} | {
+    "accelerator_type": "-t",
+    "config_path": "--config",
+    "count": "--slices",
+    "from_file": "--from",
+    "names": "NAME",
+    "request_id": "--request",
+}
+# What is a function or an attribute in the library, and a format on the command line.
+FORMATS = {
+    "Assignment.devices": "-o json",
+    "launch_environment": "-o env and -o dotenv",
+    "layout_2017=False": "-o tpu-replicate",
+}
+
+
+def with_flags(message: str) -> str:
+    # A message may begin by saying whose value is at fault. Somebody who has just typed it can see that.
+    return re.sub(r"`([^`]+)`", _as_flag, re.sub(r"^`\w+`: ", "", message)) if "`" in message else message
+
+
+def _as_flag(match: re.Match[str]) -> str:
+    name, _, value = match[1].partition("=")
+    if name not in FLAGS:
+        return FORMATS.get(match[1], match[0])  # a command to type stays as it is
+    return FLAGS[name] if value in ("", "True") else " ".join([FLAGS[name], value.strip("'")])

@@ -1,0 +1,123 @@
+"""The table of each command's output formats. The first format in a table is its default.
+
+The command line reads these tables at start-up, so the modules that write the formats are imported only when one is
+used. Type checkers see the real modules, and check each call.
+"""
+
+import importlib
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+V = TypeVar("V")
+
+
+class _LazyModule:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> Any:
+        return getattr(importlib.import_module(f"tpuctl.render.{self._name}"), attribute)
+
+
+if TYPE_CHECKING:
+    from tpuctl.core.cluster.listing import Listing
+    from tpuctl.core.placement.verify.rules import Report
+    from tpuctl.core.selector.model import Lease
+    from tpuctl.core.selector.status import HostStatus
+    from tpuctl.render import cores, documents, leases
+    from tpuctl.render.cluster import fan_out, launch, listing, workers
+    from tpuctl.render.cluster.view import ClusterView
+    from tpuctl.render.placement import assignment, comparison, exports, grid, report, svg
+    from tpuctl.render.placement.view import AssignmentView
+else:
+    cores, documents, leases = map(_LazyModule, ["cores", "documents", "leases"])
+    fan_out, launch, listing, workers = (
+        _LazyModule(f"cluster.{name}") for name in ["fan_out", "launch", "listing", "workers"]
+    )
+    assignment, comparison, exports, grid, report, svg = (
+        _LazyModule(f"placement.{name}") for name in ["assignment", "comparison", "exports", "grid", "report", "svg"]
+    )
+
+
+class Format(Generic[V]):
+    """One way to show a value of the type V. `write` takes the value, and whether colour is wanted."""
+
+    def __init__(
+        self,
+        write: Callable[[V, bool], str | bytes],
+        *,
+        is_binary: bool = False,
+        is_for_launch: bool = False,  # workers read it, so it has internal addresses
+        is_for_one_worker: bool = False,
+        needs_whole: bool = False,  # it cannot show part of an assignment
+    ) -> None:
+        self.write = write
+        self.is_binary = is_binary
+        self.is_for_launch = is_for_launch
+        self.is_for_one_worker = is_for_one_worker
+        self.needs_whole = needs_whole
+
+
+def _json(document: Callable[[V], object], *, needs_whole: bool = False) -> Format[V]:
+    return Format(lambda value, _: documents.to_json(document(value)), needs_whole=needs_whole)
+
+
+def _yaml(document: Callable[[V], object]) -> Format[V]:
+    return Format(lambda value, _: documents.to_yaml(document(value)))
+
+
+RESOLVE_FORMATS: "dict[str, Format[ClusterView]]" = {
+    "table": Format(lambda view, colour: workers.table(view, colour)),
+    "json": _json(lambda view: workers.document(view)),
+    "yaml": _yaml(lambda view: workers.document(view)),
+    "hosts": Format(lambda view, _: fan_out.hosts(view)),
+    "cluster-spec": Format(lambda view, _: launch.cluster_spec(view), is_for_launch=True),
+    "tf-config": Format(lambda view, _: launch.tf_config_json(view), is_for_launch=True, is_for_one_worker=True),
+    "env": Format(lambda view, _: launch.env(view), is_for_launch=True, is_for_one_worker=True),
+    "dotenv": Format(lambda view, _: launch.dotenv(view), is_for_launch=True, is_for_one_worker=True),
+    "ssh-config": Format(lambda view, _: fan_out.ssh_config(view)),
+    "ansible": Format(lambda view, _: fan_out.ansible(view)),
+}
+LIST_FORMATS: "dict[str, Format[Listing]]" = {
+    "table": Format(lambda tpus, colour: listing.table(tpus, colour)),
+    "json": _json(lambda tpus: listing.document(tpus)),
+    "yaml": _yaml(lambda tpus: listing.document(tpus)),
+    "csv": Format(lambda tpus, _: listing.csv(tpus)),
+    "names": Format(lambda tpus, _: listing.names(tpus)),
+}
+ASSIGN_FORMATS: "dict[str, Format[AssignmentView]]" = {
+    "table": Format(lambda view, colour: assignment.table(view, colour)),
+    "json": _json(lambda view: assignment.document(view)),
+    "yaml": _yaml(lambda view: assignment.document(view)),
+    "grid": Format(lambda view, colour: grid.grid(view, colour)),
+    "svg": Format(lambda view, _: svg.svg(view)),
+    "csv": Format(lambda view, _: assignment.csv(view)),
+    "ids": Format(lambda view, _: assignment.ids(view)),
+    "inputs": _json(lambda view: exports.inputs(view)),
+    "tpu-replicate": _json(lambda view: exports.tpu_replicate(view, layout_2017=False), needs_whole=True),
+    "tpu-replicate-2017": _json(lambda view: exports.tpu_replicate(view, layout_2017=True), needs_whole=True),
+    "xla-text": Format(lambda view, _: exports.xla_as_text(view), needs_whole=True),
+    "xla-proto": Format(lambda view, _: exports.xla_as_proto(view), is_binary=True, needs_whole=True),
+    "topology-proto": Format(lambda view, _: exports.topology_as_proto(view), is_binary=True, needs_whole=True),
+}
+COMPARE_FORMATS: "dict[str, Format[comparison.Results]]" = {
+    "table": Format(lambda results, colour: comparison.table(results, colour)),
+    "json": _json(lambda results: comparison.document(results)),
+    "yaml": _yaml(lambda results: comparison.document(results)),
+}
+VERIFY_FORMATS: "dict[str, Format[Report]]" = {
+    "table": Format(lambda found, colour: report.table(found, colour)),
+    "json": _json(lambda found: report.document(found)),
+    "yaml": _yaml(lambda found: report.document(found)),
+}
+LEASE_FORMATS: "dict[str, Format[Lease]]" = {
+    "ordinal": Format(lambda lease, _: f"{lease.ordinal}\n"),
+    "json": _json(lambda lease: leases.document(lease)),
+    "env": Format(lambda lease, _: leases.env(lease)),
+    "dotenv": Format(lambda lease, _: leases.dotenv(lease)),
+}
+CORES_FORMATS: "dict[str, Format[HostStatus]]" = {
+    "table": Format(lambda status, colour: cores.table(status, colour)),
+    "json": _json(lambda status: cores.document(status)),
+    "yaml": _yaml(lambda status: cores.document(status)),
+}
