@@ -2,7 +2,7 @@ PYTHON ?= python3
 PEERS_PYTHON ?= $(PYTHON)
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench peers install-check
+.PHONY: demo test lint docs bench peers record install-check
 
 demo: .venv/.installed
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh
@@ -22,8 +22,11 @@ docs: .venv/.developing
 bench: .venv/.developing
 	$(BIN)/python -m benchmarks $(ONLY)
 
-peers: .venv/.developing .peers/tensorflow/.installed .peers/jax/.installed .peers/ansible/.installed
-	$(BIN)/pytest -q -rs --override-ini addopts= tests/peers
+peers: .venv/.developing .peers/tensorflow/.installed .peers/jax/.libtpu .peers/ansible/.installed
+	$(BIN)/pytest -q -rs --override-ini addopts= --timeout 3600 tests/peers
+
+record: .venv/.developing .peers/tensorflow/.installed .peers/jax/.libtpu
+	$(BIN)/python -m tests.recording.answers $(ONLY)
 
 # Builds a wheel, installs it by itself, and runs the demo with it from an empty folder.
 install-check:
@@ -43,11 +46,13 @@ install-check:
 	$(BIN)/pip install -q -e '.[test,lint]'
 	touch $@
 
-PEER_tensorflow := tensorflow google-api-python-client oauth2client
-PEER_jax := 'jax[tpu]'
-PEER_ansible := ansible-core
-
-.peers/%/.installed:
+.PRECIOUS: .peers/%/.installed
+.peers/%/.installed: tests/peers/requirements/%.txt
 	$(PEERS_PYTHON) -m venv .peers/$*
-	.peers/$*/bin/pip install -q $(PEER_$*)
+	.peers/$*/bin/pip install -q -r $<
 	touch $@
+
+# A step of its own, which may fail. Asked for as jax[tpu], a missing libtpu sends pip through every release of JAX.
+.peers/jax/.libtpu: tests/peers/requirements/libtpu.txt .peers/jax/.installed
+	.peers/jax/bin/pip install -q -r $< && touch $@ || \
+	echo "libtpu cannot be installed here, so the checks against the TPU compiler will be skipped."

@@ -4,11 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.peers.conftest import OFFLINE, python_of
 from tests.support.cloud import node
 from tests.support.command import recorded
 from tests.support.generated import recipe
-from tpuctl.core import find_slices
+from tests.support.peers import LIBTPU, OFFLINE, for_libtpu, needs_libtpu, python_of
 
 GATHER = """
 import jax
@@ -23,7 +22,6 @@ from jax.experimental import topologies
 described = topologies.get_topology_desc(given["name"], "tpu", **given["options"]).devices
 jax.devices = lambda: described
 """
-LIBTPU = {"TPU_ACCELERATOR_TYPE": "v4-8", "TPU_WORKER_HOSTNAMES": "localhost", "TPU_WORKER_ID": "0"}
 COMPILE = """
 from jax.sharding import NamedSharding, PartitionSpec
 spread = PartitionSpec(mesh.axis_names)
@@ -45,12 +43,6 @@ MESHES = [
 ASYNCHRONOUS = ("v5litepod-64", "v5litepod-256")
 
 
-def for_libtpu(kind):
-    (part,) = find_slices(kind)
-    megacore = {"chip_config_name": "megacore"} if part.generation.name in ("v4", "v5p") else {}
-    return {"name": f"{part.generation.name}:{part.topology}", "options": {"wrap": part.topology.wrap, **megacore}}
-
-
 def test_four_processes_form_a_cluster_from_env_alone(tpuctl, cloud):
     for index in (0, 1):
         cloud.add(node(f"s{index}", [f"127.0.0.{2 * index + worker}" for worker in (1, 2)]))
@@ -67,6 +59,7 @@ def test_four_processes_form_a_cluster_from_env_alone(tpuctl, cloud):
     assert [result.lines[-1:] for result in results] == [[f"{rank} [0, 1, 2, 3]"] for rank in range(4)], results[0].err
 
 
+@needs_libtpu
 @pytest.mark.parametrize(
     ("kind", "mesh"), [("v3-32", "4,8"), ("v5e-64", "4,16"), ("v5p-128", "2,4,8"), ("tpu7x-32", "8,4")]
 )
@@ -82,6 +75,7 @@ def test_the_recipes_capture_devices_and_make_a_mesh(tpuctl, peer, kind, mesh):
     assert [row["id"] for row in dump["devices"]] == [row["id"] for row in placement["devices"]]
 
 
+@needs_libtpu
 @pytest.mark.parametrize(
     ("kind", "mesh"), [case for at, case in enumerate(MESHES) if at % 6 == 0 or case[0] in ASYNCHRONOUS]
 )

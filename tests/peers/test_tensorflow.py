@@ -86,7 +86,7 @@ def test_fresh_random_requests(peer):
     for _ in range(3000):
         (part,) = find_slices(chance.choice(kinds))
         if len(part.hosts) > 1 and chance.random() < 0.1:
-            part = part.keeping(device for device in part.devices if device.host != len(part.hosts) - 1)
+            part = part.with_devices(device for device in part.devices if device.host != len(part.hosts) - 1)
         shape = tuple(chance.choice([1, 1, min(2, side), side, chance.randint(1, side)]) for side in part.bounds)
         stride = tuple(chance.choice([1] * 12 + [2, 3]) for _ in shape)
         full = max(1, len(part.devices) // (shape[0] * shape[1] * shape[2] * shape[3]))

@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from tests.peers.conftest import python_of
 from tests.support.cloud import ZONE, node
+from tests.support.peers import python_of
 
 GCLOUD, SSH = shutil.which("gcloud"), shutil.which("ssh")  # found before a test's own PATH hides them
 

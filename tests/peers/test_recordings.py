@@ -1,0 +1,24 @@
+"""The recorders still give what tests/data holds."""
+
+import pytest
+
+from tests.recording.answers import RECORDERS
+from tests.support.command import recorded
+from tests.support.peers import installed_version, needs_libtpu
+
+needs_recorded_jax = pytest.mark.skipif(
+    installed_version("jax", "jax") != "0.12.1", reason="the meshes are JAX 0.12.1's, which needs Python 3.12"
+)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param("slices.jsonl", marks=needs_libtpu),
+        "tensorflow_assignments.jsonl",
+        "wire.jsonl",
+        pytest.param("meshes.jsonl", marks=needs_recorded_jax),
+    ],
+)
+def test_recording_again_changes_nothing(tpuctl, name):
+    assert RECORDERS[name](tpuctl, recorded(name)) == recorded(name)
