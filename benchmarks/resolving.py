@@ -31,5 +31,5 @@ def measure(tpuctl):
             cloud.add(node(name, [f"10.0.{number}.{worker}" for worker in range(64)], kind="v5p-512"))
         cloud.delay = 0.1
         one, many = medians(tpuctl, [command(f"resolve {' '.join(some)} -o json") for some in (names[:1], names)], 12)
-        yield "64 slices of 64 workers at 100 ms a request, over one slice", ratio(many, one), "2x"
+        yield "64 slices of 64 workers at 100 ms per request, over one slice", ratio(many, one), "2x"
         assert cloud.problems == []

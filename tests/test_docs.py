@@ -1,3 +1,4 @@
+import inspect
 import re
 import sys
 from contextlib import closing
@@ -26,21 +27,47 @@ def test_links_lead_somewhere(name):
 
 
 def test_the_library_page_lists_exactly_the_public_names():
-    table = (ROOT / "docs/library.md").read_text().split("## Names")[1]
-    listed = {name for row in re.findall(r"(?m)^\| (.*?) \|", table) for name in re.findall(r"`(\w+)", row)}
+    page = (ROOT / "docs/library.md").read_text()
+    listed = {name for heading in re.findall(r"(?m)^### (.*)", page) for name in heading.split(", ")} - {"Errors"}
+    first_cells = re.findall(r"(?m)^\| (.*?) \|", page.split("### Errors")[1])
+    listed |= {name for cell in first_cells for name in re.findall(r"`(\w+)`", cell)}
     assert listed == set(library.__all__) and all(getattr(library, name) for name in listed)
+
+
+def test_the_library_page_gives_every_parameter():
+    page = (ROOT / "docs/library.md").read_text()
+    sections = dict(re.findall(r"(?ms)^### (.*?)\n(.*?)(?=^#{2,3} |\Z)", page))
+    functions = [name for name in library.__all__ if inspect.isfunction(getattr(library, name))]
+    for name in [*functions, "TpuQuery", "PlacementRequest", "CoreRequest", "Settings", "Cores", "OrdinalSelector"]:
+        (text,) = [text for heading, text in sections.items() if name in heading.split(", ")]
+        value = getattr(library, name)
+        methods = vars(value).items() if name in ("Cores", "OrdinalSelector") else ()
+        for function in [value, *(method for method_name, method in methods if method_name[0] != "_")]:
+            for parameter in set(inspect.signature(function).parameters) - {"self"}:
+                assert re.search(rf"[`( ]{parameter}[`,=)]", text), f"{name}: {parameter}"
+
+
+def test_the_architecture_page_names_real_modules():
+    paths = re.findall(r"`([\w/]+(?:\.pyi?|/))`", (ROOT / "docs/architecture.md").read_text())
+    missing = [path for path in paths if not ((ROOT / path).exists() or (ROOT / "tpuctl" / path).exists())]
+    assert len(paths) > 20 and missing == []
 
 
 @pytest.mark.parametrize(
     ("page", "heading", "printed"),
     [
-        ("library.md", "Resolving", "10.0.0.9:8482"),
-        ("library.md", "Placing", "DeviceAssignment{"),
-        ("library.md", "Selecting cores", "2,3"),
-        ("assign.md", "Ranking candidate meshes", "data=16,model=4"),
+        ("library.md", "Resolving", "10.0.0.9:8482 .*'MEGASCALE_SLICE_ID': '1'"),
+        ("library.md", "Placing", r"^14 \[3\]\nDeviceAssignment\{replica_count=4, computation_count=1"),
+        ("library.md", "Selecting cores", "^run on 2\n2,3\n$"),
+        ("library.md", "Warnings and errors", "regular groups were given up.*\nsweep PREEMPTED gone\n$"),
+        (
+            "assign.md",
+            "Ranking candidate meshes",
+            r"^3.19  data=16,model=4\n4.31  data=4,model=16\n4.38  data=8,model=8\n$",
+        ),
     ],
 )
 def test_the_python_recipes_run(tpuctl, page, heading, printed):
     with closing(stage(tpuctl)):
         result = tpuctl.program(sys.executable, "-c", recipe(page, heading))
-    assert result.code == 0 and printed in result.out, result.err
+    assert result.code == 0 and re.search(printed, result.out, re.DOTALL), result.out + result.err

@@ -63,7 +63,7 @@ def test_version_and_module(tpuctl):
 
 def test_mistakes_get_suggestions(tpuctl):
     assert "--replicas" in tpuctl.fails(2, "assign --replica 2")
-    assert "tpuctl --help" in tpuctl.fails(2, "asign")
+    assert "Did you mean 'assign'?" in tpuctl.fails(2, "asign")
     assert tpuctl(code=2).raw == b""
 
 
@@ -80,3 +80,26 @@ def test_output_is_the_same_in_a_narrow_ascii_terminal(tpuctl):
 
 def test_errors_do_not_carry_escape_codes(tpuctl):
     assert "\x1b" not in tpuctl.fails(2, "verify", ["\x1b]0;title\x07"])
+
+
+WITH_A_BUG = """
+import tpuctl.cli.main, tpuctl.core.placement.placer as placer
+placer.fit_mesh = lambda *args: {}["hid" + "den"]
+tpuctl.cli.main.main()
+"""
+
+
+def test_a_bug_shows_its_frames_only_when_verbose_and_never_its_message(tpuctl):
+    quiet, verbose = (
+        tpuctl.program(sys.executable, "-c", WITH_A_BUG, "assign", "-t", "v6e-4", *v) for v in ([], ["-v"])
+    )
+    assert (quiet.code, verbose.code, len(quiet.err.splitlines())) == (
+        1,
+        1,
+        2,
+    ) and "a bug in tpuctl: KeyError" in quiet.err
+    assert re.findall(r"(\w+\.py)\", line \d+, in (\w+)", verbose.err)[-2:] == [
+        ("assigning.py", "assign"),
+        ("placer.py", "place"),
+    ]
+    assert verbose.err.endswith(quiet.err) and "hidden" not in verbose.err

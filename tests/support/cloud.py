@@ -56,6 +56,7 @@ class Seen:
     path: str
     headers: dict
     time: float
+    method: str = "GET"
 
 
 @cache
@@ -158,7 +159,7 @@ class _Handler(BaseHTTPRequestHandler):
         cloud, url = self.server, urlsplit(self.path)
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        cloud.seen.append(Seen(url.path, headers, time.monotonic()))
+        cloud.seen.append(Seen(url.path, headers, time.monotonic(), self.command))
         time.sleep(cloud.delay)
         try:
             reply = cloud.answer(url.path, dict(parse_qsl(url.query)), headers)

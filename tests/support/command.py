@@ -111,10 +111,11 @@ class Command:
         self._started.append(process)
         return process
 
-    def on_terminal(self, *args, env=None):
-        """The exit code, and everything written to a real pseudo-terminal."""
+    def on_terminal(self, *args, env=None, **streams):
+        """The exit code, and everything written to a real pseudo-terminal. `streams` may send one elsewhere."""
         reader, writer = os.openpty()
-        process = self.start(*args, stdout=writer, stderr=writer, env={"TERM": "xterm-256color", **(env or {})})
+        streams = {"stdout": writer, "stderr": writer} | streams
+        process = self.start(*args, env={"TERM": "xterm-256color", **(env or {})}, **streams)
         os.close(writer)
         seen = b""
         try:

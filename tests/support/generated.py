@@ -22,7 +22,8 @@ SINGLE_COMMANDS = {
 }
 REFERENCE = "docs/reference.md"
 PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted((ROOT / "docs").glob("*.md")))]
-NAMES = list(dict.fromkeys([*SINGLE_COMMANDS, REFERENCE, *PAGES]))
+WITH_TRANSCRIPTS = [page for page in PAGES if "```console\n" in (ROOT / page).read_text()]
+NAMES = [*SINGLE_COMMANDS, REFERENCE, *WITH_TRANSCRIPTS]
 
 
 def recipe(page, heading, language="python"):
@@ -46,9 +47,9 @@ def fresh(name, tpuctl):
 
 
 def is_stale(name, text):
-    """Spacing in a page does not count, because a table's columns widen with the user's name."""
+    """Spacing counts, except beside `tpuctl cores`, whose columns widen with the user's name."""
     old = (ROOT / name).read_text() if (ROOT / name).exists() else ""
-    return old.split() != text.split() if name in PAGES else old != text
+    return old.split() != text.split() if "$ tpuctl cores" in text else old != text
 
 
 def _transcript(block, tpuctl):

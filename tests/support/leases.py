@@ -28,3 +28,7 @@ def waiting(tpuctl, options="", **start):
 
 def all_free(tpuctl):
     return wait_until(lambda: set(states(tpuctl)) == {"free"})
+
+
+def take(tpuctl, options):
+    return tpuctl(f"select-core --no-wait -o json {options}").json

@@ -4,7 +4,7 @@ import random
 import signal
 import time
 
-# flock(1) on a file a chip: a second holder fails at once, and leaves a mark.
+# flock(1) on a file for each chip: a second holder fails at once, and leaves a mark.
 _JOB = """
 descriptor=3
 for chip in $(echo "$TPU_VISIBLE_CHIPS" | tr , ' '); do

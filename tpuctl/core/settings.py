@@ -47,9 +47,9 @@ class Settings:
         `flag` is the caller's own argument. `context` is what an alias or the TPU's own variable says, which outranks
         the config's general value.
         """
-        for value, source in self._candidates(name, flag, context):
+        for value, origin in self._candidates(name, flag, context):
             if value:
-                self.log(f"{name} {value}: from {source}")
+                self.log(f"{name} {value}: from {origin}")
                 return value
         return None
 

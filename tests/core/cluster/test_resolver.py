@@ -1,36 +1,17 @@
-"""States, waiting, retries and deadlines."""
-
-import signal
+"""Judging and waiting: through the command, and with a scripted source and a clock that only sleeping moves."""
 
 import pytest
 
-from tests.support.cloud import DROP, HANG, ZONE, Fault, node, queued
-from tests.support.command import CLOSED, wait_until
+from tests.support.clock import FakeClock
+from tests.support.cloud import HANG, Fault, node, queued
+from tpuctl.core import AccessError, GoneError, NotFoundError, NotReadyError, Tpu, Worker
+from tpuctl.core.cluster.resolver import judge, resolve_cluster
+from tpuctl.core.cluster.sources.base import Observation, SliceReport, Source
+from tpuctl.core.cluster.targets import Target
+from tpuctl.core.deadline import Deadline
+from tpuctl.core.errors import TransientApiError
 
 CREATING = node("a", [], state="CREATING", health=None)
-
-
-@pytest.mark.parametrize(
-    ("state", "code"), [("CREATING", 5), ("STOPPED", 5), ("PREEMPTED", 6), ("TERMINATED", 6), ("DELETING", 6)]
-)
-def test_a_node_that_is_not_ready_gives_no_address(tpuctl, cloud, state, code):
-    symptom = {"symptomType": "OUT_OF_MEMORY", "workerId": "1", "details": "killed"}
-    cloud.add(node("a", state=state, health="TIMEOUT", symptoms=[symptom]))
-    error = tpuctl.fails(code, "resolve a")
-    assert all(word in error for word in (state, "TIMEOUT", "OUT_OF_MEMORY on worker 1")) and "10.0.0" not in error
-
-
-def test_an_unknown_state_is_not_ready(tpuctl, cloud):
-    cloud.add(Fault(200, body=b'{"name": "a", "state": "WARMING"}'), name="a")
-    assert "WARMING" in tpuctl.fails(5, "resolve a")
-
-
-@pytest.mark.parametrize(
-    ("state", "code"), [("WAITING_FOR_RESOURCES", 5), ("FAILED", 6), ("SUSPENDING", 6), ("SUSPENDED", 6)]
-)
-def test_queued_resource_states(tpuctl, cloud, state, code):
-    cloud.add(queued("q", state, {"nodeId": "a"}, failedData={"error": {"message": "no capacity"}}))
-    assert f"{state}: no capacity" in tpuctl.fails(code, "resolve q --queued-resource")
 
 
 def test_unhealthy_warns_unless_health_is_required(tpuctl, cloud):
@@ -84,69 +65,81 @@ def test_at_the_deadline_the_last_news_decides(tpuctl, cloud, script, code):
     assert "timed out after 4 s" in tpuctl.fails(code, "resolve a --wait --timeout 4")
 
 
-def test_passing_faults_are_retried(tpuctl, cloud):
-    cloud.add(Fault(500), DROP, DROP, DROP, Fault(429, headers={"Retry-After": "2"}), node("a"))
-    assert len(tpuctl("resolve a -o hosts").lines) == 2
-    assert cloud.seen[-1].time - cloud.seen[-2].time >= 2
-
-
-@pytest.mark.parametrize("value", ["3600", "Fri, 01 Jan 2100 00:00:00 GMT"])
-def test_a_pause_past_the_timeout_fails_at_once(tpuctl, cloud, value):
-    cloud.add(Fault(429, headers={"Retry-After": value}), name="a")
-    assert "past the timeout" in tpuctl.fails(7, "resolve a")
-    assert len(cloud.seen) == 1
-
-
-@pytest.mark.parametrize(
-    "reply",
-    [
-        Fault(200, body=b"<html>sign in</html>"),
-        Fault(200, body=b"{}"),
-        Fault(200, body=b"\xff\xfe\xfd"),
-        Fault(200, body=b"[" * 100_000),
-        Fault(200, body=b'{"name": "a", "state": "READY", "networkEndpoints": 3}'),
-        Fault(302, headers={"Location": "/elsewhere"}),
-        node("a", []),
-        node("a", ["$(>pwned)"]),
-    ],
-    ids=range(8),
-)
-def test_a_reply_that_makes_no_sense(tpuctl, cloud, reply):
-    cloud.add(reply, name="a")
-    tpuctl.fails(7, "resolve a")
-    assert len(cloud.seen) == 1
-
-
-def test_an_endpoint_that_is_not_there(tpuctl, cloud):
-    assert "refused" in tpuctl.fails(7, f"resolve a --api-endpoint http://{CLOSED}")
-    assert "URL" in tpuctl.fails(2, "resolve a --api-endpoint localhost:80")
-
-
-@pytest.mark.parametrize(
-    ("fault", "hint"),
-    [
-        (Fault(403, "Cloud TPU API is off", "SERVICE_DISABLED"), "gcloud services enable"),
-        (Fault(403, f"Permission 'tpu.nodes.get' denied on 'projects/demo/locations/{ZONE}/nodes/a'"), "tpu.viewer"),
-        (Fault(403, "Request had insufficient authentication scopes."), "cloud-platform scope"),
-        (Fault(403, "Permission denied on resource project demo.", "CONSUMER_INVALID"), "display name"),
-        (Fault(403, f"Permission denied on 'locations/{ZONE}' (or it may not exist)."), "--zone"),
-        (Fault(403, f"Location {ZONE} is not found or access is unauthorized."), "--zone"),
-        (Fault(403, "The caller may not use that project", "USER_PROJECT_DENIED"), "quota project"),
-    ],
-)
-def test_each_cause_of_a_403_has_its_hint(tpuctl, cloud, fault, hint):
-    cloud.add(fault, name="a")
-    assert hint in tpuctl.fails(4, "resolve a").splitlines()[-1]
-
-
-def test_ctrl_c_during_a_request(tpuctl, cloud):
-    cloud.add(HANG, name="a")
-    process = tpuctl.start("resolve a")
-    wait_until(lambda: cloud.seen)
-    process.send_signal(signal.SIGINT)
-    assert (process.wait(30), process.stdout.read(), process.stderr.read().strip()) == (130, "", "")
-
-
 def test_the_timeout_bounds_standard_input(tpuctl):
     process = tpuctl.start("resolve --from - --timeout 0.3")
     assert process.wait(30) == 7 and "timed out" in process.stderr.read()
+
+
+class Scripted(Source):
+    """A source that the resolver has never heard of. Each look gives the next list of phases; the last repeats."""
+
+    takes = "scripts"
+    is_live = True
+
+    def __init__(self, *looks):
+        self.looks = list(looks)
+
+    def handles(self, target):
+        return True
+
+    def observe(self, targets):
+        phases = self.looks.pop(0) if len(self.looks) > 1 else self.looks[0]
+        workers = (Worker(0, 0, "a"), Worker(1, 1, "b"))
+        tpus = [
+            Tpu(name=f"s{index}", workers=workers, state=f"its own {phase}", phase=phase)
+            for index, phase in enumerate(phases)
+            if isinstance(phase, str)
+        ]
+        failures = [phase for phase in phases if not isinstance(phase, str)]
+        return Observation([SliceReport(tpu, f"{tpu.name} is {tpu.phase}") for tpu in tpus], failures)
+
+
+def wait_for(source, clock, seconds=7200, **options):
+    return resolve_cluster(source, [Target("any")], Deadline(seconds, clock), wait=True, **options)
+
+
+def test_a_wait_of_an_hour_on_any_source():
+    clock, news = FakeClock(), []
+    source = Scripted(*[["pending", "stopped"]] * 400, [TransientApiError("down")], ["ready", "pending"], ["ready"] * 2)
+    cluster = wait_for(source, clock, progress=news.append)
+    assert [worker.rank for worker in cluster.workers] == [0, 1, 2, 3]
+    assert news == ["s0 is pending; s1 is stopped", "down", "s1 is pending"]
+    assert clock.pauses[:3] == [0.5, 0.75, 1.125] and set(clock.pauses[8:]) == {10} and clock.now > 3600
+
+
+def test_a_caller_can_tell_which_slice_is_gone():
+    clock = FakeClock()
+    with pytest.raises(GoneError, match=r"^s2 is gone$") as caught:
+        wait_for(Scripted(["ready", "pending", "gone"]), clock)
+    assert [(tpu.name, tpu.state, tpu.phase) for tpu in caught.value.slices] == [
+        ("s0", "its own ready", "ready"),
+        ("s1", "its own pending", "pending"),
+        ("s2", "its own gone", "gone"),
+    ]
+    assert clock.pauses == []
+
+
+def test_a_wait_that_times_out_keeps_what_it_saw():
+    clock = FakeClock()
+    with pytest.raises(NotReadyError, match=r"^timed out after 100 s: s0 is pending; .*; and 2 more$") as caught:
+        wait_for(Scripted(["pending"] * 5), clock, seconds=100)
+    assert len(caught.value.slices) == 5 and clock.now == pytest.approx(100)
+
+
+def test_a_source_that_cannot_change_is_judged_once():
+    clock, source = FakeClock(), Scripted(["pending"], ["ready"])
+    source.is_live = False
+    with pytest.raises(NotReadyError):
+        wait_for(source, clock)
+    assert clock.pauses == []
+
+
+def test_what_waiting_cannot_mend_is_reported_first():
+    by_urgency = ["gone", NotFoundError("404"), AccessError("403"), TransientApiError("503"), "pending"]
+    for start, expected in enumerate([GoneError, NotFoundError, AccessError, TransientApiError, NotReadyError]):
+        with pytest.raises(expected):
+            judge(Scripted(by_urgency[start:][::-1]).observe([]))
+
+
+def test_kinds_of_name_cannot_be_mixed(tpuctl):
+    assert "grpc:// lists cannot be mixed with the names of TPUs" in tpuctl.fails(2, "resolve a grpc://b")

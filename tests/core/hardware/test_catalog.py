@@ -38,7 +38,7 @@ def test_types_and_shapes(tpuctl, options, name, topology, wrap, hosts):
     [
         ("-t v5p-48", "v5p-32, v5p-64"),
         ("-t v6e-512", "v6e-256"),
-        ("-t v5q-8", "v5"),
+        ("-t v5pp-128", "Did you mean v5p-128?"),
         ("-t v5p-256 --topology 2x8x8", "4x4x8"),
         ("-t v6e-16 --topology 2x8", "4x4"),
         ("-t v5p-128 --topology 4x4x4_twisted", "4x4x8"),

@@ -3,14 +3,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import httplib2
 import pytest
-from google.oauth2.credentials import Credentials
-from googleapiclient import discovery
 
-import tpuctl.core as library
-from tests.support.cloud import ZONE, node
-from tpuctl.core import DEFERRED_ORDINAL, CoreRequest, Cores, InputError, NotReadyError, OrdinalSelector, TpuQuery
+from tpuctl.core import DEFERRED_ORDINAL, CoreRequest, Cores, InputError, NotReadyError, OrdinalSelector
 
 
 class Clock:
@@ -81,21 +76,3 @@ def test_one_thread_hands_a_lease_to_another():
         second = thread.submit(cores.acquire, CoreRequest(timeout=600), lambda message: is_waiting.set())
         assert is_waiting.wait(30) and cores.release(first.request_id)
         assert second.result(30).request_id == 2
-
-
-def test_a_ready_service_or_credentials(cloud):
-    for name in "ab":
-        cloud.add(node(name))
-    place = {"names": ["a", "b"], "project": "demo", "zone": ZONE}
-    service = discovery.build("tpu", "v2", http=httplib2.Http(), client_options={"api_endpoint": cloud.url})
-    cluster = library.resolve(TpuQuery(service=service, **place))
-    assert library.launch_environment(cluster, 3)["MEGASCALE_SLICE_ID"] == "1"
-    assert library.resolve(TpuQuery(credentials=Credentials("mine"), api_endpoint=cloud.url, **place)) == cluster
-    assert [seen.headers.get("authorization") for seen in cloud.seen] == [None, None, "Bearer mine", "Bearer mine"]
-
-
-def test_the_placers_questions():
-    slices = library.find_slices("v5p-16")
-    assignment = library.assign(slices, library.PlacementRequest(cores_per_replica=2, strategy="xla"))
-    assert (assignment.device_id(1, 1), assignment.replicas_on(1)) == (5, [0, 1, 2, 3])
-    assert {device.host for device in library.assign(slices, library.PlacementRequest(within_host=1)).devices} == {1}

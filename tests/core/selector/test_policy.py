@@ -1,92 +1,130 @@
-"""The policy under any order of requests and releases, against a plain statement of its promises."""
+"""The product's own queue under any order of requests, wake-ups and releases, against the manual's promises.
 
-from hypothesis import strategies
+Each request is a real `Acquisition` on a real ledger. Only the sleeping is left out, so that the test says who wakes.
+"""
+
+import os
+import tempfile
+from pathlib import Path
+
+from hypothesis import settings, strategies
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from tpuctl.core import PlacementError
-from tpuctl.core.hardware.generations import find_generation
-from tpuctl.core.host.chips import Host
-from tpuctl.core.selector import policy
+from tpuctl.core import DEFERRED_ORDINAL, CoreRequest, Lease, PlacementError, Settings
+from tpuctl.core.selector.leasing import Acquisition
+from tpuctl.core.selector.pool import Pool
 
-DEMANDS = strategies.builds(
-    policy.Demand,
-    cores=strategies.sampled_from([1, 1, 1, 2, 3, 4, 8]),
+HOSTS = {"v6e-8": (8, 1), "v3-8": (4, 2), "v4-8": (4, 1)}  # chips, and cores on each
+REQUESTS = strategies.builds(
+    CoreRequest,
+    cores_per_replica=strategies.sampled_from([1, 1, 1, 2, 3, 4, 8]),
     shared=strategies.booleans(),
-    ordinal=strategies.none() | strategies.integers(0, 8),
+    ordinal=strategies.sampled_from([DEFERRED_ORDINAL] * 9 + list(range(9))),
 )
 
 
-class Policy(RuleBasedStateMachine):
+class Queue(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.folder = tempfile.TemporaryDirectory()
+        self.pool = None
+        self.holders = []  # a request and its lease
+        self.waiters = []  # a request and its acquisition, oldest first
+
+    def teardown(self):
+        for _, acquisition in self.waiters:
+            acquisition.drop_locks()
+        if self.pool:
+            self.pool.close()
+        self.folder.cleanup()
+
     @initialize(
-        kind=strategies.sampled_from([("v6e", 8), ("v3", 4), ("v4", 4)]),
-        bad=strategies.frozensets(strategies.integers(0, 3), max_size=1),
+        kind=strategies.sampled_from(list(HOSTS)), broken=strategies.sets(strategies.integers(0, 3), max_size=1)
     )
-    def start(self, kind, bad):
-        self.host = Host(find_generation(kind[0]), tuple(range(kind[1])), out_of_service=bad)
-        self.held, self.queue = [], []
+    def start(self, kind, broken):
+        (self.chips, self.per_chip), self.broken = HOSTS[kind], broken
+        config = Path(self.folder.name, "config.yaml")
+        config.write_text(f"host: {{out_of_service: {list(broken)}}}")
+        # Time stands still, so that every shared request weighs the same.
+        self.pool = Pool(kind, config.with_name("state"), Settings(config, os.environ), clock=lambda: 0)
 
-    @rule(demand=DEMANDS)
-    def ask(self, demand):
+    @rule(request=REQUESTS)
+    def ask(self, request):
+        self.waiters.append((request, Acquisition(self.pool, request, for_job=False)))
         try:
-            policy.groups_for(self.host, demand)
+            self.wake(len(self.waiters) - 1)
         except PlacementError:
-            return
-        self.queue.append(demand)
-        self.serve()
+            assert self.groups(request) == []
+            self.waiters.pop()
 
-    @precondition(lambda self: self.held)
+    @precondition(lambda self: self.waiters)
+    @rule(data=strategies.data())
+    def wake_anyone(self, data):
+        self.wake(data.draw(strategies.integers(0, len(self.waiters) - 1)))
+
+    @precondition(lambda self: self.waiters)
+    @rule(data=strategies.data())
+    def give_up(self, data):
+        self.waiters.pop(data.draw(strategies.integers(0, len(self.waiters) - 1)))[1].drop_locks()
+
+    @precondition(lambda self: self.holders)
     @rule(data=strategies.data())
     def release(self, data):
-        self.held.pop(data.draw(strategies.integers(0, len(self.held) - 1)))
-        self.serve()
+        _, lease = self.holders.pop(data.draw(strategies.integers(0, len(self.holders) - 1)))
+        assert self.pool.release(lease.request_id)
 
-    def serve(self):
-        earlier = []
-        for demand in self.queue:
-            blocked = policy.blocked_chips(self.host, demand, self.held, earlier)
-            if not (free := policy.free_groups(self.host, demand, blocked)):
-                earlier.append(demand)
-                continue
-            if demand.shared:
-                cores = policy.balance(demand, free, self.held, policy.History({}))
-                assert self.sharers(cores) == min(map(self.sharers, free))
-            else:
-                cores = policy.pack(self.host, free, blocked)
-                assert self.largest_left(cores, blocked) == max(self.largest_left(other, blocked) for other in free)
-            for waiter in earlier:
-                wanted = {chip for group in policy.groups_for(self.host, waiter) for chip in self.host.chips_of(group)}
-                assert (waiter.shared and demand.shared) or wanted.isdisjoint(self.host.chips_of(cores))
-            self.held.append((demand, cores))
-        self.queue = earlier
+    def wake(self, place):
+        request, acquisition = self.waiters[place]
+        outcome = acquisition.try_once()
+        assert self.groups(request), "it waits for what can never fit"
+        taken = self.chips_kept_from(request, earlier=self.waiters[:place])
+        free = [group for group in self.groups(request) if taken.isdisjoint(self.chips_of(group))]
+        if not isinstance(outcome, Lease):
+            assert free == [], "it waits without cause"
+            return
+        assert outcome.cores in free, "it took a holder's chip, or passed an earlier waiter"
+        if request.shared:
+            assert self.sharers(outcome.cores) == min(map(self.sharers, free))
+        else:
+            assert self.largest_left(outcome.cores, taken) == max(self.largest_left(group, taken) for group in free)
+        acquisition.drop_locks()
+        del self.waiters[place]
+        self.holders.append((request, outcome))
+
+    def chips_of(self, cores):
+        return {core // self.per_chip for core in cores}
+
+    def groups(self, request):
+        """Every run of cores that the manual says could serve a request."""
+        count, total = request.cores_per_replica, self.chips * self.per_chip
+        size = count if request.shared else min(n * self.per_chip for n in (1, 2, 4, 8) if n * self.per_chip >= count)
+        groups = [range(first, first + size) for first in range(0, total, size)]
+        if request.ordinal != DEFERRED_ORDINAL:
+            asked = range(request.ordinal, request.ordinal + count)
+            groups = [asked] if request.shared else [group for group in groups if set(asked) <= set(group)]
+        return [tuple(group) for group in groups if group.stop <= total and not self.broken & self.chips_of(group)]
+
+    def chips_kept_from(self, request, earlier):
+        others = [(other, [lease.cores]) for other, lease in self.holders]
+        others += [(other, self.groups(other)) for other, _ in earlier]
+        rivals = [groups for other, groups in others if not (other.shared and request.shared)]
+        return {chip for groups in rivals for group in groups for chip in self.chips_of(group)}
 
     def sharers(self, cores):
-        return sum(bool(set(cores) & set(other)) for _, other in self.held)
+        return sum(bool(set(cores) & set(lease.cores)) for _, lease in self.holders)
 
-    def largest_left(self, taken, blocked):
-        free = set(range(self.host.chips)) - blocked - self.host.out_of_service - set(self.host.chips_of(taken))
-        sizes = (
-            size for size in (1, 2, 4, 8) for first in range(0, 8, size) if free >= set(range(first, first + size))
-        )
-        return max(sizes, default=0)
+    def largest_left(self, cores, taken):
+        free = set(range(self.chips)) - taken - self.broken - self.chips_of(cores)
+        blocks = [range(first, first + size) for size in (1, 2, 4, 8) for first in range(0, 8, size)]
+        return max((len(block) for block in blocks if free.issuperset(block)), default=0)
 
     @invariant()
-    def an_exclusive_holder_is_alone_on_its_chips(self):
-        for chip in range(self.host.chips):
-            holders = [demand for demand, cores in self.held if chip in self.host.chips_of(cores)]
-            assert len(holders) <= 1 or all(demand.shared for demand in holders)
-            assert not holders or chip not in self.host.out_of_service
-
-    @invariant()
-    def grants_are_what_was_asked_for(self):
-        per_chip = self.host.generation.devices_per_chip
-        for demand, cores in self.held:
-            assert len(cores) >= demand.cores and demand.ordinal in (None, *cores) and cores.stop <= self.host.cores
-            assert demand.shared or (len(cores) / per_chip in (1, 2, 4, 8) and cores.start % len(cores) == 0)
-
-    @invariant()
-    def nobody_waits_without_cause(self):
-        if self.queue:
-            assert any(not (self.queue[0].shared and demand.shared) for demand, _ in self.held)
+    def the_ledger_agrees(self):
+        with self.pool.transaction(write=False) as transaction:
+            held = {entry.id: tuple(entry.cores) for entry in transaction.entries.values() if entry.cores}
+            assert held == {lease.request_id: lease.cores for _, lease in self.holders}
+            assert len(transaction.entries) == len(self.holders) + len(self.waiters)
 
 
-TestPolicy = Policy.TestCase
+TestQueue = Queue.TestCase
+TestQueue.settings = settings(max_examples=80, stateful_step_count=30)

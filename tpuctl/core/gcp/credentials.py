@@ -63,12 +63,12 @@ class Authorizer:
         }
         if self._are_callers:
             providers = {"the caller": self._from_google_auth}
-        for source, provider in providers.items():
+        for origin, provider in providers.items():
             if (headers := provider()) is not None:
                 # Checked here, because the HTTP library would quote a bad header in its error.
                 if not all(re.fullmatch(r"(Bearer )?[!-~]+", value) for value in headers.values()):
-                    raise AccessError(f"the token from {source} has spaces or characters that no token has", _FIX)
-                self._settings.log(f"credentials: from {source}")
+                    raise AccessError(f"the token from {origin} has spaces or characters that no token has", _FIX)
+                self._settings.log(f"credentials: from {origin}")
                 return headers | _billed_to(self._quota_project())
         raise AccessError(f"no credentials: there are no application default ones, and {self._gcloud_said}", _FIX)
 

@@ -63,7 +63,7 @@ def check_size(shape: Shape, devices_per_chip: int, subject: str) -> None:
         raise InputError(f"{subject} has a side of {min(*shape, devices_per_chip)}", "Every side is at least 1.")
     if max(shape) > MAX_SIDE or math.prod(shape) * devices_per_chip > MAX_DEVICES:
         raise InputError(
-            f"{subject} is past the limit of {MAX_DEVICES:,} devices, or of {MAX_SIDE:,} chips a side",
+            f"{subject} is past the limit of {MAX_DEVICES:,} devices, or of {MAX_SIDE:,} chips along a side",
             "The largest real slice has 18,432 devices; check the shape.",
         )
 

@@ -31,11 +31,11 @@ class Field:
     "nodes.json: a.b is missing (text)", and `node["a"]["b"].optional_text()` gives None.
     """
 
-    __slots__ = ("path", "source", "value")
+    __slots__ = ("origin", "path", "value")
 
-    def __init__(self, value: Any, source: str, path: str = "") -> None:
+    def __init__(self, value: Any, origin: str, path: str = "") -> None:
         self.value = value
-        self.source = source
+        self.origin = origin
         self.path = path
 
     def __bool__(self) -> bool:
@@ -52,14 +52,14 @@ class Field:
         return self._child(key, next((mapping[name] for name in mapping if _spelling(name) == wanted), None))
 
     def error(self, problem: str, hint: str = "Correct that value, or save the file again.") -> TpuctlError:
-        return InputError(f"{self.source}: {self.path or 'the content'} {problem}", hint)
+        return InputError(f"{self.origin}: {self.path or 'the content'} {problem}", hint)
 
     def expected(self, what: str) -> TpuctlError:
         return self.error(f"should be {what}, not {quoted(self.value)}" if self else f"is missing ({what})")
 
     def with_value(self, value: Any) -> "Field":
         """A part of this value, such as the port of an address, whose errors name the same place."""
-        return type(self)(value, self.source, self.path)
+        return type(self)(value, self.origin, self.path)
 
     def entries(self) -> list[tuple[str, "Field"]]:
         return [(_clean(key), self._child(key, value)) for key, value in self._mapping().items()]
@@ -82,7 +82,7 @@ class Field:
             raise self.expected("a list")
         if len(self.value) > limit:
             raise self.error(f"is past the limit of {limit:,} entries")
-        return [type(self)(item, self.source, f"{self.path}[{index}]") for index, item in enumerate(self.value)]
+        return [type(self)(item, self.origin, f"{self.path}[{index}]") for index, item in enumerate(self.value)]
 
     def text(self) -> str:
         if not self or type(self.value) not in (str, int):
@@ -125,4 +125,4 @@ class Field:
         return {}
 
     def _child(self, key: object, value: Any) -> "Field":
-        return type(self)(value, self.source, f"{self.path}.{key}" if self.path else str(key))
+        return type(self)(value, self.origin, f"{self.path}.{key}" if self.path else str(key))

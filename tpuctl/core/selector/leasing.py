@@ -39,14 +39,14 @@ def preview(pool: Pool, request: CoreRequest) -> Lease:
 
 def acquire(pool: Pool, request: CoreRequest, progress: Listener = ignore, *, for_job: bool = False) -> Lease:
     """`for_job` ties the lease to this process and to whatever it executes or starts next."""
-    acquisition = _Acquisition(pool, request, for_job)
+    acquisition = Acquisition(pool, request, for_job)
     try:
         return acquisition.run(progress)
     finally:
         acquisition.drop_locks()
 
 
-class _Acquisition:
+class Acquisition:
     """One request, from its first try until it is granted or gives up."""
 
     def __init__(self, pool: Pool, request: CoreRequest, for_job: bool) -> None:
@@ -66,7 +66,7 @@ class _Acquisition:
         self._checksum_seen = 0
 
     def run(self, progress: Listener) -> Lease:
-        outcome = self._try()
+        outcome = self.try_once()
         if isinstance(outcome, Availability):
             progress(f"waiting for {outcome.describe_demand()}: {outcome.describe_obstacles()}")
         while isinstance(outcome, Availability):
@@ -75,7 +75,7 @@ class _Acquisition:
             sleep_until_worth_trying(
                 self._pool, outcome, self._deadline, checksum=self._checksum_seen, is_cancelled=self._is_cancelled
             )
-            outcome = self._try()
+            outcome = self.try_once()
         if self._for_job and self._holder and self._pool.folder:
             from tpuctl.core.selector.keeper import hand_to_job
 
@@ -88,7 +88,7 @@ class _Acquisition:
         for descriptor in self._locks.values():
             os.close(descriptor)
 
-    def _try(self) -> Lease | Availability:
+    def try_once(self) -> Lease | Availability:
         """One transaction: a lease, or else a place in the queue and what there is to wait for."""
         pool = self._pool
         may_create = self._waiter is None and pool.known_host is not None

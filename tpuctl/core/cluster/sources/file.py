@@ -134,7 +134,7 @@ def _read(record: _Record) -> SliceReport | TpuctlError:
     if not queue.node_names:
         return states.queue_report(target, queue.state, queue.reason)
     return InputError(
-        f"{content.source} describes {target}, which holds no addresses",
+        f"{content.origin} describes {target}, which holds no addresses",
         f"Describe its nodes ({', '.join(queue.node_names[:3])}), "
         "or use `queued_resource=True` in place of `from_file`.",
     )

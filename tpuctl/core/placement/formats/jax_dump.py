@@ -24,8 +24,8 @@ def is_jax_dump(document: Field) -> bool:
 def dumped_slices(document: Field, stated: StatedHardware | None) -> tuple[Slice, ...]:
     records, _ = _flattened(_device_list(document))
     devices = _read_devices(records)
-    check_distinct(devices, document.source)
-    return slices_from_devices(devices, stated, document.source)
+    check_distinct(devices, document.origin)
+    return slices_from_devices(devices, stated, document.origin)
 
 
 def jax_mesh_claim(document: Field, stated: StatedHardware | None) -> Claim:
@@ -40,7 +40,7 @@ def jax_mesh_claim(document: Field, stated: StatedHardware | None) -> Claim:
         elif shape:
             sizes = shape.integers()
     names = names or [default_axis_name(axis) for axis in range(len(sizes))]
-    check_mesh(names, sizes, document.source)
+    check_mesh(names, sizes, document.origin)
     devices = _read_devices(records)
     # A device that is listed twice is a violation to report, so the hardware is made of the first of each.
     distinct = {(device.slice, device.position): device for device in reversed(devices)}
@@ -49,7 +49,7 @@ def jax_mesh_claim(document: Field, stated: StatedHardware | None) -> Claim:
         "jax-mesh",
         names,
         sizes,
-        slices=slices_from_devices(list(distinct.values()), stated, document.source),
+        slices=slices_from_devices(list(distinct.values()), stated, document.origin),
         devices=[ClaimedDevice(index, device.position, slice=device.slice) for index, device in in_mesh],
         violations=length_violations("devices", len(devices), sizes),
     )
@@ -85,7 +85,7 @@ def _flattened(devices: Field) -> tuple[list[Field], list[int]]:
 def _read_devices(records: Sequence[Field]) -> list[Device]:
     """The records as they stand, but with slices numbered from 0. Their ordinals are not known yet."""
     if len(records) > MAX_DEVICES:
-        raise InputError(f"{records[0].source} is past the limit of {MAX_DEVICES:,} devices", CAPTURE_AGAIN)
+        raise InputError(f"{records[0].origin} is past the limit of {MAX_DEVICES:,} devices", CAPTURE_AGAIN)
     labels = [record["slice_index"].integer(0, MAX_SLICES - 1) if record["slice_index"] else 0 for record in records]
     slice_indexes = renumbered(labels)
     devices = []

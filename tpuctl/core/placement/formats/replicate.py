@@ -26,7 +26,7 @@ def replicate_claim(attributes: Field, stated: StatedHardware | None) -> Claim:
     stated_cores = attributes["num_cores_per_replica"]
     cores = stated_cores.integer(0, MAX_DEVICES) if stated_cores else math.prod(block)
     replicas = attributes["num_replicas"].integer(0, MAX_DEVICES)
-    check_mesh(REPLICA_AXES, (replicas, cores), attributes.source)
+    check_mesh(REPLICA_AXES, (replicas, cores), attributes.origin)
     claim = Claim(_kind(attributes, block), REPLICA_AXES, (replicas, cores))
     violations = []
     if block and math.prod(block) != cores:
@@ -37,7 +37,7 @@ def replicate_claim(attributes: Field, stated: StatedHardware | None) -> Claim:
         violations += [Violation("no-topology", f"with no topology, {problem}") for problem in problems]
         return claim._replace(violations=violations, notes=notes)
 
-    proto_name = f"{attributes.source}: topology"
+    proto_name = f"{attributes.origin}: topology"
     proto = from_base64(attributes["topology"].text(), proto_name)
     if proto is None:
         raise attributes["topology"].expected("a TopologyProto in base64")

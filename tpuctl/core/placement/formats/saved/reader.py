@@ -28,7 +28,7 @@ def saved_slices(document: Field, stated: StatedHardware | None) -> tuple[Slice,
     slices = saved_claim(document, stated).slices
     if not all(each.devices for each in slices) or len(slices[0].devices) != document["slice"]["devices"].integer():
         raise InputError(
-            f"{document.source} lists only some devices of its slice", "Give the topology that it was made from."
+            f"{document.origin} lists only some devices of its slice", "Give the topology that it was made from."
         )
     return slices
 
@@ -41,7 +41,7 @@ def saved_claim(document: Field, stated: StatedHardware | None) -> Claim:
         )
     axes = document["axes"].items()
     names, sizes = [axis["name"].text() for axis in axes], [axis["size"].integer() for axis in axes]
-    check_mesh(names, sizes, document.source)
+    check_mesh(names, sizes, document.origin)
     devices, violations = _read_rows(document["devices"].items(MAX_DEVICES), sizes)
     slices = _read_slices(document, devices, stated)
     return Claim("tpuctl", names, sizes, slices=slices, devices=devices, violations=violations)
@@ -125,10 +125,10 @@ def _captured_hardware(
         cores = record["devices_per_chip"].integer(1)
     else:
         cores = math.ceil(record["devices"].integer(1) / topology.chips)
-    check_size(topology.shape, cores * slice_count, record.source)
+    check_size(topology.shape, cores * slice_count, record.origin)
     if own and not stated:
         return Slice(own.topology, cores, (), own.generation, measured=True)
-    return empty_slice((*topology.shape, cores), stated, record.source, is_whole=False)
+    return empty_slice((*topology.shape, cores), stated, record.origin, is_whole=False)
 
 
 def _with_listed_devices(

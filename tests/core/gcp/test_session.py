@@ -1,0 +1,113 @@
+"""Requests: what is sent again, and what never is."""
+
+import signal
+
+import pytest
+from googleapiclient.http import HttpRequest
+from googleapiclient.model import JsonModel
+
+from tests.support.clock import FakeClock
+from tests.support.cloud import DROP, HANG, Fault, node
+from tests.support.command import CLOSED, wait_until
+from tpuctl.core import AccessError, Settings
+from tpuctl.core.cluster.sources.tpu_api.client import TPU_API
+from tpuctl.core.deadline import Deadline
+from tpuctl.core.gcp.faults import UnconfirmedWriteError, UnreachableError
+from tpuctl.core.gcp.session import HttpSession
+
+
+def test_passing_faults_are_retried(tpuctl, cloud):
+    cloud.add(Fault(500), DROP, DROP, DROP, Fault(429, headers={"Retry-After": "2"}), node("a"))
+    assert len(tpuctl("resolve a -o hosts").lines) == 2
+    assert cloud.seen[-1].time - cloud.seen[-2].time >= 2
+
+
+@pytest.mark.parametrize("value", ["3600", "Fri, 01 Jan 2100 00:00:00 GMT"])
+def test_a_pause_past_the_timeout_fails_at_once(tpuctl, cloud, value):
+    cloud.add(Fault(429, headers={"Retry-After": value}), name="a")
+    assert "past the timeout" in tpuctl.fails(7, "resolve a")
+    assert len(cloud.seen) == 1
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Fault(200, body=b"<html>sign in</html>"),
+        Fault(200, body=b"{}"),
+        Fault(200, body=b"\xff\xfe\xfd"),
+        Fault(200, body=b"[" * 100_000),
+        Fault(200, body=b'{"name": "a", "state": "READY", "networkEndpoints": 3}'),
+        Fault(302, headers={"Location": "/elsewhere"}),
+        node("a", []),
+        node("a", ["$(>pwned)"]),
+    ],
+    ids=range(8),
+)
+def test_a_reply_that_makes_no_sense(tpuctl, cloud, reply):
+    cloud.add(reply, name="a")
+    tpuctl.fails(7, "resolve a")
+    assert len(cloud.seen) == 1
+
+
+def test_an_endpoint_that_is_not_there(tpuctl, cloud):
+    assert "refused" in tpuctl.fails(7, f"resolve a --api-endpoint http://{CLOSED}")
+    assert "URL" in tpuctl.fails(2, "resolve a --api-endpoint localhost:80")
+
+
+def test_ctrl_c_during_a_request(tpuctl, cloud):
+    cloud.add(HANG, name="a")
+    process = tpuctl.start("resolve a")
+    wait_until(lambda: cloud.seen)
+    process.send_signal(signal.SIGINT)
+    assert (process.wait(30), process.stdout.read(), process.stderr.read().strip()) == (130, "", "")
+
+
+NODE = node("a")["name"]
+
+
+def session_and_request(url, method, authorizer=None):
+    session = HttpSession(TPU_API, Settings(), Deadline(60, FakeClock()), authorizer)
+    return session, HttpRequest(None, JsonModel().response, f"{url}/v2/{NODE}", method=method, body="{}")
+
+
+@pytest.mark.parametrize("fault", [DROP, Fault(503), Fault(429)], ids=["a lost reply", "503", "429"])
+def test_a_write_that_may_have_arrived_is_never_sent_again(cloud, fault):
+    cloud.add(fault, node("a"))
+    session, request = session_and_request(cloud.url, "POST")
+    with pytest.raises(UnconfirmedWriteError):
+        session.write(request, NODE)
+    assert [seen.method for seen in cloud.seen] == ["POST"]
+
+
+def test_an_idempotent_write_is_repeated_as_a_read_is(cloud):
+    cloud.add(DROP, Fault(503), node("a"))
+    session, request = session_and_request(cloud.url, "POST")
+    assert session.write(request, NODE, is_idempotent=True) == node("a")
+    assert [seen.method for seen in cloud.seen] == ["POST"] * 3
+
+
+def test_a_write_that_never_left_is_tried_again():
+    log = []
+    session = HttpSession(TPU_API, Settings(log=log.append), Deadline(60, FakeClock()))
+    with pytest.raises(UnreachableError):
+        session.write(session_and_request(f"http://{CLOSED}", "POST")[1], NODE)
+    assert log == [f"POST http://{CLOSED}/v2/{NODE}: no answer"] * 3
+
+
+def test_a_write_that_is_refused_says_why(cloud):
+    cloud.add(Fault(403), name="a")
+    session, request = session_and_request(cloud.url, "POST")
+    with pytest.raises(AccessError):
+        session.write(request, NODE)
+
+
+def test_a_write_is_sent_again_with_a_fresh_token(cloud):
+    class Renewing:
+        def headers(self, rejected=None):
+            return {"authorization": "Bearer fresh" if rejected else "Bearer stale"}
+
+    cloud.add(node("a"))
+    cloud.accepted_token = "fresh"
+    session, request = session_and_request(cloud.url, "POST", Renewing())
+    assert session.write(request, NODE) == node("a")
+    assert [seen.headers["authorization"] for seen in cloud.seen] == ["Bearer stale", "Bearer fresh"]
