@@ -1,12 +1,15 @@
 """Judging and waiting: through the command, and with a scripted source and a clock that only sleeping moves."""
 
+import os
+
 import pytest
 
 from tests.support.clock import FakeClock
-from tests.support.cloud import HANG, Fault, node, queued
-from tpuctl.core import AccessError, GoneError, NotFoundError, NotReadyError, Tpu, Worker
-from tpuctl.core.cluster.resolver import judge, resolve_cluster
+from tests.support.cloud import HANG, Fault, node, pointing_at, queued
+from tpuctl.core import AccessError, GoneError, NotFoundError, NotReadyError, Settings, Tpu, TpuQuery, Worker
+from tpuctl.core.cluster.resolver import choose_source, judge, resolve_cluster
 from tpuctl.core.cluster.sources.base import Observation, SliceReport, Source
+from tpuctl.core.cluster.sources.registry import Sources
 from tpuctl.core.cluster.targets import Target
 from tpuctl.core.deadline import Deadline
 from tpuctl.core.errors import TransientApiError
@@ -143,3 +146,28 @@ def test_what_waiting_cannot_mend_is_reported_first():
 
 def test_kinds_of_name_cannot_be_mixed(tpuctl):
     assert "grpc:// lists cannot be mixed with the names of TPUs" in tpuctl.fails(2, "resolve a grpc://b")
+
+
+def test_without_a_wait_a_promised_node_is_not_found(tpuctl, cloud):
+    cloud.add(queued("q", "ACTIVE", {"nodeId": "a"}))
+    cloud.add(None, name="a")
+    assert "--wait" in tpuctl.fails(3, "resolve q --queued-resource")
+
+
+def test_no_word_on_health_is_no_fault(tpuctl, cloud):
+    cloud.add(node("a", health=None))
+    assert tpuctl("resolve a --require-healthy").err == ""
+
+
+def test_one_slices_failing_requests_do_not_hide_that_another_is_gone(cloud):
+    cloud.add(Fault(503), name="a")
+    cloud.add(node("lost", state="PREEMPTED"))
+    query, clock = TpuQuery(names=["a", "lost"], wait=True), FakeClock()
+    deadline = Deadline(600, clock)
+    sources, targets = (
+        Sources(query, Settings(environ=os.environ | pointing_at(cloud)), deadline),
+        [Target("a"), Target("lost")],
+    )
+    with pytest.raises(GoneError):
+        resolve_cluster(choose_source(sources.in_order(), targets), targets, deadline, wait=True)
+    assert clock.now < 10

@@ -45,3 +45,9 @@ def test_the_config_overrides_the_host(tpuctl):
     assert (env["TPU_VISIBLE_CHIPS"], env["TPU_CHIPS_PER_PROCESS_BOUNDS"]) == ("7,8", "2,1,1")
     assert states(tpuctl) == ["free", "out-of-service", "leased", "leased"]
     assert "out of service" in tpuctl.fails(8, "select-core --cores-per-replica 4")
+
+
+def test_a_server_may_share_the_chips_that_it_has_open(tpuctl):
+    add_chips(tpuctl.folder / "sysroot", "0x0063", V5E_GROUPS)
+    with open(tpuctl.folder / "sysroot/dev/vfio/3"):
+        assert take(tpuctl, "--shared")["chips"] == [0]

@@ -76,3 +76,10 @@ def test_one_thread_hands_a_lease_to_another():
         second = thread.submit(cores.acquire, CoreRequest(timeout=600), lambda message: is_waiting.set())
         assert is_waiting.wait(30) and cores.release(first.request_id)
         assert second.result(30).request_id == 2
+
+
+def test_a_new_key_counts_as_the_mean_of_the_others(selector):
+    run(selector, "slow", 5)
+    run(selector, "quick", 1)
+    assert selector.get_ordinal("new", ordinal=0).ordinal == 0
+    assert [selector.get_ordinal("quick").ordinal for _ in range(5)] == [2, 2, 2, 2, 0]

@@ -173,3 +173,10 @@ def test_racing_and_killed_jobs_never_share_or_leak_a_chip(tpuctl):
     outcome = race(tpuctl, jobs=36, seed=1)
     assert (outcome["held_twice"], outcome["leaked"], outcome["failed"]) == ([], [], [])
     assert outcome["ran"] >= 24
+
+
+def test_a_waiter_that_could_never_fit_under_our_config_still_keeps_its_turn(tpuctl):
+    running(tpuctl)
+    waiting(tpuctl, "--cores-per-replica 4")
+    other_config = tpuctl.write("other.yaml", "host: {out_of_service: [3]}")
+    assert "earlier request" in tpuctl.fails(5, f"{SELECT} --no-wait --config", other_config)

@@ -153,3 +153,11 @@ def test_it_stays_bounded(tpuctl, ledger):
         rows = [connection.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in ("requests", "keys")]
     assert rows == [1, MAX_LEDGER_KEYS] and os.listdir(ledger.parent) == [ledger.name]
     assert status(tpuctl)["counts"]["granted"] == MAX_LEDGER_KEYS + 14
+
+
+def test_releasing_a_shared_core_ends_your_own_request_and_not_an_older_one(tpuctl):
+    tpuctl(f"{SELECT} --shared --ordinal 0")
+    rewrite_entries(uid=lambda entry: entry.uid + 1)
+    tpuctl(f"{SELECT} --shared --ordinal 0")
+    tpuctl("release-core --ordinal 0")
+    assert [holder["request_id"] for holder in status(tpuctl)["chips"][0]["holders"]] == [1]

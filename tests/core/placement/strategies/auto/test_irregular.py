@@ -55,3 +55,8 @@ def test_hosts_with_devices_missing_are_used_last():
     holed = whole.with_devices(device for device in whole.devices if device.host > 2 or device.ordinal == 0)
     assignment = assign(holed, PlacementRequest(replicas=11, cores_per_replica=4))
     assert len({device.host for device in assignment.devices}) == 11
+
+
+def test_a_broken_tile_pushes_no_group_out_of_its_tile():
+    """Taken in the order of the snake, the broken tiles of this region would raise the gather to 2.8."""
+    assert scored(placed("v5p-128", (7, 9)))[0] < 2.1
