@@ -12,7 +12,9 @@ from tpuctl.core import CoreRequest, Cores, InputError, OrdinalSelector, Placeme
 
 SLICES = find_slices("v6e-8")
 PLACED = library.assign(SLICES)
-CLUSTER = library.resolve(TpuQuery(names="grpc://a"), library.Settings(environ={"HOME": "/nonexistent"}))
+CLUSTER = library.resolve(
+    TpuQuery(names="grpc://a"), library.Settings(environ={"HOME": "/nonexistent", "NO_GCE_CHECK": "true"})
+)
 # Each public function and constructor, with valid values for the parameters that it requires.
 CALLABLES = [
     (library.resolve, {}),

@@ -1,6 +1,7 @@
 """Warnings leave by one route, and the library prints none of them."""
 
 import logging
+import os
 import sys
 
 import pytest
@@ -32,7 +33,7 @@ CALLS = {
 def settings(cloud):
     cloud.add(node("sick", health="TIMEOUT"))
     cloud.unreachable = ["far-1"]
-    return library.Settings(environ=pointing_at(cloud))
+    return library.Settings(environ=os.environ | pointing_at(cloud))
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -30,11 +30,12 @@ FORMATS = {
 
 def with_flags(message: str) -> str:
     # A message may begin by saying whose value is at fault. Somebody who has just typed it can see that.
-    return re.sub(r"`([^`]+)`", _as_flag, re.sub(r"^`\w+`: ", "", message)) if "`" in message else message
+    without_blame = re.sub(r"^`\w+`: ", "", message)
+    return re.sub(r"`([\w.]+(?:=[^`]+)?)`", _as_flag, without_blame)
 
 
 def _as_flag(match: re.Match[str]) -> str:
     name, _, value = match[1].partition("=")
     if name not in FLAGS:
-        return FORMATS.get(match[1], match[0])  # a command to type stays as it is
+        return FORMATS.get(match[1], match[0])
     return FLAGS[name] if value in ("", "True") else " ".join([FLAGS[name], value.strip("'")])

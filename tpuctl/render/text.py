@@ -58,6 +58,8 @@ def _padded_column(values: Sequence[object], colour: bool) -> list[str]:
 
 
 def _cell(value: object) -> str:
+    if type(value) is int:  # first, since a large slice has 100,000 of them
+        return str(value)
     if isinstance(value, Styled):
         value = value.value
     if value is None:

@@ -1,5 +1,7 @@
 """`resolve` as a library call."""
 
+import os
+
 import httplib2
 import pytest
 from google.oauth2.credentials import Credentials
@@ -26,7 +28,7 @@ def test_an_error_carries_each_slices_state_and_phase(cloud):
     for name, state in states.items():
         cloud.add(node(name, state=state))
     with pytest.raises(library.GoneError) as caught:
-        library.resolve(TpuQuery(names=list(states)), library.Settings(environ=pointing_at(cloud)))
+        library.resolve(TpuQuery(names=list(states)), library.Settings(environ=os.environ | pointing_at(cloud)))
     assert {tpu.name: tpu.state for tpu in caught.value.slices} == states
     assert [tpu.phase for tpu in caught.value.slices] == ["ready", "gone", "stopped", "pending"]
 
@@ -34,6 +36,6 @@ def test_an_error_carries_each_slices_state_and_phase(cloud):
 def test_hints_name_parameters_and_the_command_names_flags(tpuctl, cloud):
     cloud.add(node("a", state="CREATING"))
     with pytest.raises(library.NotReadyError) as caught:
-        library.resolve(TpuQuery(names="a"), library.Settings(environ=pointing_at(cloud)))
+        library.resolve(TpuQuery(names="a"), library.Settings(environ=os.environ | pointing_at(cloud)))
     assert caught.value.hint == "Try again later, or add `wait=True`."
     assert tpuctl.fails(5, "resolve a").endswith("hint: Try again later, or add --wait.\n")
