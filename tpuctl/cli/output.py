@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
+from tpuctl.core.messages import warnings_to
 from tpuctl.render.colours import MESSAGES, styled
 from tpuctl.render.flags import with_flags
 from tpuctl.render.formats import Format
@@ -53,8 +54,6 @@ def progress(wants_spinner: bool) -> Iterator[Callable[[str], None]]:
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
     from rich.text import Text
-
-    from tpuctl.core.messages import warnings_to
 
     console = Console(file=sys.stderr, emoji=False)
     columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)

@@ -98,6 +98,11 @@ def instance_of(kind: type[T]) -> Check[T]:
     return check
 
 
+def instance_or_default(name: str, value: Any, kind: type[T]) -> T:
+    """None stands for a `kind` made with no arguments."""
+    return kind() if value is None else instance_of(kind)(name, value)
+
+
 def optional(check_value: Check[T]) -> Check[T | None]:
     return lambda name, value: None if value is None else check_value(name, value)
 

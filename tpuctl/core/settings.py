@@ -121,8 +121,3 @@ class Settings:
 
         path = os.path.join(self.gcloud_folder, *parts)
         return read_file(path, MAX_CONFIG_BYTES).text() if os.path.exists(path) else ""
-
-
-def settings_or_default(settings: object) -> Settings:
-    """A caller's `settings` argument, checked; or with None, those of this process."""
-    return Settings() if settings is None else arguments.instance_of(Settings)("settings", settings)

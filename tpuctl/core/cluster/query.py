@@ -7,7 +7,6 @@ from typing import Any
 from tpuctl.core.arguments import (
     check_fields,
     flag,
-    instance_of,
     number,
     optional,
     path,
@@ -70,8 +69,3 @@ class TpuQuery:
     def seconds(self) -> float:
         """The time that the whole query may take."""
         return self.timeout or (_DEFAULT_SECONDS_WAITING if self.wait else _DEFAULT_SECONDS)
-
-
-def query_or_default(query: object) -> TpuQuery:
-    """A caller's `query` argument, checked; or with None, the query that names nothing."""
-    return TpuQuery() if query is None else instance_of(TpuQuery)("query", query)

@@ -57,22 +57,21 @@ class Assignment:
     ) -> list[Placed]:
         """The placed devices that match every argument given. Across slices, `host` is a task number."""
         cores = self.mesh.cores_per_replica
-        indexes = itertools.product(*map(range, self.mesh.sizes))
-        selected = [
-            Placed(index, number // cores, number % cores, device)
-            for number, (index, device) in enumerate(zip(indexes, self.devices, strict=True))
-        ]
         if replica is not None:
             replica = _checked_index("replica", replica, self.mesh.replicas)
-            selected = [placed for placed in selected if placed.replica == replica]
         if logical_core is not None:
             logical_core = _checked_index("logical_core", logical_core, cores)
-            selected = [placed for placed in selected if placed.logical_core == logical_core]
         if host is not None:
-            task = arguments.whole_number("host", host)
-            slice_of_task(self.slices, task)  # which refuses a host that is not there
-            selected = [placed for placed in selected if placed.device.task == task]
-        return selected
+            host = arguments.whole_number("host", host)
+            slice_of_task(self.slices, host)  # which refuses a host that is not there
+        indexes = itertools.product(*map(range, self.mesh.sizes))
+        return [
+            Placed(index, number // cores, number % cores, device)
+            for number, (index, device) in enumerate(zip(indexes, self.devices, strict=True))
+            if replica in (None, number // cores)
+            and logical_core in (None, number % cores)
+            and host in (None, device.task)
+        ]
 
 
 def _checked_index(parameter: str, value: object, count: int) -> int:

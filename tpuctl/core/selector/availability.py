@@ -8,7 +8,7 @@ from tpuctl.core.host.openers import Opener
 from tpuctl.core.selector import policy
 from tpuctl.core.selector.ledger.liveness import is_stopped_waiter
 from tpuctl.core.selector.ledger.rows import Entry
-from tpuctl.core.selector.model import Demand
+from tpuctl.core.selector.model import Demand, can_overlap
 
 _HOLDERS_NAMED = 8
 
@@ -60,6 +60,6 @@ class Availability:
             entry
             for entry in self.ahead
             if entry.cores
-            and not policy.can_overlap(entry.demand, self.demand)
+            and not can_overlap(entry.demand, self.demand)
             and usable.intersection(self.host.chips_of(entry.cores))
         ]

@@ -80,11 +80,13 @@ class Cores:
 
     def acquire(self, request: CoreRequest | None = None, on_wait: Listener = ignore) -> Lease:
         """Take cores, waiting as long as the request allows. `on_wait` is told once what it is waiting for."""
-        return acquire(self._pool, _request_or_default(request), listener_or_ignore("on_wait", on_wait))
+        request = arguments.instance_or_default("request", request, CoreRequest)
+        return acquire(self._pool, request, listener_or_ignore("on_wait", on_wait))
 
     def preview(self, request: CoreRequest | None = None) -> Lease:
         """What `acquire` would grant now. It takes nothing."""
-        return preview(self._pool, _request_or_default(request))
+        request = arguments.instance_or_default("request", request, CoreRequest)
+        return preview(self._pool, request)
 
     def release(self, request_id: int | None = None, ordinal: int | None = None, *, force: bool = False) -> bool:
         """End a request, or the lease on a core. False if it had already ended. `force` ends another user's."""
@@ -101,7 +103,7 @@ class Cores:
     @contextmanager
     def lease(self, request: CoreRequest | None = None, on_wait: Listener = ignore) -> Iterator[Lease]:
         """A lease that ends with the block, or with this process unless the request names another owner."""
-        request = _request_or_default(request)
+        request = arguments.instance_or_default("request", request, CoreRequest)
         lease = self.acquire(replace(request, owner=request.owner or os.getpid()), on_wait)
         try:
             yield lease
@@ -111,7 +113,3 @@ class Cores:
     def close(self) -> None:
         """Let go of the ledger's files. This ends no request."""
         self._pool.close()
-
-
-def _request_or_default(request: object) -> CoreRequest:
-    return CoreRequest() if request is None else arguments.instance_of(CoreRequest)("request", request)

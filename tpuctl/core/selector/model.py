@@ -136,6 +136,11 @@ def _digest(key: Key) -> str:
     return hashlib.sha256(str(key).encode(errors="backslashreplace")).hexdigest()[:24]
 
 
+def can_overlap(first: Demand, second: Demand) -> bool:
+    """Whether two demands may hold the same cores at once."""
+    return first.shared and second.shared
+
+
 def overlap(first: range, second: range) -> bool:
     """Whether two runs of cores have one in common."""
     return first.start < second.stop and second.start < first.stop

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tpuctl.core.errors import PlacementError, counted
 from tpuctl.core.host.chips import Host
-from tpuctl.core.selector.model import NO_KEY, Demand, History, KeyHistory, overlap
+from tpuctl.core.selector.model import NO_KEY, Demand, History, KeyHistory, can_overlap, overlap
 
 LEASE_SIZES = (1, 2, 4, 8)  # in chips
 
@@ -68,10 +68,6 @@ def _group_at(ordinal: int, host: Host, demand: Demand, aligned: Sequence[range]
         f"{counted(demand.cores, 'core')} from ordinal {ordinal} can never fit on this {host}",
         f"These ordinals would: {', '.join(str(group[0]) for group in aligned)}.",
     )
-
-
-def can_overlap(first: Demand, second: Demand) -> bool:
-    return first.shared and second.shared
 
 
 def usable_chips(host: Host, demand: Demand) -> set[int]:

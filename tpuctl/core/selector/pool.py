@@ -18,7 +18,7 @@ from tpuctl.core.selector.ledger.liveness import is_alive
 from tpuctl.core.selector.ledger.rows import Entry
 from tpuctl.core.selector.ledger.store import Ledger
 from tpuctl.core.selector.ledger.transaction import Transaction
-from tpuctl.core.settings import Settings, settings_or_default
+from tpuctl.core.settings import Settings
 
 LOCK_SECONDS = 30.0  # how long to wait for another process's transaction, which should take a millisecond
 _SEE_CORES = "`tpuctl cores` lists the leases."
@@ -36,7 +36,7 @@ class Pool:
         in_memory: bool = False,
         clock: Callable[[], int] = time.monotonic_ns,
     ) -> None:
-        self.settings = settings_or_default(settings)
+        self.settings = arguments.instance_or_default("settings", settings, Settings)
         self._clock = arguments.function("clock", clock)
         self._accelerator_type = arguments.optional(arguments.text)("accelerator_type", accelerator_type)
         self.folder = None

@@ -13,7 +13,9 @@ from tpuctl.core.placement.request import PlacementRequest
 
 def assign(slices: Slice | Sequence[Slice], request: PlacementRequest | None = None) -> Assignment:
     """Place a request on a slice or a multislice from `find_slices`. With no request, each device is a replica."""
-    assignment = placer.place(_checked_slices(slices), _checked_request(request))
+    slices = _checked_slices(slices)
+    request = arguments.instance_or_default("request", request, PlacementRequest)
+    assignment = placer.place(slices, request)
     warn(*assignment.notes)
     return assignment
 
@@ -22,7 +24,9 @@ def compare(
     slices: Slice | Sequence[Slice], request: PlacementRequest | None = None
 ) -> dict[str, Assignment | PlacementError]:
     """By name, each strategy's assignment of one mesh, or its refusal."""
-    results = placer.place_with_each_strategy(_checked_slices(slices), _checked_request(request))
+    slices = _checked_slices(slices)
+    request = arguments.instance_or_default("request", request, PlacementRequest)
+    results = placer.place_with_each_strategy(slices, request)
     warn(*next(result for result in results.values() if isinstance(result, Assignment)).notes)
     return results
 
@@ -34,7 +38,3 @@ def _checked_slices(slices: object) -> tuple[Slice, ...]:
     if not checked or not all(tpu_slice.devices for tpu_slice in checked):
         raise arguments.wrong_argument("slices", "one or more slices that have devices", slices)
     return checked
-
-
-def _checked_request(request: object) -> PlacementRequest:
-    return PlacementRequest() if request is None else arguments.instance_of(PlacementRequest)("request", request)

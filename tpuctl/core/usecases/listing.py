@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from tpuctl.core import arguments
 from tpuctl.core.cluster.listing import Listing, in_states, merged, with_labels
 from tpuctl.core.cluster.places import Place
-from tpuctl.core.cluster.query import TpuQuery, query_or_default
+from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.cluster.sources.registry import Sources
 from tpuctl.core.deadline import Deadline
 from tpuctl.core.errors import blaming
 from tpuctl.core.messages import warn
-from tpuctl.core.settings import Settings, settings_or_default
+from tpuctl.core.settings import Settings
 
 
 def list_tpus(
@@ -24,10 +24,11 @@ def list_tpus(
 
     A label whose value is None matches any value. The query's names and file are not used.
     """
-    query = query_or_default(query)
+    query = arguments.instance_or_default("query", query, TpuQuery)
     states = arguments.collection_of(arguments.text)("states", states)
     labels = arguments.mapping_of(arguments.optional(arguments.text))("labels", labels)
-    registry = Sources(query, settings_or_default(settings), Deadline(query.seconds))
+    settings = arguments.instance_or_default("settings", settings, Settings)
+    registry = Sources(query, settings, Deadline(query.seconds))
     place = Place(registry.default_place.project(), registry.default_place.zone())
     sources = registry.in_order()
     listing = merged([source.list_place(place) for source in sources])

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from tpuctl.core import arguments
 from tpuctl.core.cluster.model import Cluster
-from tpuctl.core.cluster.query import TpuQuery, query_or_default
+from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.cluster.resolver import choose_source, resolve_cluster
 from tpuctl.core.cluster.sources.registry import Sources
 from tpuctl.core.cluster.targets import UNNAMED, Target, named_targets, targets_from_variables
@@ -13,7 +13,7 @@ from tpuctl.core.deadline import Deadline
 from tpuctl.core.errors import blaming
 from tpuctl.core.inputs.files import InputFile, read_file
 from tpuctl.core.messages import Listener, ignore, listener_or_ignore, warn
-from tpuctl.core.settings import Settings, settings_or_default
+from tpuctl.core.settings import Settings
 
 
 def resolve(
@@ -28,7 +28,9 @@ def resolve(
     `progress` hears of each change during a wait. `find_rank` fills in `this_rank` if this machine is one of the
     workers, which may take a request to the metadata server.
     """
-    resolution = Resolution(query_or_default(query), settings_or_default(settings))
+    query = arguments.instance_or_default("query", query, TpuQuery)
+    settings = arguments.instance_or_default("settings", settings, Settings)
+    resolution = Resolution(query, settings)
     find_rank = arguments.flag("find_rank", find_rank)
     cluster = resolution.cluster(listener_or_ignore("progress", progress))
     return resolution.with_this_rank(cluster) if find_rank else cluster

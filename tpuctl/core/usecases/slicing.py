@@ -9,7 +9,7 @@ from tpuctl.core.hardware.catalog import Accelerator
 from tpuctl.core.hardware.slices import Slice, as_multislice, copies, slice_of
 from tpuctl.core.hardware.stated import StatedHardware, stated_beside_file, stated_hardware
 from tpuctl.core.messages import Listener, warnings_to
-from tpuctl.core.settings import Settings, settings_or_default
+from tpuctl.core.settings import Settings
 
 if TYPE_CHECKING:
     from tpuctl.core.cluster.model import Tpu
@@ -31,7 +31,7 @@ def find_slices(
     a multislice of that many copies. `warn` hears this call's warnings, as `warnings_to` would.
     """
     count = arguments.optional(arguments.positive_count)("count", count)
-    settings = settings_or_default(settings)
+    settings = arguments.instance_or_default("settings", settings, Settings)
     listening = nullcontext() if warn is None else warnings_to(arguments.function("warn", warn))
     slices: tuple[Slice, ...]
     if query is None and (stated := stated_hardware(accelerator_type, topology)):
@@ -49,11 +49,11 @@ def find_slices(
 
 def _described_slices(stated: StatedHardware | None, given: object, settings: Settings) -> tuple[Slice, ...]:
     # Imported here so that a placement from the catalog starts quickly.
-    from tpuctl.core.cluster.query import query_or_default
+    from tpuctl.core.cluster.query import TpuQuery
     from tpuctl.core.placement.formats.readers import read_slices
     from tpuctl.core.usecases.resolving import Resolution
 
-    query = query_or_default(given)
+    query = arguments.instance_or_default("query", given, TpuQuery)
     resolution = Resolution(query, settings)
     if resolution.file and (captured := read_slices(resolution.file, stated)):
         if query.names:

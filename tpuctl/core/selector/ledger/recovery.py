@@ -15,7 +15,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tpuctl.core.selector.ledger.rows import CHECKSUM, Row, checksum, to_entry
-from tpuctl.core.selector.model import overlap
+from tpuctl.core.selector.model import can_overlap, overlap
 
 # The columns that were filled straight from a caller's arguments.
 _UNCHECKED_COLUMNS = ("cores", "asked_ordinal", "pid", "since")
@@ -65,7 +65,7 @@ def is_consistent(facts: Mapping[str, Any], rows: Sequence[Row]) -> bool:
     if any(len(cores) < demand.cores for demand, cores in holders):
         return False
     for (demand, cores), (other_demand, other_cores) in itertools.combinations(holders, 2):
-        if overlap(cores, other_cores) and not (demand.shared and other_demand.shared):
+        if overlap(cores, other_cores) and not can_overlap(demand, other_demand):
             return False
     return True
 

@@ -78,7 +78,7 @@ def _regions(tpu_slice: Slice, device_count: int) -> list[list[Device]]:
     grid_width = max(x for x, _, _ in cells.values()) + 1
     grid_depth = max(y for _, y, _ in cells.values()) + 1
     hosts_needed = device_count / len(next(iter(tpu_slice.hosts.values())))
-    # Rounded first, or the cube root of 27 would come to 4.
+    # Rounded first, so that a float error just above a whole root does not add a side.
     cube_side = math.ceil(round(hosts_needed ** (1 / tpu_slice.topology.dimensions), 6))
     # The footprint of a column: of a cube, of whole layers, of a thin tower, of a wall, and of one host.
     footprints = ((cube_side, cube_side), (grid_width, grid_depth), (2, 2), (1, grid_depth), (1, 1))

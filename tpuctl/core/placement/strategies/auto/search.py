@@ -7,11 +7,11 @@ choose gives the least that a branch could come to, and a branch that could not 
 A worked example: data=2, model=8 on an open 4x4 slice. The weights are 0.2 and 0.8, so `model` chooses first. It has
 four deals, and tries the cheapest first. Wherever `data` goes, its gather is at least 0.5.
 
-    model takes                       its gather   least total              outcome
-    all of x, and y in pairs          0.4375       0.8 * 0.4375 + 0.2 * 0.5 = 0.45   data is left y at stride 2: 0.55
-    x in pairs, and all of y          0.4375       0.45                              0.55 again, which is no better
-    all of x, and y at stride 2       0.875        0.8 * 0.875 + 0.2 * 0.5 = 0.8     cut, with all that follow
-    x at stride 2, and all of y       0.875
+    model takes                   its gather   least total                       outcome
+    all of x, and y in pairs      0.4375       0.8 * 0.4375 + 0.2 * 0.5 = 0.45   data is left y at stride 2: 0.55
+    x in pairs, and all of y      0.4375       0.45                              0.55 again, which is no better
+    all of x, and y at stride 2   0.875        0.8 * 0.875 + 0.2 * 0.5 = 0.8     cut, with all that follow
+    x at stride 2, and all of y   0.875
 
 >>> from tpuctl.core import PlacementRequest, assign, find_slices
 >>> placed = assign(find_slices("v6e-16"), PlacementRequest(mesh="data=2,model=8"))
