@@ -1,11 +1,13 @@
 import os
 import signal
+from contextlib import closing
 
 import pytest
 from hypothesis import settings
 
 from tests.support.cloud import FakeCloud, pointing_at
 from tests.support.command import Command
+from tests.support.network import Authority, Proxy
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -36,3 +38,19 @@ def cloud(tpuctl):
     yield fake
     fake.close()
     assert fake.problems == []
+
+
+@pytest.fixture
+def secure_cloud(tpuctl):
+    """A fake on real TLS. Nothing points at it, or trusts its authority, which is in authority.pem."""
+    fake = FakeCloud(Authority(tpuctl.folder).context)
+    yield fake
+    fake.close()
+    assert fake.problems == []
+
+
+@pytest.fixture
+def proxy(secure_cloud):
+    """Every host name behind it is the secure cloud."""
+    with closing(Proxy(secure_cloud.server_port)) as server:
+        yield server

@@ -1,7 +1,9 @@
 import pytest
 
 from tests.support.cloud import ZONE, as_metadata_server, node
+from tests.support.command import CLOSED
 
+GCLOUD_CONFIG = "home/.config/gcloud/configurations/config_default"
 ALIAS = "clusters:\n  prod: {project: demo, zone: b-2, names: [y, x]}\n"
 
 
@@ -64,3 +66,41 @@ def test_a_bad_config(tpuctl, text, named):
 
 def test_a_named_config_must_exist(tpuctl):
     assert "gone.yaml" in tpuctl.fails(2, "cores -t v6e-4", env={"TPUCTL_CONFIG": "gone.yaml"})
+
+
+def test_google_cloud_project_comes_last(tpuctl, cloud):
+    def project():
+        return next(line for line in tpuctl("-v list").err.splitlines() if line.startswith("project "))
+
+    tpuctl.env |= {"TPUCTL_PROJECT": None, "GOOGLE_CLOUD_PROJECT": "general"}
+    assert project() == "project general: from GOOGLE_CLOUD_PROJECT"
+    tpuctl.env |= as_metadata_server(cloud, {"project/project-id": "demo"})
+    assert project() == "project demo: from this VM's metadata"
+
+
+def test_gclouds_endpoint_comes_after_ours(tpuctl, cloud):
+    cloud.add(node("a"))
+    variable = "CLOUDSDK_API_ENDPOINT_OVERRIDES_TPU"
+    tpuctl("resolve a", env={variable: f"http://{CLOSED}/"})
+    del tpuctl.env["TPUCTL_API_ENDPOINT"]
+    tpuctl(f"resolve a --discovery-url {cloud.url}/discovery/tpu/v2", env={variable: f"http://{CLOSED}/"})
+    tpuctl("resolve a", env={variable: f"{cloud.url}/"})
+    tpuctl.write(GCLOUD_CONFIG, f"[api_endpoint_overrides]\ntpu = {cloud.url}/\n")
+    tpuctl("resolve a")
+
+
+def test_a_broken_gcloud_configuration_stops_only_those_who_need_its_project(tpuctl, cloud):
+    cloud.add(node("a"))
+    tpuctl.write(GCLOUD_CONFIG, "no section")
+    assert tpuctl("resolve a").err.count("gcloud's configuration default cannot be read") == 1
+    assert "cannot be read" in tpuctl.fails(2, "resolve a", env={"TPUCTL_PROJECT": None})
+
+
+@pytest.mark.parametrize(
+    "variable",
+    ["TPUCTL_PROJECT", "TPUCTL_ZONE", "TPUCTL_API_ENDPOINT", "GOOGLE_CLOUD_QUOTA_PROJECT", "TPU_NAME", "TPU_CONFIG"],
+)
+def test_an_error_about_a_variable_names_it(tpuctl, cloud, variable):
+    name = "" if variable.startswith("TPU_") else "a"
+    error = tpuctl.fails(2, f"resolve {name}", env={variable: "{not: [it"})
+    assert variable in error and "file" not in error

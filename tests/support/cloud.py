@@ -16,7 +16,8 @@ import jsonschema
 from googleapiclient.discovery_cache import get_static_doc
 
 ZONE = "us-east5-a"
-DROP, HANG = "drop", "hang"
+DROP, HANG, ENDLESS = "drop", "hang", "endless"
+TOKEN_PATH = "instance/service-accounts/default/token"
 _SCHEMAS = {"nodes": "Node", "queuedResources": "QueuedResource"}
 
 
@@ -52,11 +53,29 @@ class Fault:
 
 
 @dataclass
+class Raw:
+    """Bytes that are sent as they are, after which the connection closes."""
+
+    content: bytes
+
+
+@dataclass
+class Slow:
+    seconds: float
+    reply: object
+
+
+def html(status):
+    return Fault(status, body=b"<html>Sign in to use this network</html>")
+
+
+@dataclass
 class Seen:
     path: str
     headers: dict
     time: float
     method: str = "GET"
+    body: bytes = b""
 
 
 @cache
@@ -80,14 +99,20 @@ def _validator(version, name):
 
 
 class FakeCloud(ThreadingHTTPServer):
-    """A resource has a script of replies, whose last one repeats: a resource, None for 404, a Fault, DROP or HANG."""
+    """A resource has a script of replies, whose last one repeats: a resource, None for 404, or a way to fail.
+
+    A list is a script in `metadata` too, and `tokens` is the token server's, in which None mints one. With a `tls`
+    context it serves HTTPS.
+    """
 
     request_queue_size = 256
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address = f"127.0.0.1:{self.server_port}"
-        self.url = f"http://{self.address}"
+        self.url = f"{'https' if tls else 'http'}://{self.address}"
+        self.tls = tls
+        self.tokens = [None]
         self.scripts = {}
         self.metadata = None
         self.unreachable = []
@@ -109,17 +134,24 @@ class FakeCloud(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
+    def finish_request(self, request, client_address):
+        with self.tls.wrap_socket(request, server_side=True) if self.tls else request as connection:
+            super().finish_request(connection, client_address)
+
     def handle_error(self, request, client_address):
         """A client that gave up is no fault of the fake's."""
 
     def answer(self, path, query, headers):
         if path.startswith("/computeMetadata/v1/") and self.metadata is not None:
             assert headers["metadata-flavor"] == "Google"
-            return self.metadata.get(path.removeprefix("/computeMetadata/v1/"))
+            value = self.metadata.get(path.removeprefix("/computeMetadata/v1/"))
+            return _next(value) if isinstance(value, list) else value
         if path == "/" and self.metadata is not None:
             return "computeMetadata/"
         if path == "/token":
-            return {"access_token": f"minted-{len(self.seen)}", "expires_in": 3600}
+            return _next(self.tokens) or {"access_token": f"minted-{len(self.seen)}", "expires_in": 3600}
+        if path.endswith(":generateAccessToken"):
+            return {"accessToken": "token-impersonated", "expireTime": "2999-01-01T00:00:00Z"}
         if match := re.fullmatch(r"/discovery/tpu/(\w+)", path):
             return json.loads(get_static_doc("tpu", match[1])) | {"rootUrl": f"{self.url}/"}
         match = re.fullmatch(
@@ -129,45 +161,52 @@ class FakeCloud(ThreadingHTTPServer):
         version, name, zone, collection, single = match.groups()
         if self.accepted_token and headers.get("authorization") != f"Bearer {self.accepted_token}":
             return Fault(401, f"not accepted: {headers.get('authorization')}")
-        if single or name in self.scripts:
-            reply, schema = self._next(name), _SCHEMAS[collection]
-        else:
-            reply, schema = self._page(zone, collection, query), f"List{_SCHEMAS[collection]}sResponse"
+        reply = _next(self.scripts[name]) if single or name in self.scripts else self._page(zone, collection, query)
+        schema = _SCHEMAS[collection] if single else f"List{_SCHEMAS[collection]}sResponse"
         if isinstance(reply, dict) and self._checked.get((version, name)) is not reply:
             _validator(version, schema).validate(reply)
             self._checked[version, name] = reply
         return reply
-
-    def _next(self, name):
-        script = self.scripts[name]
-        return script.pop(0) if len(script) > 1 else script[0]
 
     def _page(self, zone, collection, query):
         names = [name for name in self.scripts if f"/{collection}/" in name and zone in ("-", name.split("/")[3])]
         start = int(query.get("pageToken", 0))
         end = start + self.page_size
         page = {
-            collection: [reply for name in names[start:end] if isinstance(reply := self._next(name), dict)],
+            collection: [reply for name in names[start:end] if isinstance(reply := _next(self.scripts[name]), dict)],
             "nextPageToken": str(end) if end < len(names) else "",
             "unreachable": self.unreachable,
         }
         return {key: value for key, value in page.items() if value}
 
 
+def _next(script):
+    return script.pop(0) if len(script) > 1 else script[0]
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         cloud, url = self.server, urlsplit(self.path)
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        cloud.seen.append(Seen(url.path, headers, time.monotonic(), self.command))
+        cloud.seen.append(Seen(url.path, headers, time.monotonic(), self.command, body))
         time.sleep(cloud.delay)
         try:
             reply = cloud.answer(url.path, dict(parse_qsl(url.query)), headers)
         except (AssertionError, KeyError, jsonschema.ValidationError) as problem:
             cloud.problems.append(f"{self.command} {self.path}: {problem!r}")
             reply = Fault(418)
+        if isinstance(reply, Slow):
+            cloud.closing.wait(reply.seconds)
+            reply = reply.reply
         if reply == HANG:
             cloud.closing.wait()
+        elif reply == ENDLESS:
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
+            while not cloud.closing.is_set():
+                self.wfile.write(b" " * 65536)
+        elif isinstance(reply, Raw):
+            self.wfile.write(reply.content)
         elif reply != DROP:
             self._send(Fault(404, "not found") if reply is None else reply)
 

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 import warnings
 from typing import NoReturn
@@ -65,21 +66,29 @@ def main() -> NoReturn:
     atexit.register(gc.freeze)
     if not sys.warnoptions:
         warnings.simplefilter("ignore")  # Google's libraries warn about Python 3.10, which TPU VMs ship, on every run
-    invocation = Invocation()
+    code = _run(Invocation())
+    threads = sys.modules.get("tpuctl.core.threads")  # most runs never import it
+    if threads and threads.still_running():
+        # A normal exit would wait for them, and then free OpenSSL's state under any that is still inside it.
+        os._exit(code)  # nothing is buffered: all output is written as it is made
+    sys.exit(code)
+
+
+def _run(invocation: Invocation) -> int:
     try:
         with warnings_to(lambda message: report("warning", message)):
-            sys.exit(tpuctl.main(prog_name="tpuctl", obj=invocation, standalone_mode=False))
+            return tpuctl.main(prog_name="tpuctl", obj=invocation, standalone_mode=False) or 0
     except (click.Abort, KeyboardInterrupt):
-        sys.exit(_INTERRUPTED)
+        return _INTERRUPTED
     except click.exceptions.NoArgsIsHelpError as usage:
         usage.show()
-        sys.exit(EXIT_CODES[errors.InputError])
+        return EXIT_CODES[errors.InputError]
     except Exception as error:
         failure = _expected(error) or _bug(error, invocation.verbose)
     report("error", str(failure))
     report("hint", failure.hint)
     codes = JOB_EXIT_CODES if invocation.runs_job else EXIT_CODES
-    sys.exit(next(code for kind, code in codes.items() if isinstance(failure, kind)))
+    return next(code for kind, code in codes.items() if isinstance(failure, kind))
 
 
 def _expected(error: Exception) -> errors.TpuctlError | None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
+from tpuctl.core.errors import shortened
 from tpuctl.core.messages import warnings_to
 from tpuctl.render.colours import MESSAGES, styled
 from tpuctl.render.flags import with_flags
@@ -37,7 +38,7 @@ def say(message: str) -> None:
 
 def log(message: str) -> None:
     """Say one of the library's lines of detail."""
-    say(with_flags(message))
+    say(with_flags(shortened(message)))
 
 
 def report(kind: str, message: str) -> None:

@@ -4,6 +4,8 @@ Time comes from a `Clock`, so that a test can live through a wait of hours at on
 """
 
 import itertools
+import math
+import threading
 import time
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, TypeVar
@@ -67,32 +69,44 @@ class Deadline:
         """Never past the deadline."""
         self._clock.sleep(min(seconds, self.remaining, LONGEST_WAIT))
 
-    def run(self, work: Callable[[], T], activity: str, limit: float = LONGEST_WAIT) -> T:
+    def within(self, seconds: float) -> "Deadline":
+        """An earlier deadline, for a step that is not worth all of the time."""
+        return Deadline(min(seconds, self.remaining), self._clock)
+
+    def run(
+        self, work: Callable[[], T], activity: str, limit: float = LONGEST_WAIT, repeat_after: float = math.inf
+    ) -> T:
         """The result of `work`, which is left behind in its thread if it cannot be interrupted in time.
 
         Past `limit` seconds this raises TimeoutError, as a socket would. Past the deadline it raises a TimedOutError
         that names the `activity`.
+
+        A slow server and a dead connection look alike. So after `repeat_after` seconds the work is started again
+        beside the first try, and the first to end counts. With 20, tries start at 0, 20, 60 and 140 seconds.
         """
         results: list[T] = []
         failures: list[BaseException] = []
+        has_ended = threading.Event()
 
         def attempt() -> None:
             try:
                 results.append(work())
             except BaseException as error:
                 failures.append(error)
+            has_ended.set()
 
-        if not self.has_passed:
-            start_thread(attempt).join(min(self.remaining, limit))
-        if failures:
-            raise failures[0]
+        time_left = min(self.remaining, limit)
+        while time_left > 0 and not has_ended.is_set():
+            start_thread(attempt)
+            has_ended.wait(min(time_left, repeat_after))
+            time_left, repeat_after = time_left - repeat_after, 2 * repeat_after
         if results:
             return results[0]
-        if not self.has_passed:
-            raise TimeoutError(f"no answer in {limit:g} s")
-        raise TimedOutError(
-            f"timed out after {self.seconds:g} s, {activity}", "Check that it answers, or raise `timeout`."
-        )
+        if self.has_passed:  # a failure now is most likely a socket that gave up at the same moment
+            raise TimedOutError(
+                f"timed out after {self.seconds:g} s, {activity}", "Check that it answers, or raise `timeout`."
+            )
+        raise failures[0] if failures else TimeoutError(f"no answer in {limit:g} s")
 
     def retry(self, attempt: Callable[[], T], backoff: Backoff, goes_on: Callable[[TpuctlError, int], bool]) -> T:
         """Call `attempt` until it succeeds, for as long as `goes_on(error, failures so far)` and the deadline allow.

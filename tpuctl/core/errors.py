@@ -4,19 +4,22 @@ Messages are written for a caller of the library. They name a parameter in backt
 the command line rewrites those as its flags.
 """
 
+import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 _LONGEST_QUOTE = 80
+_LONGEST_WORD = 300  # room for a deep path or a URL
+_LONGEST_MESSAGE = 900
 
 
 class TpuctlError(Exception):
     """The base of all errors. `str(error)` is the cause and `error.hint` the next step."""
 
     def __init__(self, cause: str, hint: str = "") -> None:
-        super().__init__(cause)
-        self.hint = hint
+        super().__init__(shortened(cause))
+        self.hint = shortened(hint)
 
 
 class InputError(TpuctlError):
@@ -61,6 +64,10 @@ class TransientApiError(ApiError):
         self.retry_after = retry_after
 
 
+class GarbledReplyError(ApiError):
+    """Something answered in the API's place, or a reply made no sense. A wait outlasts it, and nothing else does."""
+
+
 class PlacementError(TpuctlError):
     """A placement or a request for cores cannot fit."""
 
@@ -69,15 +76,31 @@ class LedgerError(TpuctlError):
     """The lease ledger is damaged, unsafe or cannot be written."""
 
 
-@contextmanager
-def blaming(parameter: str) -> Iterator[None]:
+def blaming(parameter: str) -> AbstractContextManager[None]:
     """Put a parameter's name before any InputError of the block, for checks that do not know whose value they have."""
+    return coming_from(f"`{parameter}`")
+
+
+@contextmanager
+def coming_from(origin: str | None) -> Iterator[None]:
+    """As `blaming`, for a value from anywhere: `origin` may be a variable's name, or "the config"."""
     try:
         yield
     except InputError as error:
-        if not str(error).startswith("`"):
-            error.args = (f"`{parameter}`: {error}",)
+        if origin and not str(error).startswith("`"):
+            error.args = (f"{origin}: {error}",)
         raise
+
+
+def shortened(message: str) -> str:
+    """Any message may hold outside text, of any length. Its two ends say what is wrong, so the middle goes."""
+
+    def cut(text: str, longest: int) -> str:
+        return text if len(text) <= longest else f"{text[: longest // 3]}...{text[-longest // 3 :]}"
+
+    if len(message) <= _LONGEST_WORD:
+        return message
+    return cut(re.sub(r"\S+", lambda word: cut(word[0], _LONGEST_WORD), message), _LONGEST_MESSAGE)
 
 
 def quoted(value: object) -> str:

@@ -3,6 +3,9 @@
 MAX_FILE_BYTES = 64 << 20
 MAX_CONFIG_BYTES = 1 << 20
 MAX_WIRE_BYTES = 8 << 20  # of a proto, or of XLA's text
+MAX_REPLY_BYTES = 64 << 20  # of one reply from a server
+MAX_LISTING_BYTES = 128 << 20  # of all the pages of a list
+MAX_PAGES = 2000
 MAX_NESTING = 32
 MAX_VALUES = 5_000_000
 MAX_YAML_VALUES = 1_000_000  # YAML is far slower to read than JSON

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from tpuctl.core.arguments import function
+from tpuctl.core.errors import shortened
 
 Listener = Callable[[str], None]
 
@@ -40,7 +41,7 @@ _warning_listener: ContextVar[Listener] = ContextVar("warning_listener", default
 def warn(*messages: str) -> None:
     """Send warnings to the innermost `warnings_to`, or else to the logger named `tpuctl`."""
     for message in messages:
-        _warning_listener.get()(message)
+        _warning_listener.get()(shortened(message))
 
 
 @contextmanager

@@ -4,16 +4,18 @@ Files are read on first need, so that a call which needs no setting reads none.
 """
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from tpuctl.core import arguments
-from tpuctl.core.errors import InputError
+from tpuctl.core.errors import InputError, coming_from
 from tpuctl.core.limits import MAX_CONFIG_BYTES
-from tpuctl.core.messages import Listener, ignore
+from tpuctl.core.messages import Listener, ignore, warn
 
 if TYPE_CHECKING:
+    from configparser import ConfigParser
+
     from tpuctl.core.config import Config
 
 Candidate = tuple[str | None, str]  # a value, and where it came from
@@ -35,23 +37,39 @@ class Settings:
             arguments.mapping_of(arguments.optional(arguments.text))("environ", environ)
         self.environ = os.environ if environ is None else environ
         self.log = arguments.function("log", log)
+        self._has_warned_of_gcloud = False
         self._config_path = arguments.optional(arguments.path)("config_path", config_path)
 
     def variable(self, name: str) -> str | None:
         """A variable's value. An empty one counts as unset."""
         return (self.environ.get(name) or "").strip() or None
 
-    def get(self, name: str, flag: str | None = None, context: Candidate = (None, "")) -> str | None:
-        """The setting `name`, from the first place that has it.
+    def get(
+        self,
+        name: str,
+        flag: str | None = None,
+        context: Candidate = (None, ""),
+        check: Callable[[str], str] = str,
+    ) -> str | None:
+        """The setting `name`, from the first place that has it, as `check` returns it.
 
         `flag` is the caller's own argument. `context` is what an alias or the TPU's own variable says, which outranks
         the config's general value.
         """
-        for value, origin in self._candidates(name, flag, context):
-            if value:
-                self.log(f"{name} {value}: from {origin}")
+        for candidate in self._candidates(name, flag, context):
+            if value := self.take(name, candidate, check):
                 return value
         return None
+
+    def take(self, name: str, candidate: Candidate, check: Callable[[str], str] = str) -> str | None:
+        """A candidate's value if it has one. The log and any error say where it came from."""
+        value, origin = candidate
+        if not value:
+            return None
+        with coming_from(origin):
+            checked = check(value)
+        self.log(f"{name} {value}: from {origin}")
+        return checked
 
     @cached_property
     def config(self) -> "Config | None":
@@ -95,17 +113,35 @@ class Settings:
         if self.config:
             yield self.config.settings.get(name), "the config"
         if name in _GCLOUD_PROPERTIES:
-            section, key = _GCLOUD_PROPERTIES[name]
-            variable = f"CLOUDSDK_{section}_{key}".upper()
-            yield self.variable(variable), variable
-            yield self.gcloud_property(section, key)
+            yield self.gcloud_property(*_GCLOUD_PROPERTIES[name], is_essential=True)
 
-    def gcloud_property(self, section: str, key: str) -> Candidate:
-        """A property of gcloud's active configuration, read from its files because running gcloud takes a second."""
+    def gcloud_property(self, section: str, key: str, *, is_essential: bool = False) -> Candidate:
+        """A property from its CLOUDSDK variable, or else from gcloud's active configuration.
+
+        A configuration that cannot be read is only a warning, unless the property `is_essential`.
+        """
+        variable = f"CLOUDSDK_{section}_{key}".upper()
+        if value := self.variable(variable):
+            return value, variable
+        try:
+            active, properties = self._gcloud_configuration
+        except InputError as error:
+            if is_essential:
+                raise
+            if not self._has_warned_of_gcloud:
+                self._has_warned_of_gcloud = True
+                warn(f"{error}; its proxy, certificates and other properties are not used")
+            return None, ""
+        value = properties.get(section, key, fallback=None) if properties else None
+        return value or None, f"gcloud's configuration {active}"
+
+    @cached_property
+    def _gcloud_configuration(self) -> "tuple[str, ConfigParser | None]":
+        """Its name and content. The files are read because running gcloud takes a second."""
         active = self.variable("CLOUDSDK_ACTIVE_CONFIG_NAME") or self._gcloud_file("active_config").strip() or "default"
         text = self._gcloud_file("configurations", f"config_{active}")
         if not text:
-            return None, ""
+            return active, None
         import configparser
 
         parser = configparser.ConfigParser(interpolation=None)
@@ -114,7 +150,7 @@ class Settings:
         except configparser.Error as error:
             cause = f"gcloud's configuration {active} cannot be read: {str(error).splitlines()[0]}"
             raise InputError(cause, "Correct it, or give `project` and `zone`.") from None
-        return parser.get(section, key, fallback=None), f"gcloud's configuration {active}"
+        return active, parser
 
     def _gcloud_file(self, *parts: str) -> str:
         from tpuctl.core.inputs.files import read_file

@@ -1,7 +1,9 @@
 """Work in other threads. They are daemons, so that neither Ctrl-C nor a deadline has to wait for them."""
 
+import atexit
 import contextvars
 import threading
+import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -10,13 +12,27 @@ from tpuctl.core.errors import TpuctlError
 T = TypeVar("T")
 U = TypeVar("U")
 _MAX_THREADS = 64
+_NAME = "tpuctl"
+_SECONDS_AT_EXIT = 0.5
 
 
 def start_thread(work: Callable[[], None]) -> threading.Thread:
     """The thread inherits the caller's context, so its warnings go where the caller's do."""
-    thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), name=_NAME, daemon=True)
     thread.start()
     return thread
+
+
+def still_running() -> list[threading.Thread]:
+    return [thread for thread in threading.enumerate() if thread.name == _NAME]
+
+
+@atexit.register
+def _let_threads_end() -> None:
+    """OpenSSL frees its state at exit, which crashes a thread that is inside it. Ours end soon after their deadline."""
+    end = time.monotonic() + _SECONDS_AT_EXIT
+    for thread in still_running():
+        thread.join(max(0, end - time.monotonic()))
 
 
 def in_parallel(work: Callable[[T], U], items: Sequence[T]) -> list[U | TpuctlError]:

@@ -1,4 +1,5 @@
 import csv
+import json
 
 import pytest
 
@@ -56,3 +57,31 @@ def test_unreachable_zones_are_named(tpuctl, cloud):
 def test_pages_that_never_end(tpuctl, cloud):
     cloud.add(Fault(200, body=b'{"nextPageToken": "again"}'), name=f"projects/demo/locations/{ZONE}/nodes")
     assert "never end" in tpuctl.fails(7, "list")
+
+
+NODES = f"projects/demo/locations/{ZONE}/nodes"
+
+
+def test_a_node_on_two_pages_counts_once_as_it_was_seen_last(tpuctl, cloud):
+    def pages():
+        return {"nodes": [node("a", state="CREATING")], "nextPageToken": "2"}, {"nodes": [node("a")]}
+
+    cloud.add(*pages(), name=NODES)
+    assert [(tpu["name"], tpu["state"]) for tpu in tpuctl("list -o json").json["tpus"]] == [("a", "READY")]
+    cloud.add(*pages(), name=NODES.replace(ZONE, "-"))
+    assert len(tpuctl("resolve a --zone - -o hosts").lines) == 2
+
+
+def test_one_unreadable_node_is_a_warning(tpuctl, cloud):
+    page = {"nodes": [node("a"), node("odd", labels=["x"]), {"state": "READY"}, 7]}
+    for place in (NODES, NODES.replace(ZONE, "-")):
+        cloud.add(Fault(200, body=json.dumps(page).encode()), name=place)
+    result = tpuctl("list -o names")
+    assert result.lines == ["a"] and "nodes/odd is left out" in result.err and result.err.count("warning") == 3
+    assert tpuctl("resolve a --zone -").err == ""
+
+
+@pytest.mark.parametrize("reply", [Fault(204, body=b""), Fault(200), Fault(200, body=b'{"status": "ok"}')])
+def test_what_is_no_list_is_not_an_empty_one(tpuctl, cloud, reply):
+    cloud.add(reply, name=NODES)
+    tpuctl.fails(7, "list")

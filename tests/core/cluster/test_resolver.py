@@ -59,7 +59,7 @@ def test_waiting_shows_progress_on_a_terminal(tpuctl, cloud):
 def test_waiting_stops_where_it_cannot_help(tpuctl, cloud, script, code):
     cloud.add(*script, name="a")
     tpuctl.fails(code, "resolve a --wait")
-    assert len(cloud.seen) == len(script)
+    assert sum(seen.path.endswith("/a") for seen in cloud.seen) == len(script)
 
 
 @pytest.mark.parametrize(("script", "code"), [([CREATING], 5), ([CREATING, HANG], 5), ([Fault(503)], 7), ([HANG], 7)])
@@ -171,3 +171,9 @@ def test_one_slices_failing_requests_do_not_hide_that_another_is_gone(cloud):
     with pytest.raises(GoneError):
         resolve_cluster(choose_source(sources.in_order(), targets), targets, deadline, wait=True)
     assert clock.now < 10
+
+
+def test_a_wait_for_a_stopped_tpu_says_that_somebody_must_start_it(tpuctl, cloud):
+    cloud.add(node("a", state="STOPPED"))
+    waiting, _, hint = tpuctl.fails(5, "resolve a --wait --timeout 3s").splitlines()
+    assert "someone starts it" in waiting and "someone starts it" in hint

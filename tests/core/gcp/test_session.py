@@ -3,17 +3,16 @@
 import signal
 
 import pytest
-from googleapiclient.http import HttpRequest
-from googleapiclient.model import JsonModel
 
 from tests.support.clock import FakeClock
-from tests.support.cloud import DROP, HANG, Fault, node
+from tests.support.cloud import DROP, ENDLESS, HANG, ZONE, Fault, Raw, Slow, html, node
 from tests.support.command import CLOSED, wait_until
-from tpuctl.core import AccessError, Settings
+from tpuctl.core import AccessError, ApiError, Settings
 from tpuctl.core.cluster.sources.tpu_api.client import TPU_API
 from tpuctl.core.deadline import Deadline
 from tpuctl.core.gcp.faults import UnconfirmedWriteError, UnreachableError
 from tpuctl.core.gcp.session import HttpSession
+from tpuctl.core.gcp.transport import Request, Transport
 
 
 def test_passing_faults_are_retried(tpuctl, cloud):
@@ -38,15 +37,48 @@ def test_a_pause_past_the_timeout_fails_at_once(tpuctl, cloud, value):
         Fault(200, body=b"[" * 100_000),
         Fault(200, body=b'{"name": "a", "state": "READY", "networkEndpoints": 3}'),
         Fault(302, headers={"Location": "/elsewhere"}),
+        Fault(204, body=b""),
+        Fault(200),
+        Fault(501),
+        html(404),
+        ENDLESS,
         node("a", []),
         node("a", ["$(>pwned)"]),
     ],
-    ids=range(8),
+    ids=range(13),
 )
 def test_a_reply_that_makes_no_sense(tpuctl, cloud, reply):
     cloud.add(reply, name="a")
     tpuctl.fails(7, "resolve a")
     assert len(cloud.seen) == 1
+
+
+def test_a_cut_reply_is_asked_for_again(tpuctl, cloud):
+    cuts = [b"HTTP/1.1 2", b"HTTP/1.1 404 Not Found\r\nCont", b'HTTP/1.1 200 OK\r\nContent-Length: 90\r\n\r\n{"na']
+    cloud.add(*map(Raw, cuts), node("a"))
+    assert len(tpuctl("resolve a -o hosts").lines) == 2
+
+
+@pytest.mark.parametrize(
+    "script", [[Slow(1, node("a")), HANG], [HANG, node("a")]], ids=["a slow server", "a dead connection"]
+)
+def test_a_silence_is_both_waited_out_and_asked_through(cloud, monkeypatch, script):
+    monkeypatch.setattr("tpuctl.core.gcp.transport.PATIENCE_SECONDS", 0.4)
+    cloud.add(*script, name="a")
+    session, request = session_and_request(cloud.url, "GET")
+    assert session.read(request, NODE) == node("a")
+    assert len(cloud.seen) >= 2
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_PAGES", 3), ("MAX_LISTING_BYTES", 60)])
+def test_a_list_without_end(cloud, monkeypatch, limit, value):
+    monkeypatch.setattr(f"tpuctl.core.gcp.session.{limit}", value)
+    nodes = f"projects/demo/locations/{ZONE}/nodes"
+    cloud.add(*({"nextPageToken": f"page-{number}"} for number in range(9)), name=nodes)
+    session, _ = session_and_request(cloud.url, "GET")
+    with pytest.raises(ApiError, match="never end"):
+        list(session.read_pages(lambda token: Request(f"{cloud.url}/v2/{nodes}"), nodes))
+    assert len(cloud.seen) == 3
 
 
 def test_an_endpoint_that_is_not_there(tpuctl, cloud):
@@ -66,11 +98,13 @@ NODE = node("a")["name"]
 
 
 def session_and_request(url, method, authorizer=None):
-    session = HttpSession(TPU_API, Settings(), Deadline(60, FakeClock()), authorizer)
-    return session, HttpRequest(None, JsonModel().response, f"{url}/v2/{NODE}", method=method, body="{}")
+    session = HttpSession(TPU_API, Settings(), Deadline(60, FakeClock()), Transport(Settings()), authorizer)
+    return session, Request(f"{url}/v2/{NODE}", method, body="{}")
 
 
-@pytest.mark.parametrize("fault", [DROP, Fault(503), Fault(429)], ids=["a lost reply", "503", "429"])
+@pytest.mark.parametrize(
+    "fault", [DROP, Fault(503), Fault(429), html(200)], ids=["a lost reply", "503", "429", "a page"]
+)
 def test_a_write_that_may_have_arrived_is_never_sent_again(cloud, fault):
     cloud.add(fault, node("a"))
     session, request = session_and_request(cloud.url, "POST")
@@ -88,7 +122,7 @@ def test_an_idempotent_write_is_repeated_as_a_read_is(cloud):
 
 def test_a_write_that_never_left_is_tried_again():
     log = []
-    session = HttpSession(TPU_API, Settings(log=log.append), Deadline(60, FakeClock()))
+    session = HttpSession(TPU_API, Settings(log=log.append), Deadline(60, FakeClock()), Transport(Settings()))
     with pytest.raises(UnreachableError):
         session.write(session_and_request(f"http://{CLOSED}", "POST")[1], NODE)
     assert log == [f"POST http://{CLOSED}/v2/{NODE}: no answer"] * 3
@@ -103,8 +137,13 @@ def test_a_write_that_is_refused_says_why(cloud):
 
 def test_a_write_is_sent_again_with_a_fresh_token(cloud):
     class Renewing:
-        def headers(self, rejected=None):
-            return {"authorization": "Bearer fresh" if rejected else "Bearer stale"}
+        token = "stale"
+
+        def headers(self, project=None):
+            return {"authorization": f"Bearer {self.token}"}
+
+        def mend(self, refusal, refused):
+            self.token = "fresh"
 
     cloud.add(node("a"))
     cloud.accepted_token = "fresh"

@@ -52,10 +52,10 @@ class _WithCommand(Command):
     "--defer", is_flag=True, help=f"Print {DEFERRED_ORDINAL}, which stands for a later choice, and take nothing."
 )
 @click.option("--dry-run", is_flag=True, help="Print what would be chosen now, and take and run nothing.")
-@click.option("--timeout", type=values.SECONDS, help="Give up after this long. [default: never]")
+@click.option("--timeout", type=values.TIMEOUT, help="Give up after this long. [default: never]")
 @click.option("--no-wait", is_flag=True, help="Give up at once.")
 @click.option("--owner", type=values.COUNT, metavar="PID", help="End the lease when this process ends.")
-@click.option("--ttl", type=values.SECONDS, help="End the lease after this long.")
+@click.option("--ttl", type=values.DURATION, help="End the lease after this long.")
 @click.option("--label", metavar="TEXT", help="A note that `tpuctl cores` shows to every user.")
 @host_options
 @format_option(LEASE_FORMATS)

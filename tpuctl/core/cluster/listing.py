@@ -1,7 +1,7 @@
 """A listing: the TPUs of a place, in any state, and the filters that narrow it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tpuctl.core.cluster.model import Phase
 from tpuctl.core.errors import InputError, quoted
@@ -27,19 +27,25 @@ class ListedTpu:
 
 @dataclass(frozen=True)
 class Listing:
-    """TPUs by zone and name. `unreachable` names the zones whose TPUs may be missing."""
+    """TPUs by zone and name. `unreachable` names the zones whose TPUs may be missing.
+
+    `unreadable` has a line for each TPU that is left out because its description made no sense.
+    """
 
     tpus: tuple[ListedTpu, ...] = ()
     unreachable: tuple[str, ...] = ()
+    unreadable: tuple[str, ...] = ()
 
     @property
     def notes(self) -> list[str]:
-        return [f"the list may be incomplete: {zone} could not be reached" for zone in self.unreachable]
+        zones = (f"the list may be incomplete: {zone} could not be reached" for zone in self.unreachable)
+        return [*zones, *self.unreadable]
 
 
 def merged(listings: Sequence[Listing]) -> Listing:
     tpus = sorted((tpu for listing in listings for tpu in listing.tpus), key=lambda tpu: (tpu.zone, tpu.name))
-    return Listing(tuple(tpus), tuple(sorted({zone for listing in listings for zone in listing.unreachable})))
+    unreachable = sorted({zone for listing in listings for zone in listing.unreachable})
+    return Listing(tuple(tpus), tuple(unreachable), tuple(line for listing in listings for line in listing.unreadable))
 
 
 def in_states(listing: Listing, states: Iterable[str], known_states: Iterable[str]) -> Listing:
@@ -48,7 +54,7 @@ def in_states(listing: Listing, states: Iterable[str], known_states: Iterable[st
     known = dict.fromkeys([*known_states, *(tpu.state for tpu in listing.tpus)])
     if unknown := sorted(wanted.difference(known)):
         raise InputError(f"{quoted(unknown[0])} is not a state of a TPU", f"Use one of: {', '.join(known)}.")
-    return Listing(tuple(tpu for tpu in listing.tpus if not wanted or tpu.state in wanted), listing.unreachable)
+    return replace(listing, tpus=tuple(tpu for tpu in listing.tpus if not wanted or tpu.state in wanted))
 
 
 def with_labels(listing: Listing, labels: Mapping[str, str | None]) -> Listing:
@@ -57,4 +63,4 @@ def with_labels(listing: Listing, labels: Mapping[str, str | None]) -> Listing:
     def matches(tpu: ListedTpu) -> bool:
         return all(key in tpu.labels and value in (None, tpu.labels[key]) for key, value in labels.items())
 
-    return Listing(tuple(filter(matches, listing.tpus)), listing.unreachable)
+    return replace(listing, tpus=tuple(filter(matches, listing.tpus)))

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tpuctl.core.errors import InputError
-from tpuctl.core.gcp.metadata import Metadata
+from tpuctl.core.gcp.metadata import METADATA, Metadata
 from tpuctl.core.gcp.names import ALL_ZONES, checked_project, checked_zone
 from tpuctl.core.settings import Settings
 
@@ -25,16 +25,20 @@ class DefaultPlace:
         self._metadata = metadata
 
     def project(self) -> str:
-        project = self._settings.get("project", self._project) or self._logged("project", self._metadata.project())
+        # GOOGLE_CLOUD_PROJECT is for Google's client libraries in general, so anything meant for TPUs outranks it.
+        general = (self._settings.variable("GOOGLE_CLOUD_PROJECT"), "GOOGLE_CLOUD_PROJECT")
+        project = (
+            self._settings.get("project", self._project, check=checked_project)
+            or self._settings.take("project", (self._metadata.project(), METADATA), checked_project)
+            or self._settings.take("project", general, checked_project)
+        )
         if not project:
             raise InputError("no project is set", "Give `project`, set TPUCTL_PROJECT, or put one in the config.")
-        return checked_project(project)
+        return project
 
     def zone(self) -> str:
-        zone = self._settings.get("zone", self._zone) or self._logged("zone", self._metadata.zone())
-        return checked_zone(zone or ALL_ZONES)
-
-    def _logged(self, name: str, value: str | None) -> str | None:
-        if value:
-            self._settings.log(f"{name} {value}: from this VM's metadata")
-        return value
+        return (
+            self._settings.get("zone", self._zone, check=checked_zone)
+            or self._settings.take("zone", (self._metadata.zone(), METADATA), checked_zone)
+            or ALL_ZONES
+        )

@@ -4,7 +4,8 @@ Sources only describe. Whether a set of slices is usable, which error says most 
 looking are all decided here, from each slice's phase, and so are the same for every source.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from tpuctl.core.cluster import COORDINATOR_PORT
 from tpuctl.core.cluster.model import Cluster, is_healthy, ranked, with_assumed_topology
@@ -13,6 +14,7 @@ from tpuctl.core.cluster.targets import UNNAMED, Target, not_a_name
 from tpuctl.core.deadline import Backoff, Deadline
 from tpuctl.core.errors import (
     ApiError,
+    GarbledReplyError,
     GoneError,
     InputError,
     NotFoundError,
@@ -22,8 +24,14 @@ from tpuctl.core.errors import (
 )
 from tpuctl.core.messages import Listener, ignore
 
+T = TypeVar("T")
+_MAY_PASS = (NotReadyError, TransientApiError, GarbledReplyError)
 _POLLING = Backoff(first=0.5, growth=1.5, longest=10)
 _CAUSES_NAMED = 3
+
+
+class _StoppedError(NotReadyError):
+    """Waiting helps only if somebody acts, so the hint is part of the news."""
 
 
 def choose_source(sources: Sequence[Source], targets: Sequence[Target]) -> Source:
@@ -58,27 +66,32 @@ def resolve_cluster(
 ) -> Cluster:
     """All of the slices, or an error. With `wait`, look again until they are ready; `progress` hears of each change."""
     is_waiting = wait and source.is_live
-    last_news = None
 
     def look() -> Cluster:
         return judge(source.observe(targets), require_healthy=require_healthy, is_waiting=is_waiting)
 
+    return patiently(look, deadline, progress) if is_waiting else look()
+
+
+def patiently(attempt: Callable[[], T], deadline: Deadline, progress: Listener) -> T:
+    """Try until the deadline, through all that may pass. Only the source's own word ends a wait early."""
+    last_news = None
+
     def goes_on(error: TpuctlError, failures: int) -> bool:
         nonlocal last_news
-        if not isinstance(error, (NotReadyError, TransientApiError)):
+        if not isinstance(error, _MAY_PASS):
             return False
-        if str(error) != last_news:
-            last_news = str(error)
-            progress(last_news)
+        news = f"{error}. {error.hint}" if isinstance(error, _StoppedError) else str(error)
+        if news != last_news:
+            last_news = news
+            progress(news)
         return True
 
-    if not is_waiting:
-        return look()
     try:
-        return deadline.retry(look, _POLLING, goes_on)
-    except (NotReadyError, TransientApiError) as last:  # which end a wait only at its deadline
+        return deadline.retry(attempt, _POLLING, goes_on)
+    except _MAY_PASS as last:  # which end a wait only at its deadline
         last.args = (f"timed out after {deadline.seconds:g} s: {last}",)
-        if isinstance(last, NotReadyError):
+        if type(last) is NotReadyError:
             last.hint = "Try again, or raise `timeout`."
         raise
 
@@ -107,10 +120,10 @@ def _objection(report: SliceReport, require_healthy: bool, is_waiting: bool) -> 
     if phase == "gone":
         return GoneError(report.condition, report.advice or "Waiting will not help: delete it and request a new one.")
     if not report.exists:
-        kind = NotReadyError if is_waiting else NotFoundError
-        return kind(report.condition, "Add `wait=True`.")
+        return (NotReadyError if is_waiting else NotFoundError)(report.condition, "Add `wait=True`.")
     if phase != "ready" or (require_healthy and not is_healthy(report.tpu.health)):
-        return NotReadyError(report.condition, report.advice or "Try again later, or add `wait=True`.")
+        kind = _StoppedError if phase == "stopped" and report.advice else NotReadyError
+        return kind(report.condition, report.advice or "Try again later, or add `wait=True`.")
     return None
 
 
@@ -119,7 +132,8 @@ def _most_urgent(errors: Sequence[TpuctlError], reports: Sequence[SliceReport]) 
     first = min(errors, key=_urgency)
     if not isinstance(first, (GoneError, NotReadyError)):
         return first
-    causes = [str(error) for error in errors if type(error) is type(first)]
+    kind = GoneError if isinstance(first, GoneError) else NotReadyError
+    causes = [str(error) for error in errors if isinstance(error, kind)]
     if len(causes) > _CAUSES_NAMED:
         causes[_CAUSES_NAMED:] = [f"and {len(causes) - _CAUSES_NAMED} more"]
     joined = type(first)("; ".join(causes), first.hint)
@@ -133,8 +147,8 @@ def _urgency(error: TpuctlError) -> int:
         return 0
     if isinstance(error, NotFoundError):
         return 1
+    if not isinstance(error, _MAY_PASS):
+        return 2  # bad input, or a refusal
     if isinstance(error, ApiError):
         return 3
-    if isinstance(error, NotReadyError):
-        return 4
-    return 2  # bad input, or a refusal
+    return 4 if isinstance(error, _StoppedError) else 5

@@ -1,34 +1,35 @@
-"""Credentials: a token from a variable, application default credentials, this VM's service account, or gcloud.
+"""Credentials: where a token comes from, when it is renewed, and which project a request is billed to."""
 
-google-auth's own `default()` is not used: it probes for up to 12 s off Google Cloud, and runs gcloud with no timeout.
-"""
-
-import json
 import os
 import re
 import shutil
 import subprocess
 import threading
-import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from tpuctl.core.deadline import Deadline
-from tpuctl.core.errors import AccessError, InputError
-from tpuctl.core.gcp.faults import UnreachableError
+from tpuctl.core.errors import AccessError, InputError, coming_from
+from tpuctl.core.gcp.faults import LOG_IN, NarrowScopesError, QuotaProjectError, RejectedTokenError, UnreachableError
 from tpuctl.core.gcp.metadata import Metadata
 from tpuctl.core.gcp.names import checked_project
-from tpuctl.core.gcp.transport import check_safe_for_tokens, new_http
+from tpuctl.core.gcp.transport import Transport
 from tpuctl.core.inputs.files import read_file
 from tpuctl.core.limits import MAX_CONFIG_BYTES
 from tpuctl.core.settings import Settings
 
-_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
-_FIX = "Run `gcloud auth application-default login` or `gcloud auth login`, or set CLOUDSDK_AUTH_ACCESS_TOKEN."
 _TOKEN_VARIABLE = "CLOUDSDK_AUTH_ACCESS_TOKEN"
+_THIS_VM = "this VM's service account"
+_BILLED_TO = "x-goog-user-project"
+_CURRENT_PROJECT = ("CURRENT_PROJECT", "CURRENT_PROJECT_WITH_FALLBACK")  # gcloud's words for the project asked about
+_GCLOUD_SECONDS = 120.0
 
 Headers = dict[str, str]
-Provider = Callable[[], Headers | None]  # None passes the turn to the next
+
+
+class _NoTokenError(Exception):
+    """A provider passes the turn to the next. Any text says why."""
 
 
 class Authorizer:
@@ -37,88 +38,134 @@ class Authorizer:
     `credentials` are a caller's own, from google-auth. With those, no others are looked for.
     """
 
-    def __init__(self, settings: Settings, deadline: Deadline, metadata: Metadata, credentials: Any = None) -> None:
+    def __init__(
+        self, settings: Settings, deadline: Deadline, metadata: Metadata, transport: Transport, credentials: Any = None
+    ) -> None:
         self._settings = settings
         self._deadline = deadline
         self._metadata = metadata
+        self._transport = transport
         self._lock = threading.Lock()
-        self._are_callers = credentials is not None
         self._credentials = credentials
-        self._headers: Headers | None = None
-        self._gcloud_said = "gcloud is not installed"
-
-    def headers(self, rejected: Headers | None = None) -> Headers:
-        """Headers that the API has `rejected` are renewed, and only once however many threads report them."""
-        with self._lock:
-            if self._headers is None or self._headers is rejected:
-                self._headers = self._find()
-            return self._headers
-
-    def _find(self) -> Headers:
-        providers: dict[str, Provider] = {
+        self._providers: dict[str, Callable[[], Headers]] = {
             _TOKEN_VARIABLE: self._from_variable,
-            "application default credentials": self._from_google_auth,
-            "this VM's service account": self._from_metadata,
+            "application default credentials": self._from_default_file,
+            _THIS_VM: self._from_metadata,
             "gcloud": self._from_gcloud,
         }
-        if self._are_callers:
-            providers = {"the caller": self._from_google_auth}
-        for origin, provider in providers.items():
-            if (headers := provider()) is not None:
-                # Checked here, because the HTTP library would quote a bad header in its error.
-                if not all(re.fullmatch(r"(Bearer )?[!-~]+", value) for value in headers.values()):
-                    raise AccessError(f"the token from {origin} has spaces or characters that no token has", _FIX)
-                self._settings.log(f"credentials: from {origin}")
-                return headers | _billed_to(self._quota_project())
-        raise AccessError(f"no credentials: there are no application default ones, and {self._gcloud_said}", _FIX)
+        if credentials is not None:
+            self._providers = {"the caller": self._from_google_auth}
+        self._origin: str | None = None  # the provider that gave the token
+        self._token: Headers = {}
+        self._may_bill_current_project = True
 
-    def _quota_project(self) -> str | None:
-        """The one in a variable, which outranks that of the credentials."""
-        variable = self._settings.variable
-        return variable("GOOGLE_CLOUD_QUOTA_PROJECT") or variable("CLOUDSDK_BILLING_QUOTA_PROJECT")
+    def headers(self, project: str | None = None) -> Headers:
+        """For a request about `project`."""
+        with self._lock:
+            if self._origin is None:
+                self._find()
+            return self._token | self._billing(project)
 
-    def _gcloud_token(self, token: str) -> Headers:
-        return _bearer(token) | _billed_to(self._settings.gcloud_property("billing", "quota_project")[0])
+    def mend(self, refusal: AccessError, refused: Headers) -> None:
+        """Change what can be changed after the API has refused some headers, once however many threads report them."""
+        with self._lock:
+            if isinstance(refusal, QuotaProjectError):
+                self._may_bill_current_project = False
+            elif refused.get("authorization") != self._token.get("authorization"):
+                return
+            elif isinstance(refusal, RejectedTokenError):
+                self._renew()
+            elif isinstance(refusal, NarrowScopesError) and self._origin == _THIS_VM:
+                with suppress(_NoTokenError):  # a VM's default scopes are narrow, so people log in to gcloud on it
+                    self._ask("gcloud")
 
-    def _from_variable(self) -> Headers | None:
-        token = self._settings.variable(_TOKEN_VARIABLE)
-        return self._gcloud_token(token) if token else None
+    def _find(self) -> None:
+        reasons = ["there are no application default ones"]
+        for origin in self._providers:
+            try:
+                return self._ask(origin)
+            except _NoTokenError as passed:
+                reasons += passed.args
+        raise AccessError(f"no credentials: {', '.join(reasons[:-1])}, and {reasons[-1]}", LOG_IN)
 
-    def _from_google_auth(self) -> Headers | None:
+    def _renew(self) -> None:
+        """From the same provider, so that a wait never goes on as somebody else. It worked before, so it may again."""
+        assert self._origin
+        try:
+            self._ask(self._origin)
+        except _NoTokenError as passed:
+            raise UnreachableError(f"the token from {self._origin} was not renewed: {passed}", LOG_IN) from None
+
+    def _ask(self, origin: str) -> None:
+        token = self._providers[origin]()
+        # Checked here, because the HTTP library would quote a bad header in its error.
+        if not all(re.fullmatch(r"(Bearer )?[!-~]+", value) for value in token.values()):
+            raise AccessError(f"the token from {origin} has spaces or characters that no token has", LOG_IN)
+        self._settings.log(f"credentials: from {origin}")
+        self._origin, self._token = origin, token
+
+    def _billing(self, project: str | None) -> Headers:
+        """A variable's quota project outranks that of the credentials, and gcloud's goes with gcloud's own tokens."""
+        named, origin = self._settings.variable("GOOGLE_CLOUD_QUOTA_PROJECT"), "GOOGLE_CLOUD_QUOTA_PROJECT"
+        is_gclouds_token = self._origin in (_TOKEN_VARIABLE, "gcloud")
+        if not named and (is_gclouds_token or self._settings.variable("CLOUDSDK_BILLING_QUOTA_PROJECT")):
+            named, origin = self._settings.gcloud_property("billing", "quota_project")
+        if named in _CURRENT_PROJECT:
+            is_wanted = self._may_bill_current_project and _BILLED_TO not in self._token
+            named = project if is_wanted else None
+        if not named or named == "LEGACY":
+            return {}
+        with coming_from(origin):
+            return {_BILLED_TO: checked_project(named)}
+
+    def _from_variable(self) -> Headers:
+        if token := self._settings.variable(_TOKEN_VARIABLE):
+            return _bearer(token)
+        raise _NoTokenError
+
+    def _from_default_file(self) -> Headers:
         named = self._settings.variable("GOOGLE_APPLICATION_CREDENTIALS")
         path = named or os.path.join(self._settings.gcloud_folder, "application_default_credentials.json")
-        if not self._credentials and not named and not os.path.exists(path):
-            return None
-        return self._deadline.run(lambda: self._refreshed(path), "getting a token for the credentials")
+        is_renewal = self._origin is not None
+        if not (named or is_renewal or os.path.exists(path)):
+            raise _NoTokenError
+        return self._from_file(path, "GOOGLE_APPLICATION_CREDENTIALS")
 
-    def _refreshed(self, path: str) -> Headers:
-        from google.auth import exceptions
+    def _from_file(self, path: str, origin: str) -> Headers:
+        from tpuctl.core.gcp.google_auth import load_credentials
 
-        headers: Headers = {}
-        try:
-            self._credentials = self._credentials or _load(path)
-            was_rejected = self._headers is not None
-            if was_rejected or not self._credentials.valid:
-                self._credentials.refresh(_token_request)
-            self._credentials.apply(headers)
-        except (exceptions.TransportError, OSError) as error:
-            raise UnreachableError(f"the token server cannot be reached: {error}", "Check the network.") from None
-        except exceptions.GoogleAuthError as error:
-            raise AccessError(f"the credentials gave no token: {str(error.args[0])[:200]}", _FIX) from None
-        return headers
+        if self._credentials is None:
+            self._credentials = self._deadline.run(lambda: load_credentials(path, origin), f"reading {path}")
+        return self._from_google_auth()
 
-    def _from_metadata(self) -> Headers | None:
-        reply = self._metadata.fetch("instance/service-accounts/default/token")
-        try:
-            token = json.loads(reply or "")["access_token"]
-        except (ValueError, LookupError, TypeError, RecursionError):
-            return None
-        return _bearer(token) if token and isinstance(token, str) else None
+    def _from_google_auth(self) -> Headers:
+        from tpuctl.core.gcp.google_auth import headers_of
 
-    def _from_gcloud(self) -> Headers | None:
-        gcloud = shutil.which("gcloud", path=self._settings.variable("PATH"))
-        if not gcloud:
-            return None
+        return headers_of(self._credentials, self._transport, self._deadline, is_stale=self._origin is not None)
+
+    def _from_metadata(self) -> Headers:
+        token, refusal = self._metadata.token()
+        if token:
+            return _bearer(token)
+        raise _NoTokenError(f"the metadata server refused a token ({refusal})") if refusal else _NoTokenError
+
+    def _from_gcloud(self) -> Headers:
+        """The two files that gcloud can be pointed at are read here, so that they serve where it is not installed."""
+        if not self._settings.gcloud_property("auth", "impersonate_service_account")[0]:  # which only gcloud can do
+            token_file, origin = self._settings.gcloud_property("auth", "access_token_file")
+            if token_file:
+                try:
+                    return _bearer(read_file(token_file, MAX_CONFIG_BYTES).text().strip())
+                except InputError as error:
+                    raise _NoTokenError(f"{origin} names a token's file, but {error}") from None
+            key_file, origin = self._settings.gcloud_property("auth", "credential_file_override")
+            if key_file:
+                return self._from_file(key_file, origin)
+        if gcloud := shutil.which("gcloud", path=self._settings.variable("PATH")):
+            return self._from_running(gcloud)
+        raise _NoTokenError("gcloud is not installed")
+
+    def _from_running(self, gcloud: str) -> Headers:
         environ = {name: value for name, value in self._settings.environ.items() if value is not None}
         # The metadata server has had its turn, and gcloud's own probe for it is slow.
         environ["CLOUDSDK_CORE_CHECK_GCE_METADATA"] = "false"
@@ -128,48 +175,18 @@ class Authorizer:
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 env=environ,
-                timeout=min(self._deadline.remaining, 3600),
+                timeout=min(self._deadline.remaining, _GCLOUD_SECONDS),
             )
         except subprocess.TimeoutExpired:
-            self._gcloud_said = "gcloud gave no token before the timeout"
+            raise _NoTokenError("gcloud gave no token before the timeout") from None
         except OSError as error:
-            self._gcloud_said = f"gcloud cannot be run ({error.strerror})"
-        else:
-            self._gcloud_said = "gcloud is not logged in"
-            if done.returncode == 0 and (token := done.stdout.decode(errors="replace").strip()):
-                return self._gcloud_token(token)
-        return None
+            raise _NoTokenError(f"gcloud cannot be run ({error.strerror})") from None
+        if done.returncode == 0 and (token := done.stdout.decode(errors="replace").strip()):
+            return _bearer(token)
+        if re.search(rb"ConnectionError|Max retries exceeded|ProxyError|[Uu]navailable|timed out", done.stderr):
+            raise UnreachableError("gcloud cannot reach the token server", "Check the network and any proxy.")
+        raise _NoTokenError("gcloud is not logged in")
 
 
 def _bearer(token: str) -> Headers:
     return {"authorization": f"Bearer {token}"}
-
-
-def _billed_to(project: str | None) -> Headers:
-    is_keyword = project in ("LEGACY", "CURRENT_PROJECT", "CURRENT_PROJECT_WITH_FALLBACK")  # gcloud's, not projects
-    return {"x-goog-user-project": checked_project(project)} if project and not is_keyword else {}
-
-
-def _token_request(url: str, *args: Any, **kwargs: Any) -> Any:
-    """A transport for google-auth. Only a POST carries a secret; a GET may ask another cloud's metadata for one."""
-    import google_auth_httplib2
-
-    if kwargs.get("method") == "POST":
-        check_safe_for_tokens(url)
-    kwargs.pop("timeout", None)
-    return google_auth_httplib2.Request(new_http(url))(url, *args, **kwargs)
-
-
-def _load(path: str) -> Any:
-    import google.auth
-
-    try:
-        file = read_file(path, MAX_CONFIG_BYTES)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about loading files from strangers; this one is the user's own
-            load: Any = google.auth.load_credentials_from_dict
-            return load(json.loads(file.content), default_scopes=_SCOPES, request=_token_request)[0]
-    except InputError as error:
-        raise AccessError(f"no credentials: {error}", "Correct GOOGLE_APPLICATION_CREDENTIALS, or unset it.") from None
-    except (ValueError, TypeError, AttributeError, RecursionError, google.auth.exceptions.DefaultCredentialsError):
-        raise AccessError(f"{path} is not a credentials file that google-auth can use", _FIX) from None

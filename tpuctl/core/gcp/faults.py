@@ -5,12 +5,21 @@ import re
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from tpuctl.core.errors import AccessError, ApiError, InputError, NotFoundError, TpuctlError, TransientApiError
+from tpuctl.core.errors import (
+    AccessError,
+    ApiError,
+    GarbledReplyError,
+    InputError,
+    NotFoundError,
+    TpuctlError,
+    TransientApiError,
+)
 
-_LOG_IN = "Log in again with `gcloud auth application-default login`, or renew CLOUDSDK_AUTH_ACCESS_TOKEN."
+LOG_IN = "Run `gcloud auth application-default login` or `gcloud auth login`, or set CLOUDSDK_AUTH_ACCESS_TOKEN."
 _LONGEST_MESSAGE = 400
+_LONGEST_STRANGERS_PAUSE = 60.0  # seconds; a proxy's Retry-After is no reason to give up a wait
 
 
 class Api(NamedTuple):
@@ -27,28 +36,52 @@ class Api(NamedTuple):
 
 
 class UnreachableError(TransientApiError):
-    """No connection was made, which is more often a wrong address than a passing fault."""
+    """Nothing was sent to the API, which is more often a wrong address than a passing fault."""
+
+
+class WrongServerError(ApiError):
+    """A bad certificate, or a reply without end. That is final, unless the right server has answered before."""
+
+
+class BlockedError(AccessError, GarbledReplyError):
+    """Something other than the API refused the request."""
 
 
 class RejectedTokenError(AccessError):
     """The API did not accept a token. It may accept a fresh one."""
 
 
+class NarrowScopesError(AccessError):
+    """The token is not for this API. Another account's may be."""
+
+
+class QuotaProjectError(AccessError):
+    """The request may not be billed to its quota project. It may pass without one."""
+
+
 class UnconfirmedWriteError(ApiError):
     """A write failed in a way that leaves open whether it took effect. Read before writing again."""
 
 
+def is_passing(status: int) -> bool:
+    return status in (408, 429) or (status >= 500 and status not in (501, 505))
+
+
 def http_fault(api: Api, path: str, status: int, headers: Mapping[str, str], body: str) -> TpuctlError:
-    """The error for a reply about the resource at `path`."""
-    said = f"HTTP {status}{_message(body)}"
-    if status in (408, 429) or status >= 500:
-        retry_after = _seconds(headers.get("retry-after", ""))
-        return TransientApiError(f"the API answered {said}", "Try again later, or raise `timeout`.", retry_after)
+    """The error for a reply about the resource at `path`. A status counts as the API's word only with its JSON."""
+    message = _api_message(body)
+    said = f"HTTP {status}, {message}" if message else f"HTTP {status}"
+    if is_passing(status):
+        pause = _seconds(headers.get("retry-after", ""))
+        pause = min(pause, _LONGEST_STRANGERS_PAUSE) if message is None else pause
+        return TransientApiError(f"the API answered {said}", "Try again later, or raise `timeout`.", pause)
+    if message is None:
+        kind = BlockedError if status in (401, 403) else GarbledReplyError
+        return kind(f"the reply for {path} is {said}, but it is not the API's own", api.check_endpoint)
     if status == 401:
-        return RejectedTokenError(f"the API did not accept the credentials: {said}", _LOG_IN)
+        return RejectedTokenError(f"the API did not accept the credentials: {said}", LOG_IN)
     if status == 403:
-        project = path.removeprefix("projects/").partition("/")[0]
-        return AccessError(f"the API refused {path}: {said}", _refusal_hint(api, project, body))
+        return _refusal(api, path, said, body)
     if status == 404:
         hint = f"Check the project, the zone and `{api.endpoint_parameter}`."
         return NotFoundError(f"the API has no {path}: {said}", hint)
@@ -57,39 +90,77 @@ def http_fault(api: Api, path: str, status: int, headers: Mapping[str, str], bod
     return ApiError(f"the API answered {said}", f"Check `{api.endpoint_parameter}`, and any proxy in between.")
 
 
-def _refusal_hint(api: Api, project: str, body: str) -> str:
+def json_object(body: str | bytes) -> dict[str, Any] | None:
+    """None if the body is anything else."""
+    try:
+        value = json.loads(body)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def project_in(path: str) -> str:
+    return path.removeprefix("projects/").partition("/")[0]
+
+
+def _refusal(api: Api, path: str, said: str, body: str) -> AccessError:
     """A 403 has many causes. The first pattern that is found in its body picks the hint."""
-    hints = (
+    project = project_in(path)
+    # An API must be on in the project that pays for the request, which need not be the TPU's.
+    payer = re.search(r"has not been used in project ([a-z0-9][a-z0-9.:-]{0,99}) ", body)
+    causes = (
+        (
+            r"SECURITY_POLICY_VIOLATED|vpcServiceControls|VPC.SERVICE.CONTROLS|prohibited by organization",
+            AccessError,
+            "VPC Service Controls refused it: call from inside the perimeter, or ask its owner for an ingress rule.",
+        ),
+        (
+            r"BILLING_DISABLED|billing.{0,60}(enabled|disabled)|enable billing",
+            AccessError,
+            f"Billing is off: link an account with `gcloud billing projects link {project}`.",
+        ),
+        (
+            r"USER_PROJECT_DENIED|serviceusage\.services\.use|serviceUsageConsumer",
+            QuotaProjectError,
+            "You may not use the quota project: ask for roles/serviceusage.serviceUsageConsumer on it, "
+            "or name another in GOOGLE_CLOUD_QUOTA_PROJECT.",
+        ),
+        (
+            r"quota project",  # before the next, since Google gives the reason SERVICE_DISABLED for this too
+            AccessError,
+            f"These credentials need a quota project: `gcloud auth application-default set-quota-project {project}`.",
+        ),
         (
             r"SERVICE_DISABLED|accessNotConfigured|has not been used in project",
-            f"Turn the API on: `gcloud services enable {api.service} --project {project}`.",
+            AccessError,
+            f"Turn the API on: `gcloud services enable {api.service} --project {payer[1] if payer else project}`.",
         ),
         (
             r"SCOPE_INSUFFICIENT|insufficient.{0,20}scopes",
+            NarrowScopesError,
             "The token's scopes are too narrow: give the VM the cloud-platform scope, or log in as a user.",
         ),
-        (
-            r"USER_PROJECT_DENIED|quota project",
-            "Set a quota project that you may use: `gcloud auth application-default set-quota-project`.",
-        ),
-        (api.permission_pattern, api.permission_hint),
+        (api.permission_pattern, AccessError, api.permission_hint),
         (
             r"CONSUMER_INVALID|on resource project|project.{0,80}(not found|deleted)",
+            AccessError,
             f"Check that {project} is the project's id and not its display name: see `gcloud projects list`.",
         ),
         (
             r"LOCATION_POLICY|(?<!/)\b(location|zone)s?\b",
+            AccessError,
             "The project may not use this zone: check `zone`, or search them all with `zone='-'`.",
         ),
     )
-    return next((hint for pattern, hint in hints if re.search(pattern, body, re.IGNORECASE)), api.permission_hint)
+    found = ((kind, hint) for pattern, kind, hint in causes if re.search(pattern, body, re.IGNORECASE))
+    kind, hint = next(found, (AccessError, api.permission_hint))
+    return kind(f"the API refused {path}: {said}", hint)
 
 
-def _message(body: str) -> str:
-    try:
-        return f", {json.loads(body)['error']['message'][:_LONGEST_MESSAGE]}"
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return ""
+def _api_message(body: str) -> str | None:
+    """None unless the body has the form of a Google API's error. A proxy's page or its own JSON has not."""
+    error = (json_object(body) or {}).get("error")
+    return str(error.get("message", ""))[:_LONGEST_MESSAGE] if isinstance(error, dict) else None
 
 
 def _seconds(retry_after: str) -> float:

@@ -1,43 +1,45 @@
 """The HTTP session: it sends requests to one Google API, with a token, within the deadline.
 
 It knows nothing of TPUs or of what was asked. What it does know is when a request may be sent again. A read always may.
-A write may only if it is idempotent, or if no connection was made; after any other passing failure the caller gets an
+A write may only if it is idempotent, or if it never left; after any other passing failure the caller gets an
 UnconfirmedWriteError, and has to look at what happened.
 """
 
+import copy
 import http.client
-import ssl
+import json
 import threading
-from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 from tpuctl.core.deadline import Backoff, Deadline, TimedOutError
-from tpuctl.core.errors import ApiError, TpuctlError, TransientApiError
+from tpuctl.core.errors import AccessError, ApiError, GarbledReplyError, TpuctlError, TransientApiError
 from tpuctl.core.gcp.credentials import Authorizer, Headers
-from tpuctl.core.gcp.faults import Api, RejectedTokenError, UnconfirmedWriteError, UnreachableError, http_fault
-from tpuctl.core.gcp.transport import ATTEMPT_SECONDS, SingleUseHttp, check_safe_for_tokens, new_http
+from tpuctl.core.gcp.faults import (
+    Api,
+    UnconfirmedWriteError,
+    UnreachableError,
+    WrongServerError,
+    http_fault,
+    json_object,
+    project_in,
+)
+from tpuctl.core.gcp.transport import LONGEST_REPLY_SECONDS, Reply, Request, Transport
+from tpuctl.core.gcp.urls import check_safe_for_tokens
+from tpuctl.core.limits import MAX_LISTING_BYTES, MAX_PAGES
 from tpuctl.core.settings import Settings
 
 T = TypeVar("T")
+Document = dict[str, Any]
 _BACKOFF = Backoff(first=0.2, growth=2, longest=8, jitter=0.25)
 _ATTEMPTS_UNREACHABLE = 3
-
-
-class Request(Protocol):
-    """A request that is ready to send, as google-api-python-client builds them."""
-
-    uri: str
-    method: str
-    headers: dict[str, str]
-
-    def execute(self, http: Any = None) -> Any: ...
 
 
 class HttpSession:
     """Threads may share a session.
 
-    With no `authorizer`, no token is sent. With no `max_attempts`, a request is tried until the deadline. With
-    `use_own_connections`, each request goes over the connection that it was built with, which is a caller's.
+    With no `authorizer`, no token is sent. With no `max_attempts`, a request is tried until the deadline. With no
+    `transport`, each request goes over the connection that it was built with, which is a caller's.
     """
 
     def __init__(
@@ -45,53 +47,78 @@ class HttpSession:
         api: Api,
         settings: Settings,
         deadline: Deadline,
+        transport: Transport | None,
         authorizer: Authorizer | None = None,
         *,
         max_attempts: int | None = None,
-        use_own_connections: bool = False,
     ) -> None:
         self._api = api
         self._log = settings.log
         self._deadline = deadline
+        self._transport = transport
         self._authorizer = authorizer
         self._max_attempts = max_attempts
-        self._use_own_connections = use_own_connections
+        self._has_answered = False
         self._own_connection_lock = threading.Lock()
+
+    def in_passing(self, seconds: float) -> "HttpSession":
+        """This session for something that the caller can do without: one attempt at each request, and little time."""
+        brief = copy.copy(self)
+        brief._deadline, brief._max_attempts = self._deadline.within(seconds), 1
+        return brief
 
     def check_credentials(self) -> None:
         """Get a token now, and not at the first request."""
         if self._authorizer:
             self._retry(self._authorizer.headers)
 
-    def read(self, request: Request, path: str) -> Any:
+    def read(self, request: Request, path: str) -> Document:
         """The parsed reply. `path` names the resource in messages."""
-        return self._retry(lambda: self._authorized(request, path, new_http))
+        return self._read(request, path)[0]
 
-    def write(self, request: Request, path: str, *, is_idempotent: bool = False) -> Any:
+    def read_pages(self, request_for: Callable[[str | None], Request], path: str) -> Iterator[Document]:
+        """Each page of a list. `request_for` takes a page's token, which is None for the first."""
+        token, tokens_used, total_bytes = None, set(), 0
+        for _ in range(MAX_PAGES):
+            page, size = self._read(request_for(token), path)
+            yield page
+            token, total_bytes = str(page.get("nextPageToken") or ""), total_bytes + size
+            if not token:
+                return
+            if token in tokens_used or total_bytes > MAX_LISTING_BYTES:
+                break
+            tokens_used.add(token)
+        limits = f"{MAX_PAGES:,} pages and {MAX_LISTING_BYTES >> 20} MiB"
+        raise ApiError(
+            f"the pages of the API's list never end, or pass the limit of {limits}", self._api.check_endpoint
+        )
+
+    def write(self, request: Request, path: str, *, is_idempotent: bool = False) -> Document:
         """A write `is_idempotent` if the API will do it once however often it arrives, as with a `requestId`."""
         if is_idempotent:
             return self.read(request, path)
         return self._retry(lambda: self._write_once(request, path))
 
-    def _write_once(self, request: Request, path: str) -> Any:
-        connections: list[SingleUseHttp] = []
+    def _read(self, request: Request, path: str) -> tuple[Document, int]:
+        return self._retry(lambda: self._authorized(request, path, is_repeatable=True))
 
-        def connect(url: str) -> SingleUseHttp:
-            connections.append(SingleUseHttp(url))
-            return connections[-1]
-
+    def _write_once(self, request: Request, path: str) -> Document:
         self.check_credentials()
         try:
-            return self._authorized(request, path, connect)
-        except (TransientApiError, TimedOutError) as error:
-            never_left = isinstance(error, UnreachableError) and connections and not connections[-1].has_connected
-            if never_left:
-                raise
+            return self._authorized(request, path, is_repeatable=False)[0]
+        except UnreachableError:
+            raise
+        except (TransientApiError, TimedOutError, GarbledReplyError, WrongServerError) as error:
             cause = f"it is not known whether the change to {path} took effect: {error}"
             raise UnconfirmedWriteError(cause, "Look at it before asking again.") from None
 
     def _retry(self, attempt: Callable[[], T]) -> T:
-        return self._deadline.retry(attempt, _BACKOFF, self._goes_on)
+        try:
+            return self._deadline.retry(attempt, _BACKOFF, self._goes_on)
+        except WrongServerError as error:
+            if self._has_answered:  # so the settings are right, and a captive portal or the like has come between
+                raise GarbledReplyError(str(error), error.hint) from None
+            raise
 
     def _goes_on(self, error: TpuctlError, failures: int) -> bool:
         if not isinstance(error, TransientApiError):
@@ -103,58 +130,69 @@ class HttpSession:
             return False
         return self._max_attempts is None or failures < self._max_attempts
 
-    def _authorized(self, request: Request, path: str, connect: Callable[[str], Any]) -> Any:
-        """Send with a token, and once more with a fresh one if that is rejected. A rejected write did nothing."""
+    def _authorized(self, request: Request, path: str, *, is_repeatable: bool) -> tuple[Document, int]:
+        """Send with a token, and again if a refusal can be mended: once for each kind. A refused write did nothing."""
         if not self._authorizer:
-            return self._send(request, path, {}, connect)
+            return self._send(request, path, {}, is_repeatable)
         check_safe_for_tokens(request.uri)
-        headers = self._authorizer.headers()
-        try:
-            return self._send(request, path, headers, connect)
-        except RejectedTokenError:
-            renewed = self._authorizer.headers(rejected=headers)
-            if renewed == headers:
-                raise
-            return self._send(request, path, renewed, connect)
+        project, kinds_seen = project_in(path), set()
+        while True:
+            headers = self._authorizer.headers(project)
+            try:
+                return self._send(request, path, headers, is_repeatable)
+            except AccessError as refusal:
+                if type(refusal) in kinds_seen:
+                    raise
+                kinds_seen.add(type(refusal))
+                self._authorizer.mend(refusal, headers)
+                if self._authorizer.headers(project) == headers:
+                    raise
 
-    def _send(self, request: Request, path: str, headers: Headers, connect: Callable[[str], Any]) -> Any:
-        """One attempt, with each of the libraries' failures turned into one of ours."""
-        import httplib2
-        from googleapiclient.errors import HttpError
-
+    def _send(self, request: Request, path: str, headers: Headers, is_repeatable: bool) -> tuple[Document, int]:
+        """One attempt: the document, and its size in bytes."""
         # A caller's own service may be a stand-in whose requests have only `execute`.
         method, url = getattr(request, "method", "GET"), getattr(request, "uri", path)
         outcome, hint = "no answer", self._api.check_endpoint
         try:
-            activity = f"waiting for the API's reply for {path}"
-            reply = self._deadline.run(lambda: self._execute(request, headers, connect), activity, ATTEMPT_SECONDS)
-            outcome = "HTTP 200"
-            return reply
-        except HttpError as error:
-            outcome = f"HTTP {error.resp.status}"
-            body = _without_token(error.content.decode(errors="replace"), headers)
-            raise http_fault(self._api, path, error.resp.status, error.resp, body) from None
-        except (ConnectionError, TimeoutError, ssl.SSLEOFError, http.client.HTTPException) as error:
-            kind = UnreachableError if isinstance(error, ConnectionRefusedError) else TransientApiError
-            detail = getattr(error, "strerror", None) or type(error).__name__
-            raise kind(f"the connection to {url} failed: {detail}", hint) from None
-        except (OSError, httplib2.HttpLib2Error) as error:
-            raise UnreachableError(f"the API cannot be reached at {url}: {error}", hint) from None
-        except (ValueError, RecursionError):
-            raise ApiError(f"the reply for {path} is not JSON", hint) from None
+            if self._transport:
+                complete = Request(url, method, {**request.headers, **headers}, request.body)
+                reply = self._transport.send(complete, self._deadline, hint, is_repeatable=is_repeatable)
+            else:
+                reply = self._over_callers_connection(request, url)
+            outcome = f"HTTP {reply.status}"
         finally:
             self._log(f"{method} {url}: {outcome}")
+        if reply.status >= 300:
+            body = _without_token(reply.data.decode(errors="replace"), headers)
+            raise http_fault(self._api, path, reply.status, reply.headers, body)
+        document = json_object(reply.data)
+        if document is None:
+            problem = "not a JSON object" if reply.data else f"an empty {outcome}"
+            raise GarbledReplyError(f"the reply for {path} is {problem}", hint)
+        self._has_answered = True
+        return document, len(reply.data)
 
-    def _execute(self, request: Request, headers: Headers, connect: Callable[[str], Any]) -> Any:
-        if self._use_own_connections:
+    def _over_callers_connection(self, request: Any, url: str) -> Reply:
+        import httplib2
+        from googleapiclient.errors import HttpError
+
+        def execute() -> Any:
             with self._own_connection_lock:  # they may all have the same one, and it is not thread-safe
                 return request.execute()
-        request.headers.update(headers)
-        connection = connect(request.uri)
+
+        hint = self._api.check_endpoint
         try:
-            return request.execute(http=connection)
-        finally:
-            connection.close()
+            document = self._deadline.run(execute, f"waiting for a reply from {url}", LONGEST_REPLY_SECONDS)
+            return Reply(200, {}, json.dumps(document, default=str).encode())
+        except HttpError as error:
+            return Reply(error.resp.status, error.resp, error.content)
+        except (ConnectionError, TimeoutError, http.client.HTTPException) as error:
+            kind = UnreachableError if isinstance(error, ConnectionRefusedError) else TransientApiError
+            raise kind(f"the connection to {url} failed: {type(error).__name__}", hint) from None
+        except (OSError, httplib2.HttpLib2Error) as error:
+            raise UnreachableError(f"{url} cannot be reached: {error}", hint) from None
+        except (ValueError, RecursionError):
+            raise GarbledReplyError(f"the reply from {url} is not JSON", hint) from None
 
 
 def _without_token(body: str, headers: Headers) -> str:

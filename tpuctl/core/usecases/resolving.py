@@ -1,12 +1,14 @@
 """Resolving: from a query to a cluster."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import TypeVar
 
 from tpuctl.core import arguments
 from tpuctl.core.cluster.model import Cluster
 from tpuctl.core.cluster.query import TpuQuery
-from tpuctl.core.cluster.resolver import choose_source, resolve_cluster
+from tpuctl.core.cluster.resolver import choose_source, patiently, resolve_cluster
 from tpuctl.core.cluster.sources.registry import Sources
 from tpuctl.core.cluster.targets import UNNAMED, Target, named_targets, targets_from_variables
 from tpuctl.core.deadline import Deadline
@@ -14,6 +16,8 @@ from tpuctl.core.errors import blaming
 from tpuctl.core.inputs.files import InputFile, read_file
 from tpuctl.core.messages import Listener, ignore, listener_or_ignore, warn
 from tpuctl.core.settings import Settings
+
+T = TypeVar("T")
 
 
 def resolve(
@@ -30,17 +34,18 @@ def resolve(
     """
     query = arguments.instance_or_default("query", query, TpuQuery)
     settings = arguments.instance_or_default("settings", settings, Settings)
-    resolution = Resolution(query, settings)
+    resolution = Resolution(query, settings, listener_or_ignore("progress", progress))
     find_rank = arguments.flag("find_rank", find_rank)
-    cluster = resolution.cluster(listener_or_ignore("progress", progress))
+    cluster = resolution.cluster()
     return resolution.with_this_rank(cluster) if find_rank else cluster
 
 
 class Resolution:
     """One query in progress. Its steps share one deadline, and standard input is read only once."""
 
-    def __init__(self, query: TpuQuery, settings: Settings) -> None:
+    def __init__(self, query: TpuQuery, settings: Settings, progress: Listener = ignore) -> None:
         self._query = query
+        self._progress = progress
         self._settings = settings
         self._deadline = Deadline(query.seconds)
         self._sources = Sources(query, settings, self._deadline)
@@ -53,15 +58,15 @@ class Resolution:
         with blaming("from_file"):
             return self._deadline.run(lambda: read_file(path), f"reading {path}")
 
-    def cluster(self, progress: Listener = ignore) -> Cluster:
-        sources, targets = self._sources.in_order(self.file), self._targets()
+    def cluster(self) -> Cluster:
+        sources, targets = self._sources.in_order(self.file), self._patiently(self._targets)
         cluster = resolve_cluster(
-            choose_source(sources, targets),
+            self._patiently(lambda: choose_source(sources, targets)),
             targets,
             self._deadline,
             wait=self._query.wait,
             require_healthy=self._query.require_healthy,
-            progress=progress,
+            progress=self._progress,
         )
         warn(*cluster.notes)
         return cluster
@@ -69,9 +74,13 @@ class Resolution:
     def with_this_rank(self, cluster: Cluster) -> Cluster:
         if cluster.this_rank is not None:
             return cluster
-        # The settings of a lone worker are wanted wherever they are asked for.
-        rank = 0 if len(cluster.workers) == 1 else self._sources.this_machine.rank_in(cluster)
-        return replace(cluster, this_rank=rank)
+        if len(cluster.workers) == 1:  # the settings of a lone worker are wanted wherever they are asked for
+            return replace(cluster, this_rank=0)
+        return replace(cluster, this_rank=self._patiently(lambda: self._sources.this_machine.rank_in(cluster)))
+
+    def _patiently(self, step: Callable[[], T]) -> T:
+        """For the steps before and after a wait, which may ask the metadata server."""
+        return patiently(step, self._deadline, self._progress) if self._query.wait else step()
 
     def _targets(self) -> list[Target]:
         targets = named_targets(self._query, self._settings)

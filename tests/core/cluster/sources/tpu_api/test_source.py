@@ -5,7 +5,7 @@ import json
 import pytest
 from googleapiclient.discovery_cache import get_static_doc
 
-from tests.support.cloud import ZONE, node, queued
+from tests.support.cloud import ZONE, Fault, node, queued
 
 SECOND = ("10.0.1.7", "10.0.1.3")
 
@@ -88,3 +88,11 @@ def test_discovery_from_a_url_or_a_file(tpuctl, cloud):
     saved = tpuctl.write("api.json", json.loads(get_static_doc("tpu", "v2")) | {"rootUrl": f"{cloud.url}/"})
     assert len(tpuctl("resolve a -o hosts --discovery-url", saved).lines) == 2
     assert "discovery" in tpuctl.fails(2, "resolve a --discovery-url", tpuctl.write("other.json", {}))
+
+
+def test_a_name_in_another_zone_is_found_for_the_hint(tpuctl, cloud):
+    cloud.add(None, name="a")
+    cloud.add(node("a", zone="europe-west4-b"))
+    assert "europe-west4-b" in tpuctl.fails(3, "resolve a").splitlines()[-1]
+    cloud.add(Fault(503), name="projects/demo/locations/-/nodes")
+    assert "tpuctl list" in tpuctl.fails(3, "resolve a").splitlines()[-1]

@@ -8,15 +8,16 @@ from typing import Any
 from tpuctl.core.cluster import API_VERSIONS
 from tpuctl.core.cluster.places import Place
 from tpuctl.core.cluster.query import TpuQuery
-from tpuctl.core.cluster.sources.tpu_api.resources import Page, read_page
+from tpuctl.core.cluster.sources.tpu_api.resources import Page, joined, read_page
 from tpuctl.core.cluster.targets import Target
 from tpuctl.core.deadline import Deadline
-from tpuctl.core.errors import ApiError, InputError, NotFoundError, TpuctlError, blaming, quoted
+from tpuctl.core.errors import ApiError, GarbledReplyError, InputError, NotFoundError, TpuctlError, quoted
 from tpuctl.core.gcp.credentials import Authorizer
 from tpuctl.core.gcp.faults import Api
 from tpuctl.core.gcp.metadata import Metadata
 from tpuctl.core.gcp.session import HttpSession
-from tpuctl.core.gcp.transport import check_safe_for_tokens, checked_url, new_http
+from tpuctl.core.gcp.transport import Request, Transport
+from tpuctl.core.gcp.urls import check_safe_for_tokens, checked_url
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.inputs.files import read_file
 from tpuctl.core.settings import Settings
@@ -28,7 +29,6 @@ TPU_API = Api(
     permission_hint="Ask for tpu.nodes.get and tpu.nodes.list on the project; roles/tpu.viewer has both.",
 )
 _ATTEMPTS_WHILE_WAITING = 5  # then the next look takes over, so that news of other slices is not held up
-_MAX_PAGES = 10_000
 
 
 class Reply(Field):
@@ -37,7 +37,7 @@ class Reply(Field):
     __slots__ = ()
 
     def error(self, problem: str, hint: str = "") -> TpuctlError:
-        return ApiError(str(super().error(problem)), "Try again; if it lasts, check `api_endpoint`.")
+        return GarbledReplyError(str(super().error(problem)), "Try again; if it lasts, check `api_endpoint`.")
 
 
 class TpuClient:
@@ -51,32 +51,18 @@ class TpuClient:
         self._collections: dict[str, Any] = {}
 
     def get(self, target: Target) -> Field:
-        return self._read(self._collection(target.queued).get(name=target.full_name), target.full_name)
+        request = self._collection(target.queued).get(name=target.full_name)
+        return _reply(self._session.read(request, target.full_name), target.full_name)
 
-    def list_all(self, place: Place, *, queued: bool = False) -> Page:
-        """Every page of a place's nodes, or of its queued resources, as one."""
+    def list_all(self, place: Place, *, queued: bool = False, seconds: float | None = None) -> Page:
+        """Every page of a place's nodes, or of its queued resources, as one. With `seconds`, it is one brief try."""
         parent = f"projects/{place.project}/locations/{place.zone}"
-        resources: list[Field] = []
-        unreachable: set[str] = set()
-        tokens_used: set[str] = set()
-        paging: dict[str, str] = {}
-        for _ in range(_MAX_PAGES):
-            page = read_page(self._read(self._collection(queued).list(parent=parent, **paging), parent))
-            resources += page.resources
-            unreachable.update(page.unreachable)
-            if not page.next_token:
-                return Page(resources, sorted(unreachable), next_token=None)
-            if page.next_token in tokens_used:
-                break
-            tokens_used.add(page.next_token)
-            paging = {"pageToken": page.next_token}
-        raise ApiError("the pages of the API's list never end", TPU_API.check_endpoint)
+        session = self._session if seconds is None else self._session.in_passing(seconds)
 
-    def _read(self, request: Any, path: str) -> Field:
-        reply = self._session.read(request, path)
-        if not isinstance(reply, dict):
-            raise ApiError(f"the reply for {path} is not a JSON object", TPU_API.check_endpoint)
-        return Reply(reply, f"the API's reply for {path}")
+        def request_for(token: str | None) -> Any:
+            return self._collection(queued).list(parent=parent, **({"pageToken": token} if token else {}))
+
+        return joined(read_page(_reply(page, parent)) for page in session.read_pages(request_for, parent))
 
     def _collection(self, queued: bool) -> Any:
         name = "queuedResources" if queued else "nodes"
@@ -90,38 +76,49 @@ class TpuClient:
             return self._collections[name]
 
 
+def _reply(document: dict[str, Any], path: str) -> Field:
+    return Reply(document, f"the API's reply for {path}")
+
+
 def open_client(query: TpuQuery, settings: Settings, deadline: Deadline, metadata: Metadata) -> TpuClient:
     """A client with the query's endpoint, version and credentials."""
     attempts = _ATTEMPTS_WHILE_WAITING if query.wait else None
     new_session = partial(HttpSession, TPU_API, settings, deadline, max_attempts=attempts)
-    endpoint = settings.get("api_endpoint", query.api_endpoint)
-    if endpoint:
-        with blaming("api_endpoint"):
-            endpoint = checked_url(endpoint, "the API endpoint").rstrip("/") + "/"
+    endpoint = settings.get("api_endpoint", query.api_endpoint, check=_checked_endpoint)
     if query.service:
-        return TpuClient(new_session(use_own_connections=True), lambda: query.service)
-    session = anonymous = new_session()
-    if not query.no_auth:
-        if endpoint:
-            check_safe_for_tokens(endpoint)
-        session = new_session(Authorizer(settings, deadline, metadata, query.credentials))
-        session.check_credentials()  # before the API client's slow import, so that missing ones are reported at once
+        return TpuClient(new_session(transport=None), lambda: query.service)
     version = query.api_version or API_VERSIONS[0]
     location = query.discovery_url or settings.variable("TPU_API_DISCOVERY_URL")
     if location:
         location = location.replace("{api}", "tpu").replace("{apiVersion}", version)
         settings.log(f"API definition: from {location}")
+    elif not endpoint:  # a definition has an endpoint of its own, which outranks gcloud's
+        gclouds = settings.gcloud_property("api_endpoint_overrides", "tpu")
+        endpoint = settings.take("api_endpoint", gclouds, _checked_endpoint)
+    transport = Transport(settings)
+    session = anonymous = new_session(transport)
+    if not query.no_auth:
+        if endpoint:
+            check_safe_for_tokens(endpoint)
+        session = new_session(transport, Authorizer(settings, deadline, metadata, transport, query.credentials))
+        session.check_credentials()  # before the API client's slow import, so that missing ones are reported at once
     return TpuClient(session, lambda: _build_service(version, endpoint, location, anonymous))
+
+
+def _checked_endpoint(url: str) -> str:
+    return checked_url(url, "the API endpoint").rstrip("/") + "/"
 
 
 def _build_service(version: str, endpoint: str | None, location: str | None, session: HttpSession) -> Any:
     """From the definition at `location`, or else the one that comes with the API client."""
+    import httplib2
     from googleapiclient import discovery, discovery_cache, errors
 
     definition = _read_definition(location, session) if location else discovery_cache.get_static_doc("tpu", version)
     options = {"api_endpoint": endpoint} if endpoint else None
     try:
-        return discovery.build_from_document(definition, http=new_http(""), client_options=options)
+        # The connection is never used. Without one, the API client would look for credentials itself.
+        return discovery.build_from_document(definition, http=httplib2.Http(), client_options=options)
     except (errors.Error, LookupError, TypeError, ValueError, AttributeError, RecursionError):
         kind = ApiError if location and "://" in location else InputError
         raise kind(f"{quoted(location)} is not a discovery document", "Check `discovery_url`.") from None
@@ -130,10 +127,7 @@ def _build_service(version: str, endpoint: str | None, location: str | None, ses
 def _read_definition(location: str, session: HttpSession) -> Any:
     if "://" not in location or location.startswith("file://"):
         return read_file(location.removeprefix("file://")).text()
-    from googleapiclient.http import HttpRequest
-
-    request = HttpRequest(None, lambda _, content: content.decode(), checked_url(location, "the discovery URL"))
     try:
-        return session.read(request, location)
+        return session.read(Request(checked_url(location, "the discovery URL")), location)
     except NotFoundError:
         raise ApiError(f"there is no discovery document at {location}", "Check `discovery_url`.") from None

@@ -1,5 +1,6 @@
 """Readers for the Cloud TPU API's Node, QueuedResource and pages of them. Its field names stay in this module."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from tpuctl.core.cluster.addresses import read_worker
@@ -36,11 +37,29 @@ def is_page(document: Field) -> bool:
 
 
 def read_page(reply: Field) -> Page:
+    if reply["error"] or (reply.value and not is_page(reply) and not reply["nextPageToken"]):
+        raise reply.error("is an error, and not a list" if reply["error"] else "is not a list of TPUs")
     return Page(
         resources=reply["nodes"].items() + reply["queuedResources"].items(),
         unreachable=[zone.text().rpartition("/")[2] for zone in reply["unreachable"].items()],
         next_token=reply["nextPageToken"].optional_text(),
     )
+
+
+def joined(pages: Iterable[Page]) -> Page:
+    """A list that changes while it is read may have a resource on two pages. The later one is the newer."""
+    by_name: dict[object, Field] = {}
+    unreachable: set[str] = set()
+    for page in pages:
+        by_name.update((raw_name(resource) or len(by_name), resource) for resource in page.resources)
+        unreachable.update(page.unreachable)
+    return Page(list(by_name.values()), sorted(unreachable), next_token=None)
+
+
+def raw_name(resource: Field) -> str | None:
+    """The full name as the API gave it, even where nothing else can be read."""
+    name = resource.value.get("name") if isinstance(resource.value, dict) else None
+    return name if isinstance(name, str) else None
 
 
 def is_resource(document: Field) -> bool:

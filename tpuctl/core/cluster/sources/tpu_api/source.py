@@ -9,6 +9,7 @@ One look has three steps:
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -26,6 +27,7 @@ from tpuctl.core.threads import in_parallel
 if TYPE_CHECKING:
     from tpuctl.core.cluster.sources.tpu_api.client import TpuClient
 
+_SECONDS_FOR_A_HINT = 5.0
 _NOT_NODES = "TPUs made through Compute Engine or GKE, as TPU7x and later are, are not in this API."
 
 
@@ -36,15 +38,18 @@ class _AllZones:
         self.unreachable = ", ".join(page.unreachable)
         self._by_name: dict[str, list[Field]] = defaultdict(list)
         for resource in page.resources:
-            self._by_name[resources.target_of(resource).name].append(resource)
+            if name := resources.raw_name(resource):  # the rest is read only for those that are asked for
+                self._by_name[name.rpartition("/")[2]].append(resource)
+
+    def zones_of(self, target: Target) -> str:
+        return ", ".join(sorted(str(resources.target_of(match).zone) for match in self._by_name.get(target.name, [])))
 
     def find(self, target: Target) -> Field:
         matches = self._by_name.get(target.name, [])
         if len(matches) == 1:
             return matches[0]
         if matches:
-            zones = ", ".join(sorted(str(resources.target_of(match).zone) for match in matches))
-            raise InputError(f"{target} is in several zones: {zones}", "Choose one with `zone`.")
+            raise InputError(f"{target} is in several zones: {self.zones_of(target)}", "Choose one with `zone`.")
         if self.unreachable:
             cause = f"{target} was not found, but some zones could not be searched: {self.unreachable}"
             raise TransientApiError(cause, "Try again, or give `zone`.")
@@ -73,14 +78,19 @@ class TpuApiSource(Source):
 
     def list_place(self, place: Place) -> Listing:
         page = self._client.list_all(place)
-        return Listing(
-            tuple(resources.read_listed_node(node, place) for node in page.resources), tuple(page.unreachable)
-        )
+        tpus, unreadable = [], []
+        for node in page.resources:
+            try:
+                tpus.append(resources.read_listed_node(node, place))
+            except TpuctlError as error:
+                unreadable.append(f"{resources.raw_name(node) or 'a TPU with no name'} is left out: {error}")
+        return Listing(tuple(tpus), tuple(page.unreachable), tuple(unreadable))
 
     def observe(self, targets: Sequence[Target]) -> Observation:
         self._fill_in_places(targets)
         searches = self._search_all_zones([self._located[target] for target in targets])
         found = in_parallel(lambda target: self._look_at(target, searches), targets)
+        self._point_to_other_zone(targets, found)
         members = [node for each in found if isinstance(each, list) for node in each]
         located = [self._located[target] for target in targets]
         _check_distinct([target for target in located if target.zone != ALL_ZONES] + members)
@@ -135,6 +145,18 @@ class TpuApiSource(Source):
             raise _not_found(target, f"zone {target.zone}")
         self._seen.add(target)
         return _queue_or_its_nodes(resource, target) if target.queued else _node_report(resource, target)
+
+    def _point_to_other_zone(self, targets: Sequence[Target], outcomes: Sequence[object]) -> None:
+        """Give a better hint for the first name that is not in its zone, which is the one that will be reported."""
+        for given, outcome in zip(targets, outcomes, strict=True):
+            target = self._located[given]
+            if isinstance(outcome, NotFoundError) and target.zone != ALL_ZONES:
+                everywhere = Place(str(target.project), ALL_ZONES)
+                with suppress(TpuctlError):
+                    page = self._client.list_all(everywhere, queued=target.queued, seconds=_SECONDS_FOR_A_HINT)
+                    if zones := _AllZones(page).zones_of(target):
+                        outcome.hint = f"There is one of that name in {zones}: give that as `zone`."
+                return
 
     def _look_at_member(self, node: Target) -> SliceReport:
         resource = self._get(node)

@@ -1,0 +1,39 @@
+"""URLs from outside, checked before anything is sent to them."""
+
+import ipaddress
+from urllib.parse import urlsplit
+
+from tpuctl.core.errors import InputError, quoted
+
+
+def checked_url(url: str, what: str) -> str:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if "@" in url:
+        raise InputError(f"{what} holds a user name or password", "Leave them out; tpuctl sends a token instead.")
+    if not usable or not url.isprintable() or " " in url:
+        raise InputError(f"{what} {quoted(url)} is not an http or https URL", "Write it as https://HOST[:PORT].")
+    return url
+
+
+def check_safe_for_tokens(url: str) -> None:
+    if is_plain(url) and not is_loopback(url):
+        raise InputError(
+            f"a token is never sent over plain HTTP to {urlsplit(url).hostname}",
+            "Use https, or add `no_auth=True` if that server needs no credentials.",
+        )
+
+
+def is_plain(url: str) -> bool:
+    return urlsplit(url).scheme != "https"
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
