@@ -22,7 +22,7 @@ docs: .venv/.developing
 bench: .venv/.developing
 	$(BIN)/python -m benchmarks $(ONLY)
 
-peers: .venv/.developing .peers/tensorflow/.installed .peers/jax/.libtpu .peers/ansible/.installed
+peers: .venv/.developing .peers/tensorflow/.installed .peers/jax/.libtpu .peers/torch_xla/.wheel .peers/ansible/.installed
 	$(BIN)/pytest -q -rs --override-ini addopts= --timeout 3600 tests/peers
 
 record: .venv/.developing .peers/tensorflow/.installed .peers/jax/.libtpu
@@ -56,3 +56,7 @@ install-check:
 .peers/jax/.libtpu: tests/peers/requirements/libtpu.txt .peers/jax/.installed
 	.peers/jax/bin/pip install -q -r $< && touch $@ || \
 	echo "libtpu cannot be installed here, so the checks against the TPU compiler will be skipped."
+
+.peers/torch_xla/.wheel: tests/peers/requirements/torch_xla_wheel.txt .peers/torch_xla/.installed
+	.peers/torch_xla/bin/pip install -q --no-deps -r $<
+	touch $@

@@ -30,12 +30,14 @@ def fleet(cloud):
     cloud.add(node("sick", health="TIMEOUT"))
 
 
-def test_wide_characters_and_accents_stay_aligned(tpuctl):
+def test_wide_characters_and_accents_stay_aligned(tpuctl, cloud):
     heading, data, model = tpuctl("assign -t v6e-16 --mesh 数据并行=2,model=8").lines[-3:]
     assert columns_before(heading, "SIZE") == columns_before(data, "2") == columns_before(model, "8") == 10
-    tpuctl.write("n.json", [node("cafe\u0301", ["10.0.0.1"]), node("🚀🚀🚀🚀", ["10.0.0.2"])])
-    heading, *rows = tpuctl("resolve --from n.json").lines[-3:]
-    assert [columns_before(row, "10.0") for row in rows] == [columns_before(heading, "INTERNAL_IP")] * 2
+    kinds = {"a": "cafe\u0301", "b": "🚀🚀🚀🚀"}
+    for name, kind in kinds.items():
+        cloud.add(node(name, kind=kind))
+    heading, *rows = tpuctl("list").lines
+    assert [columns_before(row, "no ") for row in rows] == [columns_before(heading, "SPOT")] * 2
 
 
 def test_states_and_health(tpuctl, fleet):

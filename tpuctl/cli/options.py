@@ -10,6 +10,7 @@ from tpuctl.cli import completers, values
 from tpuctl.cli.base import F, Invocation, options
 from tpuctl.core.cluster import API_VERSIONS
 from tpuctl.core.errors import InputError
+from tpuctl.core.messages import warn
 from tpuctl.core.selector import DEFAULT_STATE_DIR
 
 if TYPE_CHECKING:
@@ -38,6 +39,16 @@ def refuse_together(first: str, others: dict[str, object], reason: str) -> None:
     for name, value in others.items():
         if value is not None and value is not False:
             raise InputError(f"{first} cannot be combined with {name}", reason)
+
+
+def warn_of_idle(options: dict[str, object], reason: str) -> None:
+    """`options` maps each option to whether it has an effect. Those that were given and have none get a warning."""
+    ctx = click.get_current_context()
+    for parameter in ctx.command.params:
+        flag = parameter.opts[-1]
+        is_given = ctx.get_parameter_source(str(parameter.name)) is click.core.ParameterSource.COMMANDLINE
+        if is_given and not options.get(flag, True):
+            warn(f"{flag} has no effect {reason}")
 
 
 def _by_axis(ctx: click.Context, parameter: click.Parameter, pairs: Sequence[tuple[str, float]]) -> dict[str, float]:

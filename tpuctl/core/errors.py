@@ -92,6 +92,16 @@ def coming_from(origin: str | None) -> Iterator[None]:
         raise
 
 
+@contextmanager
+def advising(hint: str) -> Iterator[None]:
+    """Give any InputError of the block this hint, for readers that take all their input for a file."""
+    try:
+        yield
+    except InputError as error:
+        error.hint = hint
+        raise
+
+
 def shortened(message: str) -> str:
     """Any message may hold outside text, of any length. Its two ends say what is wrong, so the middle goes."""
 

@@ -1,10 +1,12 @@
 """Launch settings and fan-out files."""
 
 import json
+import re
 
 import pytest
 
 from tests.support.cloud import node
+from tests.support.situations import evaluated
 
 HOSTILE = "x'; touch pwned; $(touch pwned) `touch pwned` #"
 
@@ -13,11 +15,6 @@ HOSTILE = "x'; touch pwned; $(touch pwned) `touch pwned` #"
 def files(tpuctl):
     tpuctl.write("one.json", node("a"))
     tpuctl.write("two.json", [node("a"), node("b", ["10.0.1.7", "10.0.1.3"])])
-
-
-def evaluated(tpuctl, script, **inherited):
-    shown = tpuctl.program("sh", "-c", f"{script}\nenv -0", env=inherited).out
-    return dict(pair.split("=", 1) for pair in shown.split("\0") if pair)
 
 
 def test_jax_on_two_slices(tpuctl):
@@ -71,7 +68,7 @@ def test_self_contained(tpuctl, kind, workers, geometry):
 
 def test_self_contained_never_guesses(tpuctl):
     assert "accelerator type" in tpuctl.fails(2, "resolve grpc://a --self-contained -o env")
-    tpuctl.write("n.json", node("a", kind="v5p-32"))
+    tpuctl.write("n.json", node("a", kind="v5p-8"))
     assert "2 workers" in tpuctl.fails(2, "resolve --from n.json --rank 0 --self-contained -o env")
 
 
@@ -90,7 +87,7 @@ def test_external_addresses_are_only_for_reaching_workers(tpuctl):
     assert tpuctl("resolve --from one.json --external -o hosts").lines == ["203.0.113.9", "203.0.113.2"]
     launch = tpuctl("resolve --from one.json --external --rank 0 -o env")
     assert "203.0" not in launch.out and "internal" in launch.err
-    tpuctl.write("private.json", node("a", networkEndpoints=[{"ipAddress": "10.0.0.1", "accessConfig": {}}]))
+    tpuctl.write("private.json", node("a", kind="v5p-8", networkEndpoints=[{"ipAddress": "10.0.0.1"}]))
     assert "private" in tpuctl.fails(2, "resolve --from private.json --external -o ssh-config")
 
 
@@ -104,26 +101,72 @@ def test_ssh_and_ansible(tpuctl):
 
 
 def test_outside_text_stays_text_in_a_shell(tpuctl):
-    tpuctl.write("n.json", node(HOSTILE))
-    script = tpuctl("resolve --from n.json --rank 0 --framework tensorflow -o env").out
-    assert evaluated(tpuctl, script)["TPU_NAME"] == HOSTILE
+    pod = {"TPU_WORKER_HOSTNAMES": "a.svc", "TPU_ACCELERATOR_TYPE": "v4-8", "TPU_TOPOLOGY_WRAP": HOSTILE}
+    script = tpuctl("resolve --self-contained -o env", env=pod).out
+    assert evaluated(tpuctl, script)["TPU_TOPOLOGY_WRAP"] == HOSTILE
     assert not (tpuctl.folder / "pwned").exists()
+    assert "line break" in tpuctl.fails(
+        2, "resolve --self-contained -o dotenv", env=pod | {"TPU_TOPOLOGY_WRAP": "a\nb"}
+    )
 
 
-def test_half_a_surrogate_pair_stays_text(tpuctl):
-    tpuctl.write("n.json", node("a\ud800"))
+@pytest.mark.parametrize("name", [HOSTILE, "a\n  ProxyCommand x\x1b[2J", "a\ud800"], ids=range(3))
+def test_a_name_from_a_file_is_checked_as_one_from_the_api_is(tpuctl, name):
+    tpuctl.write("n.json", node(name))
+    error = tpuctl.fails(2, "resolve --from n.json -o ssh-config")
+    assert "is not the name of a TPU" in error and "\x1b" not in error
+
+
+def test_escapes_and_half_a_surrogate_pair_stay_text(tpuctl):
+    tpuctl.write("n.json", node("a", ["10.0.0.1"], kind="new\n\x1b[2J\ud800"))
     assert "ud800" in tpuctl("resolve --from n.json -o yaml").out
-
-
-def test_line_breaks_and_escapes_stay_text(tpuctl):
-    tpuctl.write("n.json", node("a\n  ProxyCommand x\x1b[2J", ["10.0.0.1"]))
-    assert "line break" in tpuctl.fails(2, "resolve --from n.json --framework tensorflow -o dotenv")
-    assert tpuctl("resolve --from n.json -o ssh-config").lines == [
-        "Host a___proxycommand_x__2j-w0",
-        "  HostName 10.0.0.1",
-    ]
     table = tpuctl("resolve --from n.json").out
     assert "\x1b" not in table and len(table.splitlines()) == 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "idle"),
+    [
+        ("resolve --from one.json --rank 1 -o json", ["--rank"]),
+        (
+            "resolve --from one.json --framework torch-xla --self-contained -o hosts",
+            ["--framework", "--self-contained"],
+        ),
+        ("resolve --from one.json --external --job-name x", ["--external", "--job-name"]),
+        ("resolve --from one.json --rank 0 --port 1 --megascale-port 2 -o env", ["--port", "--megascale-port"]),
+        ("resolve --from one.json --coordinator-port 1 -o cluster-spec", ["--coordinator-port"]),
+        ("resolve --from one.json --wait --no-auth --zone z", ["--no-auth", "--wait", "--zone"]),
+        ("resolve grpc://a --project p --queued-resource", ["--project", "--queued-resource"]),
+        ("assign -t v6e-4 --zone z --job-name x", ["--job-name", "--zone"]),
+        ("assign -t v6e-4 --strategy xla --prefer shift --allow-partial", ["--allow-partial", "--prefer"]),
+        ("resolve a --from two.json --zone us-east5-a --port 1 --coordinator-port 2 -o json", []),
+        ("resolve --from two.json --rank 1 --framework tensorflow --job-name x --port 1 --megascale-port 2 -o env", []),
+        ("assign -t v6e-4 --mesh 2 --allow-partial --prefer shift --job-name x -o json", []),
+    ],
+)
+def test_a_flag_with_no_effect_is_warned_of(tpuctl, arguments, idle):
+    warned = re.findall(r"warning: (\S+) has no effect", tpuctl(arguments).err)
+    assert sorted(warned) == sorted(idle)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "{}",
+        "--from {}",
+        "--{}",
+        "-o {}",
+        "a --project {}",
+        "a --zone {}",
+        "grpc://{}",
+        "{} --from one.json",
+        "--rank {}",
+    ],
+)
+@pytest.mark.parametrize("word", ["x", "x "])
+def test_no_error_echoes_a_huge_argument(tpuctl, arguments, word):
+    result = tpuctl("resolve", [part.format(word * 20_000) for part in arguments.split()], code=None)
+    assert result.code in (2, 3) and len(result.err) < 1200
 
 
 @pytest.mark.parametrize("kind", ["table", "json", "yaml"])

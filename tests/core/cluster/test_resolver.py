@@ -1,5 +1,6 @@
 """Judging and waiting: through the command, and with a scripted source and a clock that only sleeping moves."""
 
+import json
 import os
 
 import pytest
@@ -177,3 +178,19 @@ def test_a_wait_for_a_stopped_tpu_says_that_somebody_must_start_it(tpuctl, cloud
     cloud.add(node("a", state="STOPPED"))
     waiting, _, hint = tpuctl.fails(5, "resolve a --wait --timeout 3s").splitlines()
     assert "someone starts it" in waiting and "someone starts it" in hint
+
+
+def test_too_few_workers_is_not_ready_yet(tpuctl, cloud):
+    addresses = [f"10.0.0.{number}" for number in range(4)]
+    partial = node("a", addresses[:3], kind="v6e-16")
+    cloud.add(partial, partial, node("a", addresses, kind="v6e-16"))
+    assert "3 of the 4" in tpuctl.fails(5, "resolve a")
+    assert tpuctl("resolve a --wait -o hosts").lines == addresses
+    for count in (1, 2):
+        assert tpuctl("resolve --from", tpuctl.write("n.json", node("a", addresses[:count], kind="v6e-8"))).err == ""
+
+
+def test_a_saved_cluster_with_too_few_workers_still_opens(tpuctl):
+    saved = tpuctl("resolve --from - -o json", stdin=json.dumps(node("a"))).out.replace("2x2x2", "2x2x4")
+    result = tpuctl("resolve --from - -o hosts", stdin=saved)
+    assert len(result.lines) == 2 and "2 of the 4" in result.err

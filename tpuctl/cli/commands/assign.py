@@ -14,12 +14,18 @@ from tpuctl.cli.options import (
     topology_option,
     tpu_options,
     type_option,
+    warn_of_idle,
     weight_option,
 )
 from tpuctl.cli.output import STDOUT, show
 from tpuctl.core.errors import InputError
 from tpuctl.core.placement import ORDERS, PREFERENCES, STRATEGIES
 from tpuctl.render.formats import ASSIGN_FORMATS, COMPARE_FORMATS
+
+_ABOUT_A_TPU = [
+    f"--{name}"
+    for name in ("project", "zone", "queued-resource", "api-endpoint", "api-version", "discovery-url", "no-auth")
+]
 
 
 @click.command(
@@ -83,7 +89,7 @@ def assign(
     The slice comes from -t, from a TPU's NAME, or --from a description, a TopologyProto or a dump of jax.devices().
     With none of these, it is the one that `tpuctl resolve` finds.
     """
-    from tpuctl.core.placement.request import PlacementRequest
+    from tpuctl.core.placement.request import PlacementRequest, strategy_name
     from tpuctl.core.usecases import assigning
     from tpuctl.core.usecases.slicing import find_slices
     from tpuctl.render.placement.view import AssignmentView
@@ -94,6 +100,10 @@ def assign(
     query = invocation.query() if names_a_tpu or accelerator_type is None else None
     found = find_slices(accelerator_type, topology, slices, query=query, settings=invocation.settings())
     request = PlacementRequest(**request_options)
+    warn_of_idle(dict.fromkeys(_ABOUT_A_TPU, query is not None), "where -t alone gives the slice")
+    warn_of_idle({"--job-name": format_name in ("json", "yaml", "inputs") and not compare}, "on this output")
+    warn_of_idle({"--prefer": compare or strategy_name(request) == "auto"}, "on any strategy but auto")
+    warn_of_idle({"--allow-partial": request.mesh is not None}, "without --mesh")
     if compare:
         show(COMPARE_FORMATS[format_name], assigning.compare(found, request))
         return

@@ -1,10 +1,12 @@
 """The command `tpuctl resolve`: a TPU's workers, or one worker's launch settings."""
 
+import os
+
 import click
 
 from tpuctl.cli import values
 from tpuctl.cli.base import Command, Invocation, common_options
-from tpuctl.cli.options import format_option, job_name_option, query_option, tpu_options
+from tpuctl.cli.options import format_option, job_name_option, query_option, tpu_options, warn_of_idle
 from tpuctl.cli.output import progress, show
 from tpuctl.core.cluster import COORDINATOR_PORT, FRAMEWORKS, MEGASCALE_PORT
 from tpuctl.core.messages import warn
@@ -65,6 +67,7 @@ def resolve(
         cluster.locate(rank)
     if external and chosen.is_for_launch:
         warn(f"{format_name} keeps internal addresses: workers reach each other by those")
+    _warn_of_idle_options(format_name, framework, is_multislice=bool(cluster.member_of) or len(cluster.slices) > 1)
     view = ClusterView(
         cluster=cluster,
         rank=rank,
@@ -73,5 +76,24 @@ def resolve(
         external=external,
         job_name=job_name,
         megascale_port=megascale_port,
+        inherited=os.environ,
     )
     show(chosen, view)
+
+
+def _warn_of_idle_options(format_name: str, framework: str, *, is_multislice: bool) -> None:
+    chosen = RESOLVE_FORMATS[format_name]
+    is_variables, is_description = format_name in ("env", "dotenv"), format_name in ("table", "json", "yaml")
+    is_for_tensorflow = framework == "tensorflow" if is_variables else chosen.is_for_launch
+    by_format: dict[str, object] = {
+        "--rank": chosen.is_for_one_worker,
+        "--framework": is_variables or (is_for_tensorflow and framework == "tensorflow"),
+        "--self-contained": is_variables,
+        "--external": not is_description,
+        "--job-name": is_for_tensorflow,
+        "--port": is_description or is_for_tensorflow,
+        "--coordinator-port": is_description or (is_variables and framework == "jax"),
+        "--megascale-port": is_variables,
+    }
+    warn_of_idle(by_format, f"on -o {format_name}{f' for {framework}' if is_variables else ''}")
+    warn_of_idle({"--megascale-port": is_multislice or not is_variables}, "on one slice")

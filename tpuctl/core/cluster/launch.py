@@ -4,21 +4,32 @@ A value of None means unset, and is given where an inherited value would hang or
 """
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from tpuctl.core import arguments
 from tpuctl.core.cluster import FRAMEWORKS, MEGASCALE_PORT
-from tpuctl.core.cluster.model import Cluster, Tpu, Worker
+from tpuctl.core.cluster.hardware_variables import hardware_corrections, hardware_variables
+from tpuctl.core.cluster.model import Cluster, Tpu, Worker, host_port
 from tpuctl.core.errors import InputError, counted, quoted, suggest
 from tpuctl.core.hardware import runtime_vars
-from tpuctl.core.hardware.runtime_vars import Variables, list_text
+from tpuctl.core.hardware.runtime_vars import Variables
+from tpuctl.core.messages import warn
 
-_FILLED_IN_BY_TORCH = (
+# A lease or torch_xla leaves these two kinds behind: where processes listen, and which chips each one has.
+_LISTENING = (
     runtime_vars.PROCESS_ADDRESSES,
-    runtime_vars.PROCESS_BOUNDS,
+    runtime_vars.PROCESS_ADDRESSES_PATH,
     runtime_vars.PROCESS_PORT,
     runtime_vars.TASK_ID,
 )
+_SHARE_OF_CHIPS = (
+    runtime_vars.PROCESS_BOUNDS,
+    runtime_vars.CHIPS_PER_PROCESS_BOUNDS,
+    runtime_vars.VISIBLE_CHIPS,
+    runtime_vars.VISIBLE_DEVICES,
+)
+_EMPTY_MEANS_UNSET = (*runtime_vars.MEGASCALE, runtime_vars.LOAD_LIBRARY)
 
 
 def launch_environment(
@@ -29,10 +40,12 @@ def launch_environment(
     self_contained: bool = False,
     megascale_port: int | None = None,
     job_name: str = "worker",
+    inherited: Mapping[str, str] | None = None,
 ) -> Variables:
     """The variables for the worker of this `rank`, or for this machine. None means unset.
 
-    `self_contained` adds those that replace the metadata server. `job_name` is TensorFlow's.
+    `self_contained` adds those that replace the metadata server. `job_name` is TensorFlow's. `inherited` is the
+    environment that they will be added to, so that another slice's hardware in it can be corrected.
     """
     arguments.instance_of(Cluster)("cluster", cluster)
     if arguments.text("framework", framework) not in FRAMEWORKS:
@@ -40,30 +53,52 @@ def launch_environment(
     self_contained = arguments.flag("self_contained", self_contained)
     megascale_port = arguments.optional(arguments.port)("megascale_port", megascale_port)
     job_name = arguments.text("job_name", job_name)
+    inherited = arguments.mapping_of(arguments.text)("inherited", inherited)
     _check_alike(cluster)
     slice_index, worker = _chosen_worker(cluster, rank)
     tpu = cluster.slices[slice_index]
+    is_split_off = tpu.is_in_multislice and _slice_count(cluster) == 1
+    if is_split_off:
+        warn(f"{tpu.title} is one slice of several, and these settings run it alone; name them all to run them as one")
+    # JAX takes an unset count from the VM's metadata, and nothing here may know what that says.
+    states_one_slice = self_contained or is_split_off or framework == "jax"
     variables: Variables = {
         runtime_vars.WORKER_ID: str(worker.worker),
-        runtime_vars.WORKER_HOSTNAMES: ",".join(each.internal_ip for each in tpu.workers),
-        **_megascale(cluster, slice_index, megascale_port, self_contained),
+        runtime_vars.WORKER_HOSTNAMES: _host_names(tpu, inherited),
+        **_megascale(cluster, slice_index, megascale_port, states_one_slice),
     }
     if framework == "jax":
         variables["JAX_COORDINATOR_ADDRESS"] = cluster.coordinator
         variables["JAX_NUM_PROCESSES"] = str(_slice_count(cluster) * len(tpu.workers))
         variables["JAX_PROCESS_ID"] = str(worker.rank)
     elif framework == "torch-xla":
-        variables |= {"PJRT_DEVICE": "TPU", **dict.fromkeys(_FILLED_IN_BY_TORCH)}
+        cluster.check_one_process_per_host("torch_xla")
+        variables["PJRT_DEVICE"] = "TPU"
     else:
-        # A name needs the API and the metadata server, and stands for one slice.
-        can_use_name = tpu.name and _slice_count(cluster) == 1 and not self_contained
-        endpoints = ",".join(f"grpc://{each.endpoint}" for each in cluster.workers)
-        variables[runtime_vars.NAME] = tpu.name if can_use_name else endpoints
-        variables[runtime_vars.LOAD_LIBRARY] = "0" if len(cluster.workers) > 1 else None
-        variables["TF_CONFIG"] = json.dumps(tf_config(cluster, worker.rank, job_name=job_name), separators=(",", ":"))
+        variables |= _for_tensorflow(cluster, tpu, worker, job_name, self_contained)
+    variables |= _for_the_process(cluster, tpu, worker, framework)
     if self_contained:
-        variables |= _hardware(tpu)
-    return variables
+        return variables | hardware_variables(tpu)
+    goes_without_metadata = not tpu.has_tpu_env or bool(inherited.get(runtime_vars.SKIP_METADATA))
+    are_all_needed = framework == "torch-xla" and goes_without_metadata
+    return variables | hardware_corrections(tpu, inherited, are_all_needed=are_all_needed)
+
+
+def without_unsetting(variables: Variables, framework: str, inherited: Mapping[str, str]) -> Variables:
+    """For a file that can only set. What should be unset is emptied where that is as good, and else left out.
+
+    An empty list of processes is a list of one to JAX, and torch_xla keeps any empty value or crashes on it.
+    """
+    kept: Variables = {}
+    for name, value in variables.items():
+        if value is not None or (name in _EMPTY_MEANS_UNSET and framework != "torch-xla"):
+            kept[name] = value or ""
+        elif inherited.get(name) or (name in inherited and name not in _EMPTY_MEANS_UNSET):
+            raise InputError(
+                f"{name} is set here and would mislead the job, but a dotenv file cannot unset it",
+                "Use the format env, or unset it both here and where the job runs.",
+            )
+    return kept
 
 
 def tf_config(cluster: Cluster, rank: int | None = None, *, job_name: str = "worker") -> dict[str, Any]:
@@ -91,11 +126,48 @@ def _slice_count(cluster: Cluster) -> int:
     return cluster.member_of.slices if cluster.member_of else len(cluster.slices)
 
 
-def _megascale(cluster: Cluster, slice_index: int, port: int | None, self_contained: bool) -> Variables:
+def _host_names(tpu: Tpu, inherited: Mapping[str, str]) -> str:
+    """One for each process, as LeaderWorkerSet lists them. Where KubeRay has listed each host once, that stands."""
+    each_host_once = ",".join(host.internal_ip for host in tpu.hosts)
+    if inherited.get(runtime_vars.WORKER_HOSTNAMES) == each_host_once:
+        return each_host_once
+    return ",".join(worker.internal_ip for worker in tpu.workers)
+
+
+def _for_tensorflow(cluster: Cluster, tpu: Tpu, worker: Worker, job_name: str, self_contained: bool) -> Variables:
+    config = tf_config(cluster, worker.rank, job_name=job_name)
+    if len(cluster.workers) == 1:
+        name = runtime_vars.LOCAL_NAME
+    elif tpu.name and len(cluster.slices) == 1 and not self_contained:  # a name needs the API and the metadata server
+        name = tpu.name
+    else:
+        name = ",".join(f"grpc://{each.endpoint}" for each in cluster.workers)
+    return {
+        runtime_vars.NAME: name,
+        runtime_vars.LOAD_LIBRARY: "0" if len(cluster.workers) > 1 else None,
+        "TF_CONFIG": json.dumps(config, separators=(",", ":")),
+    }
+
+
+def _for_the_process(cluster: Cluster, tpu: Tpu, worker: Worker, framework: str) -> Variables:
+    """Each is unset unless it is the pod's own. torch_xla fills them in for the processes that it starts."""
+    variables: Variables = dict.fromkeys(_LISTENING)
+    if worker.process_port and framework != "torch-xla":
+        endpoints = (host_port(each.internal_ip, each.process_port or worker.process_port) for each in tpu.workers)
+        variables[runtime_vars.PROCESS_ADDRESSES] = ",".join(endpoints)
+        variables[runtime_vars.PROCESS_PORT] = str(worker.process_port)
+    # A process that has no peers may have been given some chips on purpose, and so has one that shares its host.
+    has_no_peers = _slice_count(cluster) * len(tpu.workers) == 1 and framework != "torch-xla"
+    if not has_no_peers and tpu.processes_per_host == 1:
+        variables |= {name: tpu.geometry.get(name) for name in _SHARE_OF_CHIPS}
+    return variables
+
+
+def _megascale(cluster: Cluster, slice_index: int, port: int | None, states_one_slice: bool) -> Variables:
     """The variables that join slices. For one slice they are unset, because stale ones make a job wait for others."""
     variables: Variables = dict.fromkeys(runtime_vars.MEGASCALE)
     member_of, slice_count = cluster.member_of, _slice_count(cluster)
-    if slice_count > 1 or self_contained:
+    if slice_count > 1 or states_one_slice:
         variables[runtime_vars.MEGASCALE_NUM_SLICES] = str(slice_count)
         variables[runtime_vars.MEGASCALE_SLICE_ID] = str(member_of.slice_id if member_of else slice_index)
     if slice_count > 1:
@@ -126,31 +198,3 @@ def _canonical_type(tpu: Tpu) -> str | None:
         return tpu.accelerator().name
     except InputError:
         return tpu.accelerator_type
-
-
-def _hardware(tpu: Tpu) -> Variables:
-    """What the runtime would ask the metadata server. The slice's own report outranks the catalog."""
-    is_all_reported = (
-        tpu.accelerator_type and tpu.topology and all(name in tpu.geometry for name in runtime_vars.GEOMETRY)
-    )
-    return {
-        runtime_vars.SKIP_METADATA: "true",
-        runtime_vars.ACCELERATOR_TYPE: tpu.accelerator_type,
-        runtime_vars.TOPOLOGY: tpu.topology,
-        **({} if is_all_reported else _geometry_from_catalog(tpu)),
-        **tpu.geometry,
-    }
-
-
-def _geometry_from_catalog(tpu: Tpu) -> Variables:
-    try:
-        accelerator, hosts = tpu.accelerator(), len(tpu.workers)
-        topology = accelerator.topology
-        return {
-            # To the runtime, every axis of a twisted torus wraps.
-            runtime_vars.WRAP: list_text(wraps or topology.twisted for wraps in topology.wrap),
-            runtime_vars.HOST_BOUNDS: list_text(accelerator.host_bounds(hosts)),
-            runtime_vars.CHIPS_PER_HOST_BOUNDS: list_text(accelerator.host_block(hosts)),
-        }
-    except InputError as error:
-        raise InputError(f"`self_contained` needs the slice's geometry, but {error}", error.hint) from None

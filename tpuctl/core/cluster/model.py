@@ -1,14 +1,18 @@
 """A cluster, its TPUs and their workers, in terms that belong to no one source."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from tpuctl.core import arguments
 from tpuctl.core.cluster import COORDINATOR_PORT, WORKER_PORT
-from tpuctl.core.errors import InputError, counted
+from tpuctl.core.errors import InputError, coming_from, counted
 from tpuctl.core.frozen import FrozenDict
+from tpuctl.core.hardware import runtime_vars
 from tpuctl.core.hardware.catalog import Accelerator, find_accelerator
+from tpuctl.core.hardware.generations import Shape
+from tpuctl.core.hardware.topology import usual_topology
 
 # What a source's own state comes to:
 #   ready    it can be used now
@@ -29,13 +33,17 @@ def is_healthy(health: str | None) -> bool:
 
 @dataclass(frozen=True)
 class Worker:
-    """A machine of a TPU, as the network sees it. `worker` counts within a slice, and `rank` across all of them."""
+    """A process of a job, which nearly always has a host to itself.
+
+    `worker` counts within a slice, and `rank` across all of them. `process_port` is the runtime's, if a pod sets it.
+    """
 
     worker: int
     rank: int
     internal_ip: str
     external_ip: str | None = None
     port: int = WORKER_PORT
+    process_port: int | None = None
 
     @property
     def endpoint(self) -> str:
@@ -66,6 +74,11 @@ class Tpu:
     phase: Phase = "ready"
     is_topology_assumed: bool = False  # the source gave none, so it is the type's default
     reported_wrap: tuple[bool, ...] | None = None
+    processes_per_host: int = 1  # a host's workers stand side by side
+    narrowed_to: Shape | None = None  # the chips in use, where bounds keep a job to part of its slice
+    is_in_multislice: bool = False  # it was made as one slice of several
+    has_tpu_env: bool = True  # its hosts' metadata has all that torch_xla asks of it
+    hardware_origin: str | None = field(default=None, compare=False)  # the variables that gave the type and topology
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "labels", FrozenDict(self.labels))
@@ -76,6 +89,21 @@ class Tpu:
         """What messages call it."""
         return self.name or "the TPU"
 
+    @property
+    def hosts(self) -> tuple[Worker, ...]:
+        """The first worker of each host."""
+        return self.workers[:: self.processes_per_host]
+
+    @property
+    def hosts_needed(self) -> int:
+        """The fewest hosts that make the slice whole, as far as its type and its own bounds tell."""
+        bounds = None if self.narrowed_to else runtime_vars.parse_bounds(self.geometry.get(runtime_vars.HOST_BOUNDS))
+        by_bounds = math.prod(bounds or ()) // self.processes_per_host  # which may count processes
+        try:
+            return max(by_bounds, self.accelerator().fewest_hosts)
+        except InputError:
+            return by_bounds
+
     def accelerator(self) -> Accelerator:
         """The generation and topology, with the wraparound that the runtime reports if it reports one."""
         if not self.accelerator_type:
@@ -83,7 +111,10 @@ class Tpu:
                 f"nothing says which accelerator type {self.title} is",
                 "Use the TPU's name, or a description that has its type.",
             )
-        usual = find_accelerator(self.accelerator_type, self.topology, reported=True)
+        with coming_from(self.hardware_origin):
+            usual = find_accelerator(self.accelerator_type, self.topology, reported=True)
+        if self.narrowed_to:
+            return Accelerator(usual.generation, usual_topology(self.narrowed_to, usual.generation))
         return replace(usual, topology=usual.topology.with_wrap(self.reported_wrap)) if self.reported_wrap else usual
 
 
@@ -131,6 +162,7 @@ class Cluster:
     def cluster_spec(self, job_name: str = "worker") -> dict[str, list[str]]:
         """What `tf.train.ClusterSpec` takes."""
         self.check_whole()
+        self.check_one_process_per_host("TensorFlow")
         return {arguments.text("job_name", job_name): [worker.endpoint for worker in self.workers]}
 
     def addresses(self, *, external: bool = False) -> list[str]:
@@ -169,6 +201,13 @@ class Cluster:
                 "Name all the slices or their queued resource; `launch_environment` can do without.",
             )
 
+    def check_one_process_per_host(self, framework: str) -> None:
+        if (most := max(tpu.processes_per_host for tpu in self.slices)) > 1:
+            raise InputError(
+                f"each host runs {most} processes, but {framework} expects to have a host to itself",
+                "Give each pod one container with TPUs, or use JAX.",
+            )
+
     def with_ports(self, *, worker: int | None = None, coordinator: int | None = None) -> "Cluster":
         """A copy with another port for every worker, or for the coordinator."""
         worker_port = arguments.optional(arguments.port)("worker", worker)
@@ -186,7 +225,9 @@ def ranked(tpus: Sequence[Tpu], first_rank: int = 0) -> tuple[Tpu, ...]:
     slices = []
     for tpu in tpus:
         workers = tuple(
-            Worker(each.worker, first_rank + each.worker, each.internal_ip, each.external_ip, each.port)
+            Worker(
+                each.worker, first_rank + each.worker, each.internal_ip, each.external_ip, each.port, each.process_port
+            )
             for each in tpu.workers
         )
         slices.append(replace(tpu, workers=workers))

@@ -48,7 +48,7 @@ def _source_for(target: Target, sources: Sequence[Source]) -> Source:
         if source.handles(target):
             return source
     if target != UNNAMED:
-        raise not_a_name(target.name)
+        raise not_a_name(target.name, target.origin)
     raise InputError(
         "no TPU is named, and this is neither a TPU VM nor a GKE pod with TPUs",
         "Give `names` or `from_file`, or set TPU_NAME; a placement can also take `accelerator_type`.",
@@ -106,6 +106,7 @@ def judge(observation: Observation, *, require_healthy: bool = False, is_waiting
     first_rank = member_of.slice_id * len(reports[0].tpu.workers) if member_of else 0
     unhealthy = [report for report in reports if not is_healthy(report.tpu.health)]
     notes = [f"{report.condition}; `require_healthy=True` refuses such a TPU" for report in unhealthy]
+    notes += filter(None, map(_shortage, reports))
     return Cluster(
         slices=ranked([with_assumed_topology(report.tpu) for report in reports], first_rank),
         coordinator_port=observation.coordinator_port or COORDINATOR_PORT,
@@ -124,7 +125,17 @@ def _objection(report: SliceReport, require_healthy: bool, is_waiting: bool) -> 
     if phase != "ready" or (require_healthy and not is_healthy(report.tpu.health)):
         kind = _StoppedError if phase == "stopped" and report.advice else NotReadyError
         return kind(report.condition, report.advice or "Try again later, or add `wait=True`.")
+    if not report.was_accepted and (shortage := _shortage(report)):
+        return NotReadyError(shortage, report.advice or "A job on part of a slice hangs. Try again later.")
     return None
+
+
+def _shortage(report: SliceReport) -> str | None:
+    tpu = report.tpu
+    if (needed := tpu.hosts_needed) <= len(tpu.hosts):
+        return None
+    kind = f"a {tpu.accelerator_type}" if tpu.accelerator_type else "its slice"
+    return f"{tpu.title} is a partial cluster: it has {len(tpu.hosts)} of the {needed} workers of {kind}"
 
 
 def _most_urgent(errors: Sequence[TpuctlError], reports: Sequence[SliceReport]) -> TpuctlError:

@@ -1,8 +1,9 @@
 """The saved cluster: the document that `tpuctl resolve` prints as JSON or YAML, and its reader."""
 
+from dataclasses import replace
 from typing import Any
 
-from tpuctl.core.cluster.addresses import read_endpoint, read_worker
+from tpuctl.core.cluster.addresses import read_endpoint, read_port, read_worker
 from tpuctl.core.cluster.model import Cluster, Tpu, Worker
 from tpuctl.core.cluster.targets import Target
 from tpuctl.core.inputs import SCHEMA
@@ -29,6 +30,8 @@ def _slice_record(tpu: Tpu) -> dict[str, Any]:
         "accelerator_type": tpu.accelerator_type,
         "topology": tpu.topology,
         "workers": [_worker_record(worker) for worker in tpu.workers],
+        **({"processes_per_host": tpu.processes_per_host} if tpu.processes_per_host > 1 else {}),
+        **({"in_multislice": True} if tpu.is_in_multislice else {}),
     }
 
 
@@ -39,6 +42,7 @@ def _worker_record(worker: Worker) -> dict[str, Any]:
         "internal_ip": worker.internal_ip,
         "external_ip": worker.external_ip,
         "port": worker.port,
+        **({"process_port": worker.process_port} if worker.process_port else {}),
     }
 
 
@@ -62,6 +66,7 @@ def read_saved_slice(record: Field, target: Target) -> Tpu:
     workers = tuple(_read_worker(item, number) for number, item in enumerate(record["workers"].items(MAX_DEVICES)))
     if not workers:
         raise record["workers"].expected("a list of workers")
+    per_host = record["processes_per_host"].integer(1, len(workers)) if record["processes_per_host"] else 1
     state, health = record["state"].optional_text(), record["health"].optional_text()
     accelerator_type, topology = record["accelerator_type"].optional_text(), record["topology"].optional_text()
     return Tpu(
@@ -73,10 +78,14 @@ def read_saved_slice(record: Field, target: Target) -> Tpu:
         health=health and health.upper(),
         accelerator_type=accelerator_type and accelerator_type.lower(),
         topology=topology and topology.lower(),
+        processes_per_host=per_host,
+        is_in_multislice=record["in_multislice"].flag(),
+        has_tpu_env=bool(target.name),  # a pod has no name
     )
 
 
 def _read_worker(record: Field, number: int) -> Worker:
     if record["worker"] and record["worker"].integer() != number:
         raise record["worker"].expected(f"{number}, its place in the list")
-    return read_worker(number, internal=record["internal_ip"], external=record["external_ip"], port=record["port"])
+    worker = read_worker(number, internal=record["internal_ip"], external=record["external_ip"], port=record["port"])
+    return replace(worker, process_port=read_port(record["process_port"])) if record["process_port"] else worker

@@ -1,10 +1,12 @@
 """Targets: the names in a query or in TensorFlow's variables, with aliases expanded and full names taken apart."""
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 from tpuctl.core.cluster.query import TpuQuery
-from tpuctl.core.errors import InputError, quoted
+from tpuctl.core.errors import InputError, advising, quoted
+from tpuctl.core.gcp.names import checked_project, checked_zone
 from tpuctl.core.hardware import runtime_vars
 from tpuctl.core.inputs.files import InputFile
 from tpuctl.core.limits import MAX_SLICES
@@ -24,6 +26,7 @@ class Target:
     project: str | None = None
     zone: str | None = None
     queued: bool = False
+    origin: str | None = field(default=None, compare=False)  # the variable that named it
 
     def __str__(self) -> str:
         return f"{'queued resource' if self.queued else 'TPU'} {self.name}"
@@ -46,9 +49,9 @@ def parse_target(text: str, queued: bool = False) -> Target:
     return Target(match["name"], match["project"], match["zone"].lower(), match["collection"].lower() != "nodes")
 
 
-def not_a_name(text: str) -> InputError:
+def not_a_name(text: str, origin: str | None = None) -> InputError:
     return InputError(
-        f"{quoted(text)} is not the name of a TPU",
+        f"{f'{origin}: ' if origin else ''}{quoted(text)} is not the name of a TPU",
         "Give NAME, projects/P/locations/Z/nodes/NAME or grpc://HOST:PORT; put spaces between several names.",
     )
 
@@ -62,21 +65,22 @@ def named_targets(query: TpuQuery, settings: Settings) -> list[Target]:
     return targets
 
 
-def targets_from_variables(query: TpuQuery, settings: Settings) -> list[Target]:
-    """Those that TensorFlow's resolver would take if it were given no name."""
+def targets_from_variables(query: TpuQuery, settings: Settings, means_here: Callable[[str], bool]) -> list[Target]:
+    """Those that TensorFlow's resolver would take if it were given no name, unless TPU_NAME `means_here`."""
     for variable in ("KUBE_GOOGLE_CLOUD_TPU_ENDPOINTS", runtime_vars.NAME):
         name = settings.variable(variable)
-        if name and name != "local":  # what TPU VM images set, to mean this machine
+        if name and name != runtime_vars.LOCAL_NAME and not (variable == runtime_vars.NAME and means_here(name)):
             settings.log(f"name {name}: from {variable}")
-            return _expanded(name, query, settings)
+            return [replace(target, origin=variable) for target in _expanded(name, query, settings)]
     text = settings.variable("TPU_CONFIG")
     if not text:
         return []
-    config = InputFile("TPU_CONFIG", text.encode(errors="replace")).document()
-    name = config["tpu_node_name"].text()
+    with advising("Correct TPU_CONFIG, which is JSON with tpu_node_name, project and zone; or unset it."):
+        config = InputFile("TPU_CONFIG", text.encode(errors="replace")).document()
+        name = config["tpu_node_name"].text()
+        suggested = Target(name, config["project"].optional_text(), config["zone"].optional_text())
     settings.log(f"name {name}: from TPU_CONFIG")
-    suggested = Target(name, config["project"].optional_text(), config["zone"].optional_text())
-    return [_with_suggested_place(suggested, "TPU_CONFIG", query, settings)]
+    return [replace(_with_suggested_place(suggested, "TPU_CONFIG", query, settings), origin="TPU_CONFIG")]
 
 
 def _expanded(name: str, query: TpuQuery, settings: Settings) -> list[Target]:
@@ -92,6 +96,6 @@ def _expanded(name: str, query: TpuQuery, settings: Settings) -> list[Target]:
 def _with_suggested_place(suggested: Target, origin: str, query: TpuQuery, settings: Settings) -> Target:
     """A name that has a project and zone beside it. A full name, an argument or a variable of ours still wins."""
     target = parse_target(suggested.name, suggested.queued or query.queued_resource)
-    project = suggested.project and settings.get("project", query.project, (suggested.project, origin))
-    zone = suggested.zone and settings.get("zone", query.zone, (suggested.zone, origin))
+    project = suggested.project and settings.get("project", query.project, (suggested.project, origin), checked_project)
+    zone = suggested.zone and settings.get("zone", query.zone, (suggested.zone, origin), checked_zone)
     return replace(target, project=target.project or project, zone=target.zone or zone)

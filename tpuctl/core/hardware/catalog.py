@@ -9,7 +9,7 @@ from tpuctl.core.hardware.generations import GENERATIONS, Generation, Shape, fin
 from tpuctl.core.hardware.topology import CUBE_SIDE, Topology, parse_topology, shape_text, usual_topology
 
 _CHIPS_PER_CUBE = CUBE_SIDE**3
-_HOST_SHAPE = (2, 2, 1)
+HOST_SHAPE = (2, 2, 1)
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,18 @@ class Accelerator:
         shape, chips = self.topology.shape, self.topology.chips
         if hosts in (None, 1) and chips <= self.generation.max_host_chips:
             return shape
-        divides_evenly = all(side % host_side == 0 for side, host_side in zip(shape, _HOST_SHAPE, strict=True))
-        if not divides_evenly or hosts not in (None, chips // math.prod(_HOST_SHAPE)):
+        divides_evenly = all(side % host_side == 0 for side, host_side in zip(shape, HOST_SHAPE, strict=True))
+        if not divides_evenly or hosts not in (None, chips // math.prod(HOST_SHAPE)):
             raise InputError(
                 f"a {self.name} of {self.topology} cannot be divided among {hosts or 'whole'} workers",
                 "A worker holds 2x2 chips. Check the description, or name the type with `accelerator_type` alone.",
             )
-        return _HOST_SHAPE
+        return HOST_SHAPE
+
+    @property
+    def fewest_hosts(self) -> int:
+        chips = self.topology.chips
+        return 1 if chips <= self.generation.max_host_chips else chips // math.prod(HOST_SHAPE)
 
     def host_bounds(self, hosts: int | None = None) -> Shape:
         """How many hosts stand along each axis."""

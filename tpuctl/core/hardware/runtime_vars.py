@@ -3,6 +3,7 @@
 `resolve` reads them in a pod and writes them for a launch, and `select-core` writes them for a lease.
 """
 
+import re
 from collections.abc import Iterable
 
 Variables = dict[str, str | None]  # None means unset
@@ -35,18 +36,26 @@ CHIPS_PER_PROCESS_BOUNDS = "TPU_CHIPS_PER_PROCESS_BOUNDS"
 PROCESS_BOUNDS = "TPU_PROCESS_BOUNDS"
 PROCESS_PORT = "TPU_PROCESS_PORT"
 PROCESS_ADDRESSES = "TPU_PROCESS_ADDRESSES"
+PROCESS_ADDRESSES_PATH = "TPU_PROCESS_ADDRESSES_PATH"  # a file that holds the list, which JAX prefers
 TASK_ID = "CLOUD_TPU_TASK_ID"
 METRICS_PORTS = "TPU_RUNTIME_METRICS_PORTS"
 ALLOW_MULTIPLE_LOADS = "ALLOW_MULTIPLE_LIBTPU_LOAD"
 
 # TensorFlow's.
 NAME = "TPU_NAME"
+LOCAL_NAME = "local"  # the value that means this machine, as TPU VM images set
 LOAD_LIBRARY = "TPU_LOAD_LIBRARY"
 
 
 def list_text(values: Iterable[int | bool]) -> str:
     """A list as the runtime writes one: `2,2,1` or `true,false,false`."""
     return ",".join(map(str, values)).lower()
+
+
+def parse_bounds(text: str | None) -> tuple[int, ...] | None:
+    """None unless the text is three counts, such as `2,2,1`."""
+    match = re.fullmatch(",".join([r"\s*([1-9][0-9]{0,3})\s*"] * 3), text or "")
+    return tuple(map(int, match.groups())) if match else None
 
 
 def parse_wrap(text: str) -> tuple[bool, ...] | None:

@@ -1,14 +1,15 @@
 """Resolving: from a query to a cluster."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
 from tpuctl.core import arguments
-from tpuctl.core.cluster.model import Cluster
+from tpuctl.core.cluster.model import Cluster, Tpu
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.cluster.resolver import choose_source, patiently, resolve_cluster
+from tpuctl.core.cluster.sources.base import Source
 from tpuctl.core.cluster.sources.registry import Sources
 from tpuctl.core.cluster.targets import UNNAMED, Target, named_targets, targets_from_variables
 from tpuctl.core.deadline import Deadline
@@ -59,9 +60,9 @@ class Resolution:
             return self._deadline.run(lambda: read_file(path), f"reading {path}")
 
     def cluster(self) -> Cluster:
-        sources, targets = self._sources.in_order(self.file), self._patiently(self._targets)
+        source, targets = self._source_and_targets
         cluster = resolve_cluster(
-            self._patiently(lambda: choose_source(sources, targets)),
+            source,
             targets,
             self._deadline,
             wait=self._query.wait,
@@ -71,12 +72,26 @@ class Resolution:
         warn(*cluster.notes)
         return cluster
 
+    def planned_slices(self) -> Sequence[Tpu]:
+        """The hardware that is asked for, where the query is about requests alone."""
+        source, targets = self._source_and_targets
+        return source.planned_slices(targets)
+
     def with_this_rank(self, cluster: Cluster) -> Cluster:
         if cluster.this_rank is not None:
             return cluster
         if len(cluster.workers) == 1:  # the settings of a lone worker are wanted wherever they are asked for
             return replace(cluster, this_rank=0)
-        return replace(cluster, this_rank=self._patiently(lambda: self._sources.this_machine.rank_in(cluster)))
+        return self._patiently(lambda: self._sources.this_machine.placed_in(cluster))
+
+    @cached_property
+    def _source_and_targets(self) -> tuple[Source, list[Target]]:
+        sources, targets = self._sources.in_order(self.file), self._patiently(self._targets)
+        source = self._patiently(lambda: choose_source(sources, targets))
+        for option in source.ignored_options(targets):
+            if getattr(self._query, option):
+                warn(f"`{option}` has no effect on {source.takes}")
+        return source, targets
 
     def _patiently(self, step: Callable[[], T]) -> T:
         """For the steps before and after a wait, which may ask the metadata server."""
@@ -85,5 +100,5 @@ class Resolution:
     def _targets(self) -> list[Target]:
         targets = named_targets(self._query, self._settings)
         if not targets and self.file is None:
-            targets = targets_from_variables(self._query, self._settings)
+            targets = targets_from_variables(self._query, self._settings, self._sources.this_machine.is_meant_by)
         return targets or [UNNAMED]

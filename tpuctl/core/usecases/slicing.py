@@ -59,8 +59,10 @@ def _described_slices(stated: StatedHardware | None, given: object, settings: Se
         if query.names:
             raise InputError(f"{resolution.file.name} is a topology, and names no TPU", "Leave out the name.")
         return captured
+    if planned := resolution.planned_slices():
+        return as_multislice([slice_of(_accelerator_of(tpu, stated)) for tpu in planned])
     cluster = resolution.cluster()
-    slices = [slice_of(_accelerator_of(tpu, stated), len(tpu.workers)) for tpu in cluster.slices]
+    slices = [slice_of(_accelerator_of(tpu, stated), len(tpu.hosts)) for tpu in cluster.slices]
     if cluster.member_of:  # this machine sees only its own slice, and the others are like it
         return copies(slices[0], cluster.member_of.slices)
     return as_multislice(slices)

@@ -1,4 +1,4 @@
-"""A cluster for the tools that run a command on each worker: hosts, an ssh config, an Ansible inventory."""
+"""A cluster for the tools that run a command on each host: hosts, an ssh config, an Ansible inventory."""
 
 import re
 
@@ -7,17 +7,16 @@ from tpuctl.render.text import lines
 
 
 def hosts(view: ClusterView) -> str:
-    return lines(_addresses(view))
+    addresses = _addresses(view)
+    return lines(addresses[host.rank] for tpu in view.cluster.slices for host in tpu.hosts)
 
 
 def ssh_config(view: ClusterView) -> str:
-    aliases = [
-        f"{name}-w{worker.worker}"
-        for name, tpu in zip(_names(view), view.cluster.slices, strict=True)
-        for worker in tpu.workers
-    ]
+    addresses = _addresses(view)
     return "\n".join(
-        f"Host {alias}\n  HostName {address}\n" for alias, address in zip(aliases, _addresses(view), strict=True)
+        f"Host {name}-w{host.worker}\n  HostName {addresses[host.rank]}\n"
+        for name, tpu in zip(_names(view), view.cluster.slices, strict=True)
+        for host in tpu.hosts
     )
 
 
@@ -28,9 +27,9 @@ def ansible(view: ClusterView) -> str:
     for index, (name, tpu) in enumerate(zip(_names(view), view.cluster.slices, strict=True)):
         output.append(f"[slice_{index}]")
         output += [
-            f"{name}-w{worker.worker} ansible_host={addresses[worker.rank]} "
-            f"tpu_rank={worker.rank} tpu_slice={index} tpu_worker={worker.worker}"
-            for worker in tpu.workers
+            f"{name}-w{host.worker} ansible_host={addresses[host.rank]} "
+            f"tpu_rank={host.rank} tpu_slice={index} tpu_worker={host.worker}"
+            for host in tpu.hosts
         ]
         output.append("")
     return lines([*output, "[tpu:children]", *(f"slice_{index}" for index in range(len(view.cluster.slices)))])

@@ -2,10 +2,13 @@
 
 import json
 
-from tpuctl.core.cluster.launch import launch_environment, tf_config
+from tpuctl.core.cluster.launch import launch_environment, tf_config, without_unsetting
 from tpuctl.core.hardware.runtime_vars import Variables
+from tpuctl.core.messages import warn
 from tpuctl.render.cluster.view import ClusterView
 from tpuctl.render.variables import dotenv_lines, shell_lines
+
+_GITLAB_BYTES = 5 * 1024
 
 
 def cluster_spec(view: ClusterView) -> str:
@@ -21,7 +24,10 @@ def env(view: ClusterView) -> str:
 
 
 def dotenv(view: ClusterView) -> str:
-    return dotenv_lines(_variables(view))
+    text = dotenv_lines(without_unsetting(_variables(view), view.framework, view.inherited))
+    if len(text.encode()) > _GITLAB_BYTES:
+        warn(f"this is {len(text.encode()):,} bytes, and GitLab takes a dotenv report of 5 KB at most by default")
+    return text
 
 
 def _variables(view: ClusterView) -> Variables:
@@ -32,4 +38,5 @@ def _variables(view: ClusterView) -> Variables:
         self_contained=view.self_contained,
         megascale_port=view.megascale_port,
         job_name=view.job_name,
+        inherited=view.inherited,
     )

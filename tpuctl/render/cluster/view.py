@@ -1,5 +1,6 @@
 """The view of a cluster: the cluster, and the options that say how to show it."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from tpuctl.core.cluster.model import Cluster
@@ -13,3 +14,4 @@ class ClusterView(NamedTuple):
     external: bool
     job_name: str
     megascale_port: int | None
+    inherited: Mapping[str, str]  # the environment that launch settings will be added to

@@ -39,7 +39,10 @@ def _summary(tpu: Tpu, colour: bool) -> str:
     """As much as is known of: `train: v5p-16 (2x2x2), 2 workers, demo/us-east5-a, READY, HEALTHY`."""
     hardware = " ".join(filter(None, (tpu.accelerator_type, tpu.topology and f"({tpu.topology})")))
     place = "/".join(filter(None, (tpu.project, tpu.zone)))
-    facts = [printable(fact) for fact in (hardware, counted(len(tpu.workers), "worker"), place) if fact]
+    size = counted(len(tpu.workers), "worker")
+    if tpu.processes_per_host > 1:
+        size += f" on {counted(len(tpu.hosts), 'host')}"
+    facts = [printable(fact) for fact in (hardware, size, place) if fact]
     if tpu.state:
         facts.append(styled(printable(tpu.state), PHASES[tpu.phase], colour))
     if tpu.health:

@@ -54,3 +54,19 @@ def test_our_own_output_reads_back(tpuctl, kind, source):
 )
 def test_bad_descriptions(tpuctl, document, code, named):
     assert named in tpuctl.fails(code, "resolve --from -", stdin=json.dumps(document))
+
+
+def test_the_project_counts_and_only_its_number_may_stand_for_it(tpuctl):
+    tpuctl.write("n.json", node("a"))
+    for project, code in (("demo", 0), ("123", 0), ("other", 3)):
+        tpuctl(f"resolve projects/{project}/locations/us-east5-a/nodes/a --from n.json", code=code)
+        tpuctl(f"resolve a --project {project} --from n.json", code=code)
+
+
+@pytest.mark.parametrize("state", ["ACTIVE", "WAITING_FOR_RESOURCES"])
+def test_a_queued_resource_is_placed_without_addresses(tpuctl, state):
+    spec = {"multisliceParams": {"nodeCount": 2}, "node": {"acceleratorConfig": {"type": "V5P", "topology": "2x2x4"}}}
+    tpuctl.write("q.json", queued("q", state, spec))
+    assert tpuctl("assign --from q.json -o json").raw == tpuctl("assign -t v5p-32 --slices 2 -o json").raw
+    tpuctl.write("q.json", queued("q", "FAILED", spec))
+    tpuctl.fails(6, "assign --from q.json")

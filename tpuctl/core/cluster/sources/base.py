@@ -15,6 +15,8 @@ from tpuctl.core.cluster.places import Place
 from tpuctl.core.cluster.targets import Target
 from tpuctl.core.errors import TpuctlError
 
+API_OPTIONS = ("api_endpoint", "api_version", "discovery_url", "no_auth")  # fields of a query
+
 
 class SliceReport(NamedTuple):
     """One slice as it is now. A request whose slices are not made yet is one report, with no workers."""
@@ -23,6 +25,7 @@ class SliceReport(NamedTuple):
     condition: str = ""  # in the source's own words, such as "TPU train is CREATING"
     advice: str = ""  # what to do about it, where the source knows better than "wait" or "ask for a new one"
     exists: bool = True  # False for a slice that was promised, but cannot be seen yet
+    was_accepted: bool = False  # it is from a cluster that was saved, so having too few workers is only a warning
 
 
 class Observation(NamedTuple):
@@ -50,6 +53,14 @@ class Source(ABC):
     @abstractmethod
     def observe(self, targets: Sequence[Target]) -> Observation:
         """Look once at targets that it handles."""
+
+    def ignored_options(self, targets: Sequence[Target]) -> Sequence[str]:
+        """The fields of a query that have no effect on these targets."""
+        return ()
+
+    def planned_slices(self, targets: Sequence[Target]) -> Sequence[Tpu]:
+        """Where the targets are all requests, the slices that they ask for. Those have hardware but no workers."""
+        return ()
 
     def list_place(self, place: Place) -> Listing:
         """Its TPUs in a project and zone. Most sources know of no project, and have none."""

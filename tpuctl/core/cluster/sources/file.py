@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from tpuctl.core.cluster import saved
-from tpuctl.core.cluster.sources.base import Observation, SliceReport, Source
+from tpuctl.core.cluster.model import Tpu
+from tpuctl.core.cluster.sources.base import API_OPTIONS, Observation, SliceReport, Source
 from tpuctl.core.cluster.sources.tpu_api import resources, states
-from tpuctl.core.cluster.targets import UNNAMED, Target
-from tpuctl.core.errors import ApiError, InputError, NotFoundError, TpuctlError
-from tpuctl.core.gcp.names import ALL_ZONES
+from tpuctl.core.cluster.targets import UNNAMED, Target, not_a_name
+from tpuctl.core.errors import ApiError, InputError, NotFoundError, TpuctlError, advising, coming_from
+from tpuctl.core.gcp.names import ALL_ZONES, checked_project, checked_zone, is_resource_id, may_be_same_project
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.inputs.files import InputFile
 from tpuctl.core.limits import MAX_SLICES
@@ -41,20 +43,36 @@ class FileSource(Source):
     def handles(self, target: Target) -> bool:
         return True
 
+    def ignored_options(self, targets: Sequence[Target]) -> Sequence[str]:
+        return (*API_OPTIONS, "wait", *(("project", "zone") if UNNAMED in targets else ()))
+
     def observe(self, targets: Sequence[Target]) -> Observation:
+        outcomes = [_read(record) for record in self._choose(targets)]
+        return Observation(
+            slices=[each for each in outcomes if isinstance(each, SliceReport)],
+            failures=[each for each in outcomes if isinstance(each, TpuctlError)],
+            coordinator_port=self._contents.coordinator_port,
+        )
+
+    def planned_slices(self, targets: Sequence[Target]) -> Sequence[Tpu]:
+        chosen = self._choose(targets)
+        if not all(record.target.queued and not _has_failed(record) for record in chosen):
+            return ()
+        return [tpu for record in chosen for tpu in resources.read_planned_slices(record.content)]
+
+    @cached_property
+    def _contents(self) -> "_Contents":
+        return _Contents(self._file)
+
+    def _choose(self, targets: Sequence[Target]) -> list[_Record]:
         """With names, those TPUs of the file in that order; with none, all of them in the file's order."""
-        contents = _Contents(self._file)
+        contents = self._contents
         if UNNAMED in targets:
             chosen = contents.everything()
         else:
             chosen = [contents.pick(each, each.project or self._project, each.zone or self._zone) for each in targets]
         self._check_chosen(chosen)
-        outcomes = [_read(record) for record in chosen]
-        return Observation(
-            slices=[each for each in outcomes if isinstance(each, SliceReport)],
-            failures=[each for each in outcomes if isinstance(each, TpuctlError)],
-            coordinator_port=contents.coordinator_port,
-        )
+        return chosen
 
     def _check_chosen(self, chosen: Sequence[_Record]) -> None:
         if len(chosen) > MAX_SLICES:
@@ -62,6 +80,9 @@ class FileSource(Source):
         for target, count in Counter(record.target for record in chosen if record.target.name).items():
             if count > 1:
                 raise InputError(f"{target} appears twice", "Give each slice once.")
+        with coming_from(self._file.name), advising("Correct that value, or save the file again."):
+            for record in chosen:
+                _check_names(record.target)
 
 
 class _Contents:
@@ -109,7 +130,8 @@ class _Contents:
         matches = [record for record in self._records if record.target.name == target.name]
         if zone != ALL_ZONES:
             matches = [record for record in matches if record.target.zone in (None, zone)]
-        # The project only breaks a tie, because the file may have its number in place of its id.
+        project = project and project.strip()
+        matches = [record for record in matches if may_be_same_project(record.target.project, project)]
         matches = [record for record in matches if record.target.project == project] or matches
         if len(matches) == 1:
             return matches[0]
@@ -119,14 +141,31 @@ class _Contents:
         if self._unreachable:
             cause = f"{target} is not in {self._name}, which lacks the zones {', '.join(self._unreachable)}"
             raise ApiError(cause, "List them again.")
-        known = ", ".join(f"{record.target.name} ({record.target.zone})" for record in self._records[:10])
+        known = ", ".join(
+            record.target.full_name if project else f"{record.target.name} ({record.target.zone})"
+            for record in self._records[:10]
+        )
         raise NotFoundError(f"{target} was not found in {self._name}", f"It has: {known or 'none'}.")
+
+
+def _check_names(target: Target) -> None:
+    """They reach launch settings and other tools' files, so they are held to the API's rules."""
+    if target.name and not is_resource_id(target.name):
+        raise not_a_name(target.name)
+    if target.project:
+        checked_project(target.project)
+    if target.zone:
+        checked_zone(target.zone)
+
+
+def _has_failed(record: _Record) -> bool:
+    return states.queue_phase(resources.read_queued_resource(record.content).state) == "gone"
 
 
 def _read(record: _Record) -> SliceReport | TpuctlError:
     target, content = record.target, record.content
     if record.is_ours:
-        return states.node_report(saved.read_saved_slice(content, target))
+        return states.node_report(saved.read_saved_slice(content, target))._replace(was_accepted=True)
     if not target.queued:
         resources.check_has_state(content)
         return states.node_report(resources.read_node(content))

@@ -7,7 +7,7 @@ from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.cluster.sources.base import Source
 from tpuctl.core.cluster.sources.file import FileSource
 from tpuctl.core.cluster.sources.grpc import GrpcSource
-from tpuctl.core.cluster.sources.this_machine import ThisMachine
+from tpuctl.core.cluster.sources.this_machine.source import ThisMachine
 from tpuctl.core.cluster.sources.tpu_api.source import TpuApiSource
 from tpuctl.core.deadline import Deadline
 from tpuctl.core.gcp.metadata import Metadata

@@ -82,8 +82,7 @@ def read_node(node: Field, *, addresses: bool = True) -> Tpu:
     target = target_of(node)
     state = (node["state"].optional_text() or UNSPECIFIED).upper()
     health = (node["health"].optional_text() or "").upper()
-    topology = node["acceleratorConfig"]["topology"].optional_text()
-    accelerator_type = node["acceleratorType"].optional_text() or _type_from_config(node, topology)
+    accelerator_type, topology = _hardware(node)
     symptoms = [_symptom(symptom) for symptom in node["symptoms"].items()]
     # A healthy node may still carry the description of an old fault.
     if node["healthDescription"] and health != "HEALTHY":
@@ -94,13 +93,14 @@ def read_node(node: Field, *, addresses: bool = True) -> Tpu:
         zone=target.zone,
         state=state,
         health=None if health in ("", "HEALTH_UNSPECIFIED") else health,
-        accelerator_type=accelerator_type and accelerator_type.lower(),
-        topology=topology and topology.lower(),
+        accelerator_type=accelerator_type,
+        topology=topology,
         workers=_workers(node) if addresses and state == READY else (),
         symptoms=tuple(symptoms),
         spot=_is_spot(node["schedulingConfig"]),
         maintenance=_maintenance(node["upcomingMaintenance"]),
         labels={key: value.optional_text() or "" for key, value in node["labels"].entries()},
+        is_in_multislice=node["multisliceNode"].flag(),
     )
 
 
@@ -125,23 +125,34 @@ def read_listed_node(node: Field, place: Place) -> ListedTpu:
 def read_queued_resource(resource: Field) -> QueuedResource:
     status = resource["state"]
     state = (status["state"].optional_text() or UNSPECIFIED).upper()
-    node_names = _node_names(resource) if state == ACTIVE else ()
+    node_names = tuple(name for name, _ in _requested_nodes(resource)) if state == ACTIVE else ()
     return QueuedResource(state, status["failedData"]["error"]["message"].optional_text(), node_names)
 
 
-def _node_names(resource: Field) -> tuple[str, ...]:
+def read_planned_slices(resource: Field) -> list[Tpu]:
+    """The slices that a queued resource asks for, in any state."""
+    planned = []
+    for name, node in _requested_nodes(resource):
+        accelerator_type, topology = _hardware(node)
+        tpu = Tpu(workers=(), name=name, accelerator_type=accelerator_type, topology=topology, phase="pending")
+        planned.append(with_assumed_topology(tpu))
+    return planned
+
+
+def _requested_nodes(resource: Field) -> list[tuple[str, Field]]:
+    """Each node's name, and what is asked of it."""
     specs = resource["tpu"]["nodeSpec"]
-    names: list[str] = []
+    nodes: list[tuple[str, Field]] = []
     for spec in specs.items():
         if multislice := spec["multisliceParams"] or spec["multiNodeParams"]:  # the second is v2alpha1's
             prefix = multislice["nodeIdPrefix"].optional_text() or target_of(resource).name
-            count = multislice["nodeCount"].integer(1, MAX_SLICES - len(names))
-            names += [f"{prefix}-{number}" for number in range(count)]
+            count = multislice["nodeCount"].integer(1, MAX_SLICES - len(nodes))
+            nodes += [(f"{prefix}-{number}", spec["node"]) for number in range(count)]
         else:
-            names.append(spec["nodeId"].text())
-    if not names:
+            nodes.append((spec["nodeId"].text(), spec["node"]))
+    if not nodes:
         raise specs.expected("a list of nodes")
-    return tuple(names)
+    return nodes
 
 
 def _network_count(node: Field) -> int:
@@ -167,10 +178,14 @@ def _workers(node: Field) -> tuple[Worker, ...]:
     )
 
 
-def _type_from_config(node: Field, topology: str | None) -> str | None:
-    """A node made from a generation and a topology may have no type."""
-    generation = find_generation(node["acceleratorConfig"]["type"].optional_text() or "")
-    return find_accelerator(generation.name, topology, reported=True).name if generation and topology else None
+def _hardware(node: Field) -> tuple[str | None, str | None]:
+    """The type and the topology. A node made from a generation and a topology may have no type."""
+    topology = node["acceleratorConfig"]["topology"].optional_text()
+    accelerator_type = node["acceleratorType"].optional_text()
+    if topology and not accelerator_type:
+        generation = find_generation(node["acceleratorConfig"]["type"].optional_text() or "")
+        accelerator_type = find_accelerator(generation.name, topology, reported=True).name if generation else None
+    return accelerator_type and accelerator_type.lower(), topology and topology.lower()
 
 
 def _is_spot(scheduling: Field) -> bool:

@@ -36,6 +36,10 @@ def node_phase(state: str | None) -> Phase:
     return "ready" if state is None else NODE_PHASES.get(state, "pending")
 
 
+def queue_phase(state: str) -> Phase:
+    return "gone" if state in _FINAL_QUEUE_STATES else "pending"
+
+
 def node_report(tpu: Tpu) -> SliceReport:
     phase = node_phase(tpu.state)
     condition = f"TPU {tpu.name} is {tpu.state}"
@@ -51,7 +55,7 @@ def node_report(tpu: Tpu) -> SliceReport:
 
 def queue_report(target: Target, state: str, reason: str | None) -> SliceReport:
     """For a queued resource that is not ACTIVE, and so has no nodes to report on."""
-    tpu = _without_workers(target, "gone" if state in _FINAL_QUEUE_STATES else "pending", state)
+    tpu = _without_workers(target, queue_phase(state), state)
     return SliceReport(tpu, f"{target} is {state}: {reason}" if reason else f"{target} is {state}")
 
 

@@ -1,0 +1,140 @@
+"""The source for the slice that this machine belongs to. The precedence, which docs/resolve.md repeats, is:
+
+1. In a pod, its variables. The metadata is its node's, and is not asked.
+2. On a TPU VM, its metadata. Variables that list the same workers add their order and their multislice. Those that list
+   some of them, with bounds to match, narrow the slice. Any others were left by another job, and are not used.
+3. Anywhere else, the variables.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from tpuctl.core.cluster.model import Cluster, Tpu, Worker
+from tpuctl.core.cluster.sources.base import API_OPTIONS, Observation, Source
+from tpuctl.core.cluster.sources.this_machine.own_slice import membership, read_workers
+from tpuctl.core.cluster.sources.this_machine.variables import LOCALHOST, Variables, is_ip
+from tpuctl.core.cluster.sources.this_machine.vm import Vm
+from tpuctl.core.cluster.targets import UNNAMED, Target
+from tpuctl.core.errors import ApiError, advising
+from tpuctl.core.gcp.metadata import METADATA, Metadata
+from tpuctl.core.gcp.names import may_be_same_project
+from tpuctl.core.hardware import runtime_vars
+from tpuctl.core.messages import warn
+from tpuctl.core.settings import Settings
+
+
+class ThisMachine(Source):
+    takes = "this machine"
+
+    def __init__(self, settings: Settings, metadata: Metadata) -> None:
+        self._log = settings.log
+        self._variables = Variables(settings)
+        self._vm = Vm(metadata)
+
+    def handles(self, target: Target) -> bool:
+        return target == UNNAMED and self._own is not None
+
+    def ignored_options(self, targets: Sequence[Target]) -> Sequence[str]:
+        return (*API_OPTIONS, "project", "zone", "queued_resource", "require_healthy")
+
+    def observe(self, targets: Sequence[Target]) -> Observation:
+        assert self._own  # or it would not have handled them
+        return self._own
+
+    def is_meant_by(self, tpu_name: str) -> bool:
+        """Whether TPU_NAME stands for this machine's slice: as a pod's label, or as part of its launch settings."""
+        variables = self._variables
+        if not (variables.host_names or variables.are_a_pods):
+            return False
+        if tpu_name.startswith("grpc://"):
+            hosts = [entry.removeprefix("grpc://").rpartition(":")[0] for entry in tpu_name.split(",")]
+            return hosts == variables.host_names
+        if not variables.are_a_pods and self._vm_beside_variables:
+            return tpu_name == self._vm_beside_variables.slices[0].tpu.name
+        is_self_contained = bool(variables(runtime_vars.SKIP_METADATA))
+        return variables.are_a_pods or is_self_contained or not all(map(is_ip, variables.host_names))
+
+    def placed_in(self, cluster: Cluster) -> Cluster:
+        """The cluster with this machine's rank, if it is exactly one of the workers, and what it knows of its slice."""
+        # A name comes with other settings than the variables', so a VM's own metadata is the better witness.
+        seen = self._vm.observation
+        placed = self._placed(cluster, seen) if seen else None
+        if placed is None and self._own and self._own is not seen:
+            placed = self._placed(cluster, self._own)
+        return placed or cluster
+
+    @cached_property
+    def _own(self) -> Observation | None:
+        if self._variables.are_a_pods:
+            return self._variables.observation()
+        vm = self._vm_beside_variables if self._variables.host_names else self._vm.observation
+        if vm is None:
+            return self._variables.observation()
+        self._log(f"workers: from {METADATA}")
+        return self._merged(vm) if self._variables.host_names else vm
+
+    @cached_property
+    def _vm_beside_variables(self) -> Observation | None:
+        """The variables are enough, so they do not depend on the metadata server."""
+        try:
+            return self._vm.observation
+        except ApiError as error:
+            warn(f"{error}; only the variables are used")
+            return None
+
+    def _merged(self, vm: Observation) -> Observation:
+        variables, (report,) = self._variables, vm.slices
+        assert vm.this_worker is not None
+        addresses = [worker.internal_ip for worker in report.tpu.workers]
+        own_address = addresses[vm.this_worker]
+        listed = [own_address if name == LOCALHOST else name for name in variables.host_names]
+        if sorted(listed) == sorted(addresses):
+            if variables(runtime_vars.WORKER_ID).optional_text() == str(position := listed.index(own_address)):
+                tpu = replace(report.tpu, workers=read_workers(variables(runtime_vars.WORKER_HOSTNAMES), listed))
+                vm = vm._replace(slices=[report._replace(tpu=tpu)], this_worker=position)
+            if variables(runtime_vars.MEGASCALE_NUM_SLICES):
+                with advising("Correct that variable, or unset every MEGASCALE one."):
+                    vm = vm._replace(member_of=membership(variables))
+            return vm
+        if own_address in listed and set(listed) < set(addresses) and self._has_bounds:
+            part = variables.observation(fallback_type=self._vm(runtime_vars.ACCELERATOR_TYPE))
+            if part and part.slices[0].tpu.hosts_needed <= len(listed):
+                return part
+        stale = f"{runtime_vars.WORKER_HOSTNAMES} does not list this VM's workers, so the variables are not used"
+        return vm._replace(notes=[*vm.notes, stale])
+
+    @property
+    def _has_bounds(self) -> bool:
+        return bool(self._variables(runtime_vars.HOST_BOUNDS) or self._variables(runtime_vars.PROCESS_BOUNDS))
+
+    def _placed(self, cluster: Cluster, seen: Observation) -> Cluster | None:
+        assert seen.this_worker is not None
+        own_tpu = seen.slices[0].tpu
+        own_worker = own_tpu.workers[seen.this_worker]
+        matches = [
+            (tpu, worker)
+            for tpu in cluster.slices
+            for worker in tpu.workers
+            if self._is_same_worker(tpu, worker, own_tpu, own_worker)
+        ]
+        if len(matches) != 1:
+            return None
+        ((matched, worker),) = matches
+        informed = replace(
+            matched,
+            is_in_multislice=matched.is_in_multislice or own_tpu.is_in_multislice,
+            has_tpu_env=own_tpu.has_tpu_env,
+        )
+        slices = tuple(informed if tpu is matched else tpu for tpu in cluster.slices)
+        return replace(cluster, slices=slices, this_rank=worker.rank)
+
+    def _is_same_worker(self, tpu: Tpu, worker: Worker, own_tpu: Tpu, own_worker: Worker) -> bool:
+        """By name where both have one, since private addresses repeat between networks; otherwise by address."""
+        if not (tpu.name and own_tpu.name):
+            return (worker.internal_ip, worker.process_port) == (own_worker.internal_ip, own_worker.process_port)
+        is_numbered = (tpu.project or "").isdigit()
+        own_project = (is_numbered and self._vm.project_number) or own_tpu.project
+        may_be_same_zone = tpu.zone is None or own_tpu.zone is None or tpu.zone == own_tpu.zone
+        is_same_tpu = tpu.name == own_tpu.name and may_be_same_zone and may_be_same_project(tpu.project, own_project)
+        return is_same_tpu and worker.worker == own_worker.worker
