@@ -5,7 +5,17 @@ import math
 import pytest
 
 from tests.support.cloud import as_metadata_server
-from tests.support.situations import CASES, IN_MULTISLICE, SECOND, cells, expected_job
+from tests.support.situations import (
+    AGAINST_METADATA,
+    CASES,
+    IN_MULTISLICE,
+    SECOND,
+    cells,
+    evaluated,
+    expected_job,
+    megascale,
+    tpu_vm,
+)
 
 # All of `jax.distributed.initialize()` runs, but for the service and the client that it would start.
 IN_JAX = """
@@ -69,9 +79,18 @@ def test_every_cell(tpuctl, cloud, peer, situation, leftover):
         assert own == [str(4 * job.host + 3), "3", "8479"]
 
 
+@pytest.mark.parametrize(("variables", "job"), AGAINST_METADATA.values(), ids=AGAINST_METADATA)
+def test_jax_follows_variables_that_differ_from_the_metadata(tpuctl, cloud, peer, variables, job):
+    before = as_metadata_server(cloud, tpu_vm()) | variables
+    after = evaluated(tpuctl, tpuctl("resolve -o env", env=before).out, **before)
+    assert peer("jax", IN_JAX, [after], as_metadata_server(cloud, tpu_vm())) == [job]
+
+
 def test_the_judge_can_disagree(tpuctl, cloud, peer):
-    """With the count of slices unset, JAX takes it from the VM. With an empty list of processes, it counts one."""
+    """With the count of slices unset, JAX takes it from the VM. Without the VM, an empty list counts as one."""
     here = as_metadata_server(cloud, IN_MULTISLICE)
-    alone = here | {"TPU_WORKER_HOSTNAMES": ",".join(SECOND), "TPU_WORKER_ID": "0", "JAX_COORDINATOR_ADDRESS": "a:1"}
-    emptied = alone | {"MEGASCALE_NUM_SLICES": "1", "MEGASCALE_SLICE_ID": "0", "TPU_PROCESS_ADDRESSES": ""}
-    assert peer("jax", IN_JAX, [alone, emptied], here) == [[4, 2, "a:1"], [1, 0, "a:1"]]
+    alone = here | {"TPU_WORKER_HOSTNAMES": ",".join(SECOND), "TPU_WORKER_ID": "1", "JAX_COORDINATOR_ADDRESS": "a:1"}
+    emptied = (
+        alone | megascale(1, 0, "") | {"TPU_SKIP_MDS_QUERY": "1", "TPU_PROCESS_ADDRESSES": "", "TPU_WORKER_ID": "0"}
+    )
+    assert peer("jax", IN_JAX, [alone, emptied], here) == [[4, 3, "a:1"], [1, 0, "a:1"]]

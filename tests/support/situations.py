@@ -122,6 +122,11 @@ SITUATIONS = {
         Job(4, 3, f"{RAY[0]}:8482", RAY[:2], 1), two_containers(RAY[:2], RAY[:2], 8471)
     ),
 }
+# Variables that somebody set on a TPU VM, and the count, rank and coordinator that they come to.
+AGAINST_METADATA = {
+    "another order": ({"TPU_WORKER_HOSTNAMES": "10.0.0.2,10.0.0.9", "TPU_WORKER_ID": "0"}, [2, 0, "10.0.0.2:8482"]),
+    "one host": ({"TPU_WORKER_HOSTNAMES": "localhost", "TPU_HOST_BOUNDS": "1,1,1"}, [1, 0, "localhost:8482"]),
+}
 OLD_HOSTS = [f"10.9.9.{number}" for number in range(8)]
 ONE_CHIP = {"TPU_CHIPS_PER_PROCESS_BOUNDS": "1,1,1", "TPU_VISIBLE_CHIPS": "0", "CLOUD_TPU_TASK_ID": "0"}
 # Each is a function of the job, since torch_xla leaves a list of the very same hosts.

@@ -33,6 +33,14 @@ def types(ctx: click.Context) -> Iterable[str]:
 
 
 @_completer
+def generations_and_types(ctx: click.Context) -> Iterable[str]:
+    from tpuctl.core.hardware.catalog import type_names
+    from tpuctl.core.hardware.generations import GENERATIONS
+
+    return [*(generation.name for generation in GENERATIONS), *type_names()]
+
+
+@_completer
 def topologies(ctx: click.Context) -> Iterable[str]:
     from tpuctl.core.hardware.catalog import find_accelerator, shapes_of
     from tpuctl.core.hardware.topology import shape_text

@@ -18,6 +18,7 @@ from tpuctl.cli.commands.list_tpus import list_tpus
 from tpuctl.cli.commands.release_core import release_core
 from tpuctl.cli.commands.resolve import resolve
 from tpuctl.cli.commands.select_core import select_core
+from tpuctl.cli.commands.types import types
 from tpuctl.cli.commands.verify import verify
 from tpuctl.cli.job import CannotRunError, NoSuchCommandError
 from tpuctl.cli.output import report, say
@@ -46,7 +47,7 @@ _INTERRUPTED = 130
 
 @click.group(
     cls=Group,
-    commands=[resolve, list_tpus, assign, verify, select_core, release_core, cores, completion],
+    commands=[resolve, list_tpus, assign, verify, types, select_core, release_core, cores, completion],
     context_settings={"help_option_names": ["-h", "--help"], "terminal_width": 100},
     examples="""
         tpuctl resolve train --project demo --zone us-east5-a

@@ -24,13 +24,13 @@ if TYPE_CHECKING:
     from tpuctl.core.placement.verify.rules import Report
     from tpuctl.core.selector.model import Lease
     from tpuctl.core.selector.status import HostStatus
-    from tpuctl.render import cores, documents, leases
+    from tpuctl.render import catalog, cores, documents, leases
     from tpuctl.render.cluster import fan_out, launch, listing, workers
     from tpuctl.render.cluster.view import ClusterView
     from tpuctl.render.placement import assignment, comparison, exports, grid, report, svg
     from tpuctl.render.placement.view import AssignmentView
 else:
-    cores, documents, leases = map(_LazyModule, ["cores", "documents", "leases"])
+    catalog, cores, documents, leases = map(_LazyModule, ["catalog", "cores", "documents", "leases"])
     fan_out, launch, listing, workers = (
         _LazyModule(f"cluster.{name}") for name in ["fan_out", "launch", "listing", "workers"]
     )
@@ -109,6 +109,11 @@ VERIFY_FORMATS: "dict[str, Format[Report]]" = {
     "table": Format(lambda found, colour: report.table(found, colour)),
     "json": _json(lambda found: report.document(found)),
     "yaml": _yaml(lambda found: report.document(found)),
+}
+TYPES_FORMATS: "dict[str, Format[dict[str, Any]]]" = {
+    "table": Format(lambda document, colour: catalog.table(document, colour)),
+    "json": _json(lambda document: document),
+    "yaml": _yaml(lambda document: document),
 }
 LEASE_FORMATS: "dict[str, Format[Lease]]" = {
     "ordinal": Format(lambda lease, _: f"{lease.ordinal}\n"),

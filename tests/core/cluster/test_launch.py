@@ -5,7 +5,17 @@ import math
 import pytest
 
 from tests.support.cloud import as_metadata_server, node
-from tests.support.situations import CASES, IN_MULTISLICE, SECOND, cells, evaluated, expected_job, pod
+from tests.support.situations import (
+    AGAINST_METADATA,
+    CASES,
+    IN_MULTISLICE,
+    SECOND,
+    cells,
+    evaluated,
+    expected_job,
+    pod,
+    tpu_vm,
+)
 
 PER_PROCESS = ("TPU_PROCESS", "TPU_CHIPS_PER_PROCESS", "TPU_VISIBLE", "CLOUD_TPU_TASK_ID")
 
@@ -63,6 +73,19 @@ def test_one_slice_of_several_runs_alone_with_a_warning(tpuctl, cloud, framework
         result = tpuctl(f"resolve --from {arguments} --framework {framework} -o dotenv", env=env)
         assert [result.variables[f"MEGASCALE_{key}"] for key in ("NUM_SLICES", "SLICE_ID")] == ["1", "0"]
         assert "one slice of several" in result.err
+
+
+@pytest.mark.parametrize(("variables", "job"), AGAINST_METADATA.values(), ids=AGAINST_METADATA)
+def test_settings_that_differ_from_the_metadata_switch_it_off(tpuctl, cloud, variables, job):
+    ours = tpuctl("resolve -o dotenv", env=as_metadata_server(cloud, tpu_vm()) | variables).variables
+    assert [int(ours["JAX_NUM_PROCESSES"]), int(ours["JAX_PROCESS_ID"]), ours["JAX_COORDINATOR_ADDRESS"]] == job
+    assert ours["TPU_SKIP_MDS_QUERY"] == "true"
+
+
+def test_a_list_that_the_metadata_would_overrule_is_refused(tpuctl, cloud):
+    tpuctl.env |= as_metadata_server(cloud, tpu_vm())
+    assert "TPU_SKIP_MDS_QUERY" not in tpuctl("resolve grpc://10.0.0.9,10.0.0.2 -o env").out
+    assert "would follow" in tpuctl.fails(2, "resolve grpc://10.0.0.2,10.0.0.9 -o env")
 
 
 def test_tensorflow_on_one_host_is_local(tpuctl):

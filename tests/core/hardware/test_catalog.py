@@ -40,7 +40,7 @@ def test_types_and_shapes(tpuctl, options, name, topology, wrap, hosts):
         ("-t v6e-512", "v6e-256"),
         ("-t v5pp-128", "Did you mean v5p-128?"),
         ("-t v5p-256 --topology 2x8x8", "4x4x8"),
-        ("-t v6e-16 --topology 2x8", "4x4"),
+        ("-t v6e-16 --topology 1x16", "2x8"),
         ("-t v5p-128 --topology 4x4x4_twisted", "4x4x8"),
         ("-t v4 --topology 99999x99999x99999", "limit"),
     ],

@@ -22,11 +22,19 @@ def hardware_variables(tpu: Tpu) -> Variables:
     }
 
 
-def hardware_corrections(tpu: Tpu, inherited: Mapping[str, str], *, are_all_needed: bool) -> Variables:
+def hardware_corrections(tpu: Tpu, framework: str, inherited: Mapping[str, str]) -> Variables:
     """Those that must be set though nobody asked: over another slice's, and where the metadata will not do."""
+    skips_metadata = bool(inherited.get(runtime_vars.SKIP_METADATA))
+    would_be_misled = tpu.vm_metadata == "contrary" and framework != "tensorflow" and not skips_metadata
+    are_all_needed = would_be_misled or (framework == "torch-xla" and (skips_metadata or tpu.vm_metadata != "complete"))
     try:
         right = hardware_variables(tpu)
     except InputError:
+        if would_be_misled:
+            raise InputError(
+                f"this VM's metadata lists the workers otherwise, and {framework} would follow that",
+                "Name the TPU, or list all its workers in their own order.",
+            ) from None
         return {}  # nothing better is known
     # An assumed topology is no evidence against an inherited one.
     telling = [runtime_vars.ACCELERATOR_TYPE]

@@ -79,9 +79,7 @@ def launch_environment(
     variables |= _for_the_process(cluster, tpu, worker, framework)
     if self_contained:
         return variables | hardware_variables(tpu)
-    goes_without_metadata = not tpu.has_tpu_env or bool(inherited.get(runtime_vars.SKIP_METADATA))
-    are_all_needed = framework == "torch-xla" and goes_without_metadata
-    return variables | hardware_corrections(tpu, inherited, are_all_needed=are_all_needed)
+    return variables | hardware_corrections(tpu, framework, inherited)
 
 
 def without_unsetting(variables: Variables, framework: str, inherited: Mapping[str, str]) -> Variables:

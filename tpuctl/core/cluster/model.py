@@ -20,6 +20,11 @@ from tpuctl.core.hardware.topology import usual_topology
 #   stopped  it stays as it is until somebody starts it
 #   gone     it will never be ready
 Phase = Literal["ready", "pending", "stopped", "gone"]
+# What the metadata of a slice's hosts is worth to a framework, which asks it before any variable unless told not to:
+#   complete    it has all that any framework asks
+#   incomplete  it lacks what torch_xla asks, as in a pod or on Compute Engine
+#   contrary    it lists other workers than the job's, or the same in another order
+VmMetadata = Literal["complete", "incomplete", "contrary"]
 
 
 def host_port(host: str, port: int) -> str:
@@ -77,7 +82,7 @@ class Tpu:
     processes_per_host: int = 1  # a host's workers stand side by side
     narrowed_to: Shape | None = None  # the chips in use, where bounds keep a job to part of its slice
     is_in_multislice: bool = False  # it was made as one slice of several
-    has_tpu_env: bool = True  # its hosts' metadata has all that torch_xla asks of it
+    vm_metadata: VmMetadata = "complete"
     hardware_origin: str | None = field(default=None, compare=False)  # the variables that gave the type and topology
 
     def __post_init__(self) -> None:

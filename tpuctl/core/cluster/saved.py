@@ -80,7 +80,7 @@ def read_saved_slice(record: Field, target: Target) -> Tpu:
         topology=topology and topology.lower(),
         processes_per_host=per_host,
         is_in_multislice=record["in_multislice"].flag(),
-        has_tpu_env=bool(target.name),  # a pod has no name
+        vm_metadata="complete" if target.name else "incomplete",  # a pod has no name
     )
 
 

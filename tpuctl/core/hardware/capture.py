@@ -1,7 +1,7 @@
 """Slices from a capture: a record, made on running hardware, of which host holds which devices.
 
-A capture is a TensorFlow TopologyProto or a dump of `jax.devices()`. Neither names the generation, and so neither says
-which axes wrap; a caller may state that beside it.
+A capture is a TensorFlow TopologyProto or a list of JAX's devices. Only a dump with `device_kind` names the generation,
+and so says which axes wrap; for the others a caller may state that beside it. A capture's shape outranks the catalog's.
 """
 
 import math
@@ -11,10 +11,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tpuctl.core.errors import InputError
-from tpuctl.core.hardware.catalog import is_stack_of_cubes
+from tpuctl.core.hardware.catalog import is_real_when_turned
+from tpuctl.core.hardware.generations import Generation, Shape
 from tpuctl.core.hardware.slices import Bounds, Device, Position, Slice, device_id
 from tpuctl.core.hardware.stated import StatedHardware
-from tpuctl.core.hardware.topology import Topology, check_size, in_bounds, shape_text, usual_topology
+from tpuctl.core.hardware.topology import Topology, check_size, in_bounds, parse_topology, shape_text, usual_topology
 
 CAPTURE_AGAIN = "Capture the topology again; docs/assign.md shows how."
 
@@ -38,31 +39,47 @@ def to_position(numbers: Sequence[int], z: int = 0) -> Position:
     return numbers[0], numbers[1], numbers[2] if len(numbers) == 4 else z, numbers[-1]
 
 
-def empty_slice(seen: Bounds, stated: StatedHardware | None, file_name: str, *, is_whole: bool) -> Slice:
+def empty_slice(
+    seen: Bounds, stated: StatedHardware | None, file_name: str, *, is_whole: bool, kind: Generation | None = None
+) -> Slice:
     """The hardware that a capture lies in, as a slice with no devices yet.
 
     `seen` is the box from the origin that holds the captured devices. If `is_whole`, the slice is exactly that box;
-    otherwise the capture may be of one corner of a larger stated slice.
+    otherwise the capture may be of one corner of a larger stated slice. `kind` is the generation that it names itself.
     """
     shape, cores = seen[:3], seen[3]
     check_size(shape, cores, file_name)
-    if stated is None:
-        return Slice(Topology(shape, 3 if shape[2] > 1 else 2), cores, (), measured=True)
-    generation, topology = stated.accelerator.generation, stated.accelerator.topology
-    if not stated.has_topology and is_stack_of_cubes(shape, generation, topology.chips):
-        topology = usual_topology(shape, generation)  # the real shape wins over the type's default
-    if is_whole:
-        fits, fewest_cores = shape == topology.shape, generation.devices_per_chip
-    else:
-        fits, fewest_cores = in_bounds([side - 1 for side in shape], topology.shape), 1
+    generation = (stated.generation if stated else None) or kind
+    if kind and generation and generation != kind:
+        cause = f"{file_name} has devices of {kind.name}, and not of {generation.name}"
+        raise InputError(cause, "Leave out `accelerator_type`.")
     # A v4 or v5p shows two devices on a chip when its cores are not joined.
-    if not fits or not fewest_cores <= cores <= generation.counted_per_chip:
+    fewest_cores = generation.devices_per_chip if generation and is_whole else 1
+    has_its_cores = generation is None or fewest_cores <= cores <= generation.counted_per_chip
+    if stated is None and not (kind and has_its_cores and is_real_when_turned(shape, kind, math.prod(shape))):
+        return Slice(Topology(shape, 3 if shape[2] > 1 else 2), cores, (), measured=True)
+    topology = _topology_around(shape, stated, generation)
+    fits = shape == topology.shape if is_whole else in_bounds([side - 1 for side in shape], topology.shape)
+    if not (fits and has_its_cores):
+        name = generation.type_name(topology.chips) if generation else "slice"
         raise InputError(
-            f"{file_name} spans {shape_text(shape, 3)} chips of {cores} devices, "
-            f"which is not a {stated.accelerator.name} ({topology})",
+            f"{file_name} spans {shape_text(shape, 3)} chips of {cores} devices, which is not a {name} ({topology})",
             "Give the slice's own type and `topology`, or leave out `accelerator_type`.",
         )
-    return Slice(topology, max(cores, generation.devices_per_chip), (), generation, measured=True)
+    return Slice(topology, max(cores, generation.devices_per_chip if generation else 1), (), generation, measured=True)
+
+
+def _topology_around(seen: Shape, stated: StatedHardware | None, generation: Generation | None) -> Topology:
+    """The captured shape if it is a real one of the stated size; otherwise the stated one."""
+    given = parse_topology(stated.topology, generation) if stated and stated.topology else None
+    chips = (stated.chips if stated else None) or math.prod(seen)
+    if generation and is_real_when_turned(seen, generation, chips) and (given is None or given.shape == seen):
+        return given or usual_topology(seen, generation)
+    assert stated
+    if generation is None:
+        assert given  # since something was stated
+        return given
+    return replace(stated, accelerator_type=stated.accelerator_type or generation.name).accelerator.topology
 
 
 def slice_from_topology(captured: CapturedTopology, stated: StatedHardware | None, file_name: str) -> Slice:
@@ -101,10 +118,12 @@ def _check_counts(captured: CapturedTopology, room: int, file_name: str) -> None
         raise kind(f"{file_name} has {found} device coordinates, but {counts} need {needed}", CAPTURE_AGAIN)
 
 
-def slices_from_devices(devices: Sequence[Device], stated: StatedHardware | None, file_name: str) -> tuple[Slice, ...]:
+def slices_from_devices(
+    devices: Sequence[Device], stated: StatedHardware | None, file_name: str, kind: Generation | None = None
+) -> tuple[Slice, ...]:
     """Sort the devices of a JAX dump into slices. A process is a host, and its ordinals follow its devices' ids."""
     farthest = map(max, zip(*(device.position for device in devices), strict=True))
-    hardware = empty_slice(to_position([at + 1 for at in farthest]), stated, file_name, is_whole=False)
+    hardware = empty_slice(to_position([at + 1 for at in farthest]), stated, file_name, is_whole=False, kind=kind)
     members: list[list[Device]] = [[] for _ in range(max(device.slice for device in devices) + 1)]
     check_size(hardware.topology.shape, hardware.devices_per_chip * len(members), file_name)
     seen_on_task: Counter[int] = Counter()

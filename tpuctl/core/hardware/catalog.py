@@ -1,11 +1,12 @@
 """The catalog: which accelerator types and shapes exist, worked out from the table of generations."""
 
 import math
-import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from tpuctl.core.errors import InputError, quoted, suggest
-from tpuctl.core.hardware.generations import GENERATIONS, Generation, Shape, find_generation
+from tpuctl.core.errors import InputError, quoted
+from tpuctl.core.hardware.generations import GENERATIONS, Generation, Shape
+from tpuctl.core.hardware.spellings import near_spellings, read_spelling
 from tpuctl.core.hardware.topology import CUBE_SIDE, Topology, parse_topology, shape_text, usual_topology
 
 _CHIPS_PER_CUBE = CUBE_SIDE**3
@@ -14,10 +15,11 @@ HOST_SHAPE = (2, 2, 1)
 
 @dataclass(frozen=True)
 class Accelerator:
-    """A kind of slice: a generation in one topology."""
+    """A kind of slice: a generation in one topology. `chips_per_host` is there where a machine type gave it."""
 
     generation: Generation
     topology: Topology
+    chips_per_host: int | None = None
 
     @property
     def name(self) -> str:
@@ -26,6 +28,8 @@ class Accelerator:
     def host_block(self, hosts: int | None = None) -> Shape:
         """The chips of one host. A real slice's count of `hosts` overrides the generation's habit."""
         shape, chips = self.topology.shape, self.topology.chips
+        if hosts is None and self.chips_per_host:
+            hosts = chips // self.chips_per_host
         if hosts in (None, 1) and chips <= self.generation.max_host_chips:
             return shape
         divides_evenly = all(side % host_side == 0 for side, host_side in zip(shape, HOST_SHAPE, strict=True))
@@ -47,10 +51,25 @@ class Accelerator:
         return x // host_x, y // host_y, z // host_z
 
 
+class TypeName(NamedTuple):
+    """All that an accelerator type says, in any of its spellings. A bare `v5p` says only the first."""
+
+    generation: Generation
+    chips: int | None = None
+    topology: str | None = None
+    chips_per_host: int | None = None
+
+    def topology_with(self, other: str | None) -> str | None:
+        """The one of the type and of an argument beside it, which must not differ in shape."""
+        if self.topology and other and parse_topology(other, None).shape != parse_topology(self.topology, None).shape:
+            raise InputError(f"the type has the shape {self.topology}, and not {other}", "Leave out `topology`.")
+        return self.topology if other is None else other
+
+
 def chip_counts(generation: Generation) -> list[int]:
     """Every size that a generation comes in."""
     of_cubes = (cubes * _CHIPS_PER_CUBE for cubes in range(1, generation.max_cubes + 1))
-    return sorted([*map(math.prod, generation.shapes), *of_cubes])
+    return sorted({*map(math.prod, generation.shapes), *of_cubes})
 
 
 def shapes_of(generation: Generation, chips: int) -> list[Shape]:
@@ -69,7 +88,13 @@ def shapes_of(generation: Generation, chips: int) -> list[Shape]:
 
 def is_stack_of_cubes(shape: Shape, generation: Generation, chips: int) -> bool:
     """Whether a shape is a real one of `chips` that is made of cubes. Those may have their sides in any order."""
-    return min(shape) >= CUBE_SIDE and tuple(sorted(shape)) in shapes_of(generation, chips)
+    return min(shape) >= CUBE_SIDE and is_real_when_turned(shape, generation, chips)
+
+
+def is_real_when_turned(shape: Shape, generation: Generation, chips: int) -> bool:
+    """Whether a shape is a real one of `chips`, with its sides in some order."""
+    is_flat_enough = generation.dimensions == 3 or shape[2] == 1
+    return is_flat_enough and sorted(shape) in map(sorted, shapes_of(generation, chips))
 
 
 def type_names() -> list[str]:
@@ -84,40 +109,52 @@ def type_names() -> list[str]:
 
 def find_accelerator(accelerator_type: str, topology: str | None = None, *, reported: bool = False) -> Accelerator:
     """Look up `v5p-32`, or `v5p` with a topology. A shape `reported` by a real TPU need not be in the catalog."""
-    generation, chips = parse_type(accelerator_type)
-    if topology is None:
-        if chips is None:
-            example = generation.type_name(16)
-            raise InputError(f"{generation.name} names no size", f"Give a type such as {example}, or add `topology`.")
-        return Accelerator(generation, usual_topology(shapes_of(generation, chips)[0], generation))
-    parsed = parse_topology(topology, generation)
-    if not reported:
-        _check_shape(generation, parsed, chips)
-    return Accelerator(generation, parsed)
+    name = parse_type(accelerator_type)
+    generation, topology = name.generation, name.topology_with(topology)
+    if topology is not None:
+        parsed = parse_topology(topology, generation)
+        if not reported:
+            _check_shape(generation, parsed, name.chips)
+    elif chips := name.chips or name.chips_per_host:  # a machine type alone is one machine
+        parsed = usual_topology(shapes_of(generation, chips)[0], generation)
+    else:
+        example = generation.type_name(16)
+        raise InputError(f"{generation.name} names no size", f"Give a type such as {example}, or add `topology`.")
+    is_in_pods = name.chips_per_host == math.prod(HOST_SHAPE) and parsed.chips >= math.prod(HOST_SHAPE)
+    if name.chips_per_host not in (None, parsed.chips) and not is_in_pods:
+        raise InputError(
+            f"a slice of {parsed} is not made of {accelerator_type.strip()} machines",
+            f"`tpuctl types {generation.name}-{parsed}` names its machine type.",
+        )
+    return Accelerator(generation, parsed, name.chips_per_host)
 
 
-def parse_type(text: str) -> tuple[Generation, int | None]:
-    """The generation and the chips of `v5p-32`. A bare `v5p` has no count."""
-    match = re.fullmatch(r"(.*?)(?:-([0-9]{1,12}))?", text.strip(), re.DOTALL)
-    assert match
-    name, size = match.groups()
-    generation = find_generation(name)
-    if generation is None:
-        close = suggest(text, type_names()) if size else ""
+def parse_type(text: str) -> TypeName:
+    spelling = read_spelling(text)
+    if spelling is None:
+        near = " or ".join(filter(_is_known, near_spellings(text)))
         raise InputError(
             f"unknown accelerator type {quoted(text)}",
-            f"{close if close.endswith('?') else 'A type is like v5p-32.'} "
-            f"The generations are {', '.join(known.name for known in GENERATIONS)}.",
+            f"{f'Did you mean {near}?' if near else 'A type is a generation and a size.'} "
+            f"The generations are {', '.join(known.name for known in GENERATIONS)}; `tpuctl types` shows them.",
         )
-    if size is None:
-        return generation, None
-    chips = int(size) / generation.counted_per_chip
+    generation, number, topology, chips_per_host = spelling
+    if number is None:
+        return TypeName(generation, None, topology, chips_per_host)
+    chips = number / generation.counted_per_chip
     if chips not in chip_counts(generation):
-        nearest = (
-            f"{name.lower()}-{count * generation.counted_per_chip}" for count in _nearest_sizes(generation, chips)
-        )
+        name = generation.api_name if generation.api_name and generation.api_name in text.lower() else generation.name
+        nearest = (f"{name}-{count * generation.counted_per_chip}" for count in _nearest_sizes(generation, chips))
         raise InputError(f"there is no {text.strip()}", f"The nearest real types: {', '.join(nearest)}.")
-    return generation, int(chips)
+    return TypeName(generation, int(chips))
+
+
+def _is_known(accelerator_type: str) -> bool:
+    try:
+        parse_type(accelerator_type)
+    except InputError:
+        return False
+    return True
 
 
 def _nearest_sizes(generation: Generation, chips: float) -> list[int]:

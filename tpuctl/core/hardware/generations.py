@@ -10,7 +10,7 @@ Coords = tuple[int, int, int]  # where a chip is: x, y, z
 Shape = tuple[int, int, int]  # a box of chips: how many along x, y and z
 
 _2D_SHAPES = ((2, 2, 1), (4, 4, 1), (4, 8, 1), (8, 8, 1), (8, 16, 1), (16, 16, 1))
-_LITE_SHAPES = ((1, 1, 1), (2, 4, 1), *_2D_SHAPES)
+_LITE_SHAPES = ((1, 1, 1), (2, 4, 1), (4, 2, 1), (2, 8, 1), *_2D_SHAPES)  # real hosts of 8 chips are 2x4 or 4x2
 _SHAPES_UNDER_A_CUBE = ((2, 2, 1), (2, 2, 2), (2, 2, 4), (2, 4, 4))
 
 

@@ -80,6 +80,11 @@ def parse_topology(text: str, generation: Generation | None) -> Topology:
     return usual_topology(shape, generation, twisted=match["twist"] == "twisted")
 
 
+def can_twist(shape: Shape, generation: Generation) -> bool:
+    short = min(shape)
+    return generation.can_twist and short % CUBE_SIDE == 0 and set(shape) == {short, 2 * short}
+
+
 def usual_topology(shape: Shape, generation: Generation, *, twisted: bool = False) -> Topology:
     """The links that a generation gives to a shape.
 
@@ -89,7 +94,7 @@ def usual_topology(shape: Shape, generation: Generation, *, twisted: bool = Fals
     wrap = tuple(is_whole_cubes or side == generation.wrap_side for side in shape)
     if twisted:
         short = min(shape)
-        if not (generation.can_twist and is_whole_cubes and set(shape) == {short, 2 * short}):
+        if not can_twist(shape, generation):
             raise InputError(
                 f"a {generation.name} slice of {shape_text(shape, generation.dimensions)} cannot be twisted",
                 "Twisted tori are v4 or v5p, shaped k x k x 2k or k x 2k x 2k, such as 4x4x8 or 4x8x8.",

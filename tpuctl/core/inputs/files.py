@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from tpuctl.core.errors import InputError, quoted
+from tpuctl.core.inputs import ODD_SPACE
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.limits import MAX_FILE_BYTES, MAX_NESTING, MAX_VALUES
 
@@ -83,7 +84,10 @@ def _parse(text: str) -> list[Any]:
             return parse_yaml(text)
         except ValueError:
             if re.match(r'\s*(\[\s*)?(\{\s*"|\{?\s*//)', text):
-                raise ValueError(f"not valid JSON: {json_error}") from None
+                is_odd = re.match(ODD_SPACE, text[json_error.pos : json_error.pos + 1])
+                raise ValueError(
+                    f"not valid JSON: {json_error}{'; that is a no-break space' if is_odd else ''}"
+                ) from None
             raise
 
 

@@ -1,16 +1,19 @@
 """A YAML reader without the surprises: scalars stay text (`010`, `no`), keys are unique, and aliases are bounded."""
 
+import re
 from typing import Any, ClassVar
 
 import yaml
 
 from tpuctl.core.errors import quoted
+from tpuctl.core.inputs import ODD_SPACE
 from tpuctl.core.limits import MAX_ALIASED_VALUES, MAX_NESTING, MAX_YAML_VALUES
 
 _SafeLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _IMPLICIT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
+_ODD_SPACE_IN_SYNTAX = rf"[ -]*(?:[\w.-]+:)?{ODD_SPACE}"
 _HARD_TO_SEE = {
-    "\t": "YAML is indented with spaces, not tabs",
+    "\t": "there is a tab on or before that line, and YAML is indented with spaces, not tabs",
     "\xa0": "there is a no-break space on or before that line",
     "```": "remove the Markdown fence",
 }
@@ -57,16 +60,34 @@ class _Collection:
         self.children += 1
 
 
+def _lines_with_odd_spaces(text: str) -> set[int]:
+    """Those that have one in their indentation, after a dash or after a key. To YAML it is a letter."""
+    if text.isascii():
+        return set()
+    return {number for number, line in enumerate(text.split("\n")) if re.match(_ODD_SPACE_IN_SYNTAX, line)}
+
+
+def _check_spaces(scalar: yaml.ScalarEvent, odd_lines: set[int]) -> None:
+    """Only a plain scalar can have swallowed one. In a quoted or a block scalar, it is part of the text."""
+    assert scalar.start_mark and scalar.end_mark
+    for line in range(scalar.start_mark.line, scalar.end_mark.line + 1):
+        if line in odd_lines and re.search(ODD_SPACE, scalar.value):
+            raise ValueError(f"line {line + 1} has a no-break space where YAML needs a plain one; replace it")
+
+
 def _check_events(text: str) -> None:
     """Walk the event stream, which builds nothing, so that a bad file is refused before it can expand."""
     opened: list[_Collection] = []
     anchor_sizes: dict[str | None, int] = {}
     values = aliased = 0
+    odd_lines = _lines_with_odd_spaces(text)
     for event in yaml.parse(text, _Loader):
         if isinstance(event, yaml.CollectionEndEvent):
             closed = opened.pop()
             anchor_sizes[closed.anchor] = values + aliased - closed.values_before
         elif isinstance(event, yaml.NodeEvent):
+            if odd_lines and isinstance(event, yaml.ScalarEvent) and not event.style:
+                _check_spaces(event, odd_lines)
             if opened:
                 opened[-1].add(event)
             if isinstance(event, yaml.CollectionStartEvent):

@@ -14,6 +14,8 @@ from tpuctl.core.settings import Settings
 if TYPE_CHECKING:
     from tpuctl.core.cluster.model import Tpu
     from tpuctl.core.cluster.query import TpuQuery
+    from tpuctl.core.inputs.files import InputFile
+    from tpuctl.core.usecases.resolving import Resolution
 
 
 def find_slices(
@@ -50,15 +52,25 @@ def find_slices(
 def _described_slices(stated: StatedHardware | None, given: object, settings: Settings) -> tuple[Slice, ...]:
     # Imported here so that a placement from the catalog starts quickly.
     from tpuctl.core.cluster.query import TpuQuery
-    from tpuctl.core.placement.formats.readers import read_slices
+    from tpuctl.core.inputs.kinds import naming_misfits
     from tpuctl.core.usecases.resolving import Resolution
 
     query = arguments.instance_or_default("query", given, TpuQuery)
     resolution = Resolution(query, settings)
-    if resolution.file and (captured := read_slices(resolution.file, stated)):
-        if query.names:
-            raise InputError(f"{resolution.file.name} is a topology, and names no TPU", "Leave out the name.")
-        return captured
+    with naming_misfits(resolution.file, "assign"):
+        return _captured_slices(resolution.file, stated, query) or _real_slices(resolution, stated)
+
+
+def _captured_slices(file: "InputFile | None", stated: StatedHardware | None, query: "TpuQuery") -> tuple[Slice, ...]:
+    from tpuctl.core.placement.formats.readers import read_slices
+
+    captured = read_slices(file, stated) if file else None
+    if file and captured and query.names:
+        raise InputError(f"{file.name} is a topology, and names no TPU", "Leave out the name.")
+    return captured or ()
+
+
+def _real_slices(resolution: "Resolution", stated: StatedHardware | None) -> tuple[Slice, ...]:
     if planned := resolution.planned_slices():
         return as_multislice([slice_of(_accelerator_of(tpu, stated)) for tpu in planned])
     cluster = resolution.cluster()

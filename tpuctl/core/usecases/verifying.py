@@ -7,6 +7,7 @@ from tpuctl.core import arguments
 from tpuctl.core.errors import blaming
 from tpuctl.core.hardware.stated import stated_beside_file
 from tpuctl.core.inputs.files import read_file
+from tpuctl.core.inputs.kinds import naming_misfits
 from tpuctl.core.messages import warn
 from tpuctl.core.placement.verify.rules import Report, verify_file
 
@@ -25,6 +26,7 @@ def verify(
     stated = stated_beside_file(accelerator_type, topology)
     with blaming("path"):
         file = read_file(arguments.path("path", path))
-    report = verify_file(file, stated, weights)
+    with naming_misfits(file, "verify"):
+        report = verify_file(file, stated, weights)
     warn(*report.notes)
     return report

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from tpuctl.core.errors import InputError
+from tpuctl.core.errors import InputError, quoted
 from tpuctl.core.hardware.capture import CAPTURE_AGAIN, check_distinct, renumbered, slices_from_devices, to_position
+from tpuctl.core.hardware.generations import Generation
 from tpuctl.core.hardware.slices import Device, Position, Slice
+from tpuctl.core.hardware.spellings import read_spelling
 from tpuctl.core.hardware.stated import StatedHardware
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.limits import MAX_DEVICES, MAX_SIDE, MAX_SLICES
@@ -25,7 +27,13 @@ def dumped_slices(document: Field, stated: StatedHardware | None) -> tuple[Slice
     records, _ = _flattened(_device_list(document))
     devices = _read_devices(records)
     check_distinct(devices, document.origin)
-    return slices_from_devices(devices, stated, document.origin)
+    return slices_from_devices(devices, stated, document.origin, _generation(document, records))
+
+
+def without_repeats(lists: Sequence[Field]) -> Field:
+    """One list of all the devices in several. A log may have each process's own, and the mesh beside them."""
+    records = (record.value for each in lists for record in _flattened(each)[0])
+    return lists[0].with_value(list({repr(record): record for record in records}.values()))
 
 
 def jax_mesh_claim(document: Field, stated: StatedHardware | None) -> Claim:
@@ -49,7 +57,7 @@ def jax_mesh_claim(document: Field, stated: StatedHardware | None) -> Claim:
         "jax-mesh",
         names,
         sizes,
-        slices=slices_from_devices(list(distinct.values()), stated, document.origin),
+        slices=slices_from_devices(list(distinct.values()), stated, document.origin, _generation(document, records)),
         devices=[ClaimedDevice(index, device.position, slice=device.slice) for index, device in in_mesh],
         violations=length_violations("devices", len(devices), sizes),
     )
@@ -61,6 +69,17 @@ def read_position(record: Field, core_key: str, low: int, high: int) -> Position
     if len(coords) not in (2, 3):
         raise record["coords"].expected("[x, y, z]")
     return to_position([*coords, record[core_key].integer(low, high)])
+
+
+def _generation(document: Field, records: Sequence[Field]) -> Generation | None:
+    """The one that `device_kind` names, in the records or once beside them. None for one that the catalog lacks."""
+    holders = [document, *records] if "devices" in document else records
+    kinds = {kind for holder in holders if (kind := holder["device_kind"].optional_text())}
+    spellings = {read_spelling(kind) for kind in kinds}
+    if len(spellings) > 1:
+        raise InputError(f"{document.origin} has several kinds of device: {quoted(sorted(kinds))}", CAPTURE_AGAIN)
+    spelling = spellings.pop() if spellings else None
+    return spelling.generation if spelling else None
 
 
 def _device_list(document: Field) -> Field:

@@ -10,6 +10,7 @@ from tpuctl.core.errors import InputError
 from tpuctl.core.hardware.capture import CapturedTopology
 from tpuctl.core.limits import MAX_WIRE_BYTES
 
+TOPOLOGY, ASSIGNMENT = "TopologyProto", "DeviceAssignmentProto"
 _SCHEMA = """
 name: "tpuctl.proto" syntax: "proto3"
 message_type { name: "TopologyProto"
@@ -17,8 +18,13 @@ message_type { name: "TopologyProto"
   field { number: 2 name: "num_tasks" type: TYPE_INT32 }
   field { number: 3 name: "num_tpu_devices_per_task" type: TYPE_INT32 }
   field { number: 4 name: "device_coordinates" type: TYPE_INT32 label: LABEL_REPEATED }
-  field { number: 5 name: "tpu_hardware_feature" type: TYPE_BYTES oneof_index: 0 }
+  field { number: 5 name: "tpu_hardware_feature" FEATURE_TYPE oneof_index: 0 }
   oneof_decl { name: "feature" } }
+message_type { name: "TPUHardwareFeature"
+  field { number: 1 name: "embedding_feature" type_name: "EmbeddingFeature" }
+  field { number: 2 name: "num_embedding_devices_per_chip" type: TYPE_INT32 }
+  enum_type { name: "EmbeddingFeature"
+    value { number: 0 name: "UNSUPPORTED" } value { number: 1 name: "V1" } value { number: 2 name: "V2" } } }
 message_type { name: "ComputationDevice"
   field { number: 1 name: "replica_device_ids" type: TYPE_INT64 label: LABEL_REPEATED } }
 message_type { name: "DeviceAssignmentProto"
@@ -26,11 +32,15 @@ message_type { name: "DeviceAssignmentProto"
   field { number: 2 name: "computation_count" type: TYPE_INT32 }
   field { number: 3 name: "computation_devices" type_name: ".ComputationDevice" label: LABEL_REPEATED } }
 """
+_FIRST_FIELDS = {
+    TOPOLOGY: "mesh_shape|num_tasks|num_tpu_devices_per_task|device_coordinates|tpu_hardware_feature",
+    ASSIGNMENT: "replica_count|computation_count|computation_devices",
+}
 
 
 def write_topology_proto(captured: CapturedTopology) -> bytes:
     return serialize(
-        "TopologyProto",
+        TOPOLOGY,
         mesh_shape=captured.mesh_shape,
         num_tasks=captured.tasks,
         num_tpu_devices_per_task=captured.devices_per_task,
@@ -40,7 +50,7 @@ def write_topology_proto(captured: CapturedTopology) -> bytes:
 
 
 def read_topology_proto(content: bytes, file_name: str) -> CapturedTopology:
-    message = parse("TopologyProto", content, file_name)
+    message = parse(TOPOLOGY, content, file_name)
     return CapturedTopology(
         mesh_shape=list(message.mesh_shape),
         tasks=message.num_tasks,
@@ -67,6 +77,19 @@ def parse(kind: str, content: bytes, file_name: str) -> Any:
     if any(field.field_number in parsed.DESCRIPTOR.fields_by_number for field in unknown):
         raise not_a(kind, file_name)
     return parsed
+
+
+def from_text_format(kind: str, text: str, file_name: str) -> bytes | None:
+    """None unless the text begins, after any comments, with one of the message's fields."""
+    if not re.match(rf"(?:\s|#.*\n)*(?:{_FIRST_FIELDS[kind]})\s*[:{{<]", text):
+        return None
+    from google.protobuf import text_format
+
+    check_length(text, file_name)
+    try:
+        return bytes(text_format.Parse(text, _message_class(kind, for_text=True)()).SerializeToString())
+    except text_format.ParseError as error:
+        raise InputError(f"{file_name} is not a whole {kind} as text: {error}", "Print it again, whole.") from None
 
 
 def from_base64(text: str, file_name: str) -> bytes | None:
@@ -96,10 +119,14 @@ def not_a(kind: str, file_name: str) -> InputError:
 
 
 @cache
-def _message_class(kind: str) -> Any:
-    """From a pool of our own, so that a program that also imports TensorFlow meets no clash."""
+def _message_class(kind: str, for_text: bool = False) -> Any:
+    """From a pool of our own, so that a program that also imports TensorFlow meets no clash.
+
+    The hardware feature is carried as bytes, so that fields which are added to it survive. Text has to name them.
+    """
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
     pool = descriptor_pool.DescriptorPool()
-    pool.Add(text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto()))
+    schema = _SCHEMA.replace("FEATURE_TYPE", 'type_name: ".TPUHardwareFeature"' if for_text else "type: TYPE_BYTES")
+    pool.Add(text_format.Parse(schema, descriptor_pb2.FileDescriptorProto()))
     return message_factory.GetMessageClass(pool.FindMessageTypeByName(kind))

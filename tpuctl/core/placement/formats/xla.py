@@ -12,13 +12,15 @@ from tpuctl.core.placement.formats import protos
 from tpuctl.core.placement.formats.claims import Claim, ClaimedDevice, Violation, check_mesh
 from tpuctl.core.placement.mesh import REPLICA_AXES
 
-_PROTO = "DeviceAssignmentProto"
 _NUMBER = r"-?[0-9]{1,18}"
 _WHOLE_TEXT = (
     rf"(?i)DeviceAssignment ?\{{ ?replica_count ?= ?(?P<replicas>{_NUMBER}) ?,"
     rf" ?computation_count ?= ?(?P<computations>{_NUMBER}) ?,?(?P<lists>.*)\}}"
 )
 _COMPUTATION = r"(?i)Computation ?([0-9]{1,9}) ?\{([^{}]*)\}"
+# The older form is `Computations: 1 Replicas: 2`, then a line such as `Computation 0: 0 1` for each.
+_OLDER_TEXT = rf"(?i)Computations ?: ?(?P<computations>{_NUMBER}) Replicas ?: ?(?P<replicas>{_NUMBER})(?P<lists>.*)"
+_OLDER_COMPUTATION = r"(?i)Computation ?([0-9]{1,9}) ?:([-0-9 ]*)"
 
 
 class XlaAssignment(NamedTuple):
@@ -31,7 +33,7 @@ class XlaAssignment(NamedTuple):
 
 def write_xla_proto(assignment: XlaAssignment) -> bytes:
     return protos.serialize(
-        _PROTO,
+        protos.ASSIGNMENT,
         replica_count=assignment.replicas,
         computation_count=assignment.computations,
         computation_devices=[{"replica_device_ids": ids} for ids in assignment.ids],
@@ -39,11 +41,11 @@ def write_xla_proto(assignment: XlaAssignment) -> bytes:
 
 
 def read_xla_proto(content: bytes, file_name: str) -> XlaAssignment:
-    message = protos.parse(_PROTO, content, file_name)
+    message = protos.parse(protos.ASSIGNMENT, content, file_name)
     _check_device_count(len(message.computation_devices), file_name)  # each should have at least one
     ids = [computation.replica_device_ids for computation in message.computation_devices]
     if not ids:
-        raise protos.not_a(_PROTO, file_name)
+        raise protos.not_a(protos.ASSIGNMENT, file_name)
     _check_device_count(sum(map(len, ids)), file_name)
     return XlaAssignment(message.replica_count, message.computation_count, ids)
 
@@ -56,14 +58,18 @@ def write_xla_text(assignment: XlaAssignment) -> str:
 
 def read_xla_text(text: str, file_name: str) -> XlaAssignment | None:
     """None if the text does not begin as an XLA assignment does."""
-    if not re.match(r"\s*DeviceAssignment\s*\{", text, re.IGNORECASE):
+    if re.match(r"\s*DeviceAssignment\s*\{", text, re.IGNORECASE):
+        form, computation = _WHOLE_TEXT, _COMPUTATION
+    elif re.match(r"\s*Computations\s*:", text, re.IGNORECASE):
+        form, computation = _OLDER_TEXT, _OLDER_COMPUTATION
+    else:
         return None
     protos.check_length(text, file_name)
-    whole = re.fullmatch(_WHOLE_TEXT, " ".join(text.split()))
-    if not whole or re.sub(_COMPUTATION, "", whole["lists"]).strip():
+    whole = re.fullmatch(form, " ".join(text.split()))
+    if not whole or re.sub(computation, "", whole["lists"]).strip():
         raise _malformed(file_name)
     ids = []
-    for expected_label, (label, listed) in enumerate(re.findall(_COMPUTATION, whole["lists"])):
+    for expected_label, (label, listed) in enumerate(re.findall(computation, whole["lists"])):
         words = listed.split()
         if int(label) != expected_label or not all(re.fullmatch(_NUMBER, word) for word in words):
             raise _malformed(file_name)

@@ -9,6 +9,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from tpuctl.core.cluster.model import Cluster, Tpu, Worker
 from tpuctl.core.cluster.sources.base import API_OPTIONS, Observation, Source
@@ -57,7 +58,7 @@ class ThisMachine(Source):
 
     def placed_in(self, cluster: Cluster) -> Cluster:
         """The cluster with this machine's rank, if it is exactly one of the workers, and what it knows of its slice."""
-        # A name comes with other settings than the variables', so a VM's own metadata is the better witness.
+        # The variables may be left over from a job on other TPUs, so the metadata is asked first.
         seen = self._vm.observation
         placed = self._placed(cluster, seen) if seen else None
         if placed is None and self._own and self._own is not seen:
@@ -86,13 +87,14 @@ class ThisMachine(Source):
     def _merged(self, vm: Observation) -> Observation:
         variables, (report,) = self._variables, vm.slices
         assert vm.this_worker is not None
-        addresses = [worker.internal_ip for worker in report.tpu.workers]
+        addresses = _addresses(report.tpu)
         own_address = addresses[vm.this_worker]
         listed = [own_address if name == LOCALHOST else name for name in variables.host_names]
         if sorted(listed) == sorted(addresses):
-            if variables(runtime_vars.WORKER_ID).optional_text() == str(position := listed.index(own_address)):
-                tpu = replace(report.tpu, workers=read_workers(variables(runtime_vars.WORKER_HOSTNAMES), listed))
-                vm = vm._replace(slices=[report._replace(tpu=tpu)], this_worker=position)
+            position = listed.index(own_address)
+            if listed != addresses and variables(runtime_vars.WORKER_ID).optional_text() == str(position):
+                workers = read_workers(variables(runtime_vars.WORKER_HOSTNAMES), listed)
+                vm = _against_metadata(vm._replace(this_worker=position), workers=workers)
             if variables(runtime_vars.MEGASCALE_NUM_SLICES):
                 with advising("Correct that variable, or unset every MEGASCALE one."):
                     vm = vm._replace(member_of=membership(variables))
@@ -100,7 +102,7 @@ class ThisMachine(Source):
         if own_address in listed and set(listed) < set(addresses) and self._has_bounds:
             part = variables.observation(fallback_type=self._vm(runtime_vars.ACCELERATOR_TYPE))
             if part and part.slices[0].tpu.hosts_needed <= len(listed):
-                return part
+                return _against_metadata(part)
         stale = f"{runtime_vars.WORKER_HOSTNAMES} does not list this VM's workers, so the variables are not used"
         return vm._replace(notes=[*vm.notes, stale])
 
@@ -121,10 +123,12 @@ class ThisMachine(Source):
         if len(matches) != 1:
             return None
         ((matched, worker),) = matches
+        is_by_address = seen is self._vm.observation and not (matched.name and own_tpu.name)
+        is_contrary = is_by_address and _addresses(matched) != _addresses(own_tpu)
         informed = replace(
             matched,
             is_in_multislice=matched.is_in_multislice or own_tpu.is_in_multislice,
-            has_tpu_env=own_tpu.has_tpu_env,
+            vm_metadata="contrary" if is_contrary else own_tpu.vm_metadata,
         )
         slices = tuple(informed if tpu is matched else tpu for tpu in cluster.slices)
         return replace(cluster, slices=slices, this_rank=worker.rank)
@@ -138,3 +142,12 @@ class ThisMachine(Source):
         may_be_same_zone = tpu.zone is None or own_tpu.zone is None or tpu.zone == own_tpu.zone
         is_same_tpu = tpu.name == own_tpu.name and may_be_same_zone and may_be_same_project(tpu.project, own_project)
         return is_same_tpu and worker.worker == own_worker.worker
+
+
+def _addresses(tpu: Tpu) -> list[str]:
+    return [worker.internal_ip for worker in tpu.workers]
+
+
+def _against_metadata(seen: Observation, **changes: Any) -> Observation:
+    (report,) = seen.slices
+    return seen._replace(slices=[report._replace(tpu=replace(report.tpu, vm_metadata="contrary", **changes))])

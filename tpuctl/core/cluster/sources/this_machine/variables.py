@@ -63,13 +63,13 @@ class Variables:
         if workers := self._processes:
             self._settings.log(f"workers: from {runtime_vars.PROCESS_ADDRESSES}")
             per_host = len(workers) // len({worker.internal_ip for worker in workers})
-            return Tpu(workers=workers, processes_per_host=per_host, has_tpu_env=False)
+            return Tpu(workers=workers, processes_per_host=per_host, vm_metadata="incomplete")
         # GKE lists no workers for a single host of TPU7x.
         names = self.host_names or ([LOCALHOST] if self.are_a_pods else [])
         if not names:
             return None
         self._settings.log(f"workers: from {runtime_vars.WORKER_HOSTNAMES}")
-        return Tpu(workers=read_workers(self(runtime_vars.WORKER_HOSTNAMES), names), has_tpu_env=False)
+        return Tpu(workers=read_workers(self(runtime_vars.WORKER_HOSTNAMES), names), vm_metadata="incomplete")
 
     @cached_property
     def _processes(self) -> tuple[Worker, ...]:

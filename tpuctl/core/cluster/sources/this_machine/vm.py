@@ -39,6 +39,7 @@ class Vm:
         parts = [endpoint.strip().split(":", 2) for endpoint in endpoints.text().split(",")]
         addresses = [each[-1] for each in parts]
         name = (self._attribute("instance-id") or self._entry("NODE_ID")).optional_text()
+        serves_torch = all(len(each) == 3 for each in parts) and self._tpu_env.keys() >= _READ_BY_TORCH
         with advising("Name the TPU, or give `from_file`."):
             tpu = Tpu(
                 workers=read_workers(endpoints, addresses),
@@ -46,7 +47,7 @@ class Vm:
                 project=self._entry("CONSUMER_PROJECT_ID").optional_text() or self._metadata.project(),
                 zone=self._entry("ZONE").optional_text() or self._metadata.zone(),
                 is_in_multislice=self(runtime_vars.MEGASCALE_NUM_SLICES).optional_text() not in (None, "1"),
-                has_tpu_env=all(len(each) == 3 for each in parts) and self._tpu_env.keys() >= _READ_BY_TORCH,
+                vm_metadata="complete" if serves_torch else "incomplete",
             )
             return own_slice(tpu, self._worker_number(addresses), self)
 

@@ -1,0 +1,105 @@
+"""Naming a file that cannot be used for what it is, with the command that makes the right one.
+
+This runs only after a reader has failed, so a sign that misleads can change an error but never a result.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from tpuctl.core.errors import InputError
+from tpuctl.core.inputs.files import InputFile
+
+_HEAD = 1 << 16  # characters that are searched for a sign
+_DESCRIBE = "`gcloud compute tpus tpu-vm describe NAME --format=json`"
+_WHAT_FITS = {
+    "resolve": f"Give the output of {_DESCRIBE} or of `tpuctl resolve NAME -o json`.",
+    "assign": f"Give the output of {_DESCRIBE}, or of `python -c 'import jax; print(jax.devices())'` on the TPU.",
+    "verify": "Give the output of `tpuctl assign -o json`, an XLA assignment, or what JAX prints for mesh.devices.",
+}
+
+
+class _Kind(NamedTuple):
+    sign: str  # a pattern that is found in such a file
+    noun: str
+    read_by: tuple[str, ...] = ()
+    hint: str = ""  # where there is a better one than what fits the command
+
+
+def _key(name: str) -> str:
+    """A key of JSON or YAML."""
+    return rf"""(?m:(?:"{name}"|^[ -]*{name})\s*:)"""
+
+
+_ADD_FORMAT = "Run the same gcloud command with `--format=json`."
+_IN_KUBERNETES = "Run `tpuctl resolve` inside one of its pods; for a placement, give the type and `topology`."
+_KINDS = (  # the first whose sign is found counts, so those that may quote another kind come before it
+    _Kind(
+        r"(?i)\A\s*<(!doctype html|html)", "a web page", hint="Save the file itself, and not the page that shows it."
+    ),
+    _Kind(
+        r"\A\s*(WARNING:.*\s+)*ERROR: \(gcloud", "an error from gcloud", hint="Run that command again once it works."
+    ),
+    _Kind(r'\A\s*\{\s*"error"\s*:', "an error from a Google API"),
+    _Kind(r"\A\s*Traceback \(most recent", "a Python traceback"),
+    _Kind(r"\A\s*HloModule\b", "an XLA program"),
+    _Kind(r"(?m)^\W*NAME\b.*\bACCELERATOR_TYPE\b", "gcloud's table of TPUs", hint=_ADD_FORMAT),
+    _Kind(r"(?m)^NAME: .*\n(.*\n){0,2}ACCELERATOR_TYPE:", "gcloud's table of TPUs", hint=_ADD_FORMAT),
+    _Kind(r"(?i)\A\s*name[,;].*accelerator_?type", "a list of TPUs as CSV"),
+    _Kind(r"(?m)^networkEndpoints\[0\]\.", "gcloud's flattened output", hint=_ADD_FORMAT),
+    _Kind(r"(?m)^RANK\s+SLICE\s+NAME", "the table of tpuctl resolve", hint="Save `tpuctl resolve NAME -o json`."),
+    _Kind(r"(?m)^NAME\s+ZONE\s+STATE\s+HEALTH", "the table of tpuctl list"),
+    _Kind(r"(?im)^replica[\s,]+logical_core", "a table of tpuctl assign", hint="Save `tpuctl assign ... -o json`."),
+    _Kind(r"(?m)^NAME\s+ZONE\s+MACHINE_TYPE", "gcloud's table of Compute Engine VMs"),
+    _Kind(r"(?m)^(NAMESPACE\s+)?NAME\s.*\sAGE\b", "a table from kubectl", hint=_IN_KUBERNETES),
+    _Kind(r"TPU Chips|TPU Runtime Utilization", "the output of tpu-info"),
+    _Kind(_key("(private_key|refresh_token|subject_token_type)"), "a file of credentials"),
+    _Kind(r"\boperations/operation-", "an operation of the Cloud TPU API"),
+    _Kind(_key("num_replicas"), "a TPUReplicate's attributes", ("verify",)),
+    _Kind(_key("host_order"), "a placement from tpuctl assign", ("assign", "verify")),
+    _Kind(_key("tpus"), "the output of tpuctl list, which has no addresses"),
+    _Kind(r"""["']?kind["']?\s*:\s*["']?compute#""", "a Compute Engine resource"),
+    _Kind(
+        _key("(networkEndpoints|acceleratorType|nodeSpec|internal_ip)"), "a TPU's description", ("resolve", "assign")
+    ),
+    _Kind(_key("apiVersion"), "a Kubernetes resource", hint=_IN_KUBERNETES),
+    _Kind(r"(?i)TpuDevice\(|\bTPU_[0-9]+\(|core_on_chip", "a list of JAX's devices", ("assign", "verify")),
+    _Kind(r"\b(Cpu|Cuda|Gpu|Rocm)Device\(", "a list of JAX's devices that are not TPUs"),
+    _Kind(r"\bMesh\(", "a JAX mesh with no coordinates", hint="Print mesh.devices, which has them."),
+    _Kind(r"\bmesh_shape\b.?\s*:", "a TopologyProto", ("assign",)),
+    _Kind(r"(?i)\breplica_count\s*[:=]|Computations:\s*[0-9]", "an XLA assignment", ("verify",)),
+    _Kind(
+        r"(?m)^(export )?(TPU|MEGASCALE)_\w+=|^ACCELERATOR_TYPE: '",
+        "a list of a worker's variables",
+        hint="Run tpuctl on that worker with no `from_file`, or with those variables exported.",
+    ),
+    _Kind(_key("clusters"), "a config file of tpuctl", hint="Give it as `config_path`."),
+)
+_PACKED = {b"\x1f\x8b": "gzip", b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd"}
+
+
+@contextmanager
+def naming_misfits(file: InputFile | None, command: str) -> Iterator[None]:
+    """If the block cannot use the file because it is of another kind than `command` reads, say which kind."""
+    try:
+        yield
+    except InputError:
+        kind = _kind_of(file) if file else None
+        if not (file and kind) or command in kind.read_by:
+            raise
+        elsewhere = f" This one is for tpuctl {' or '.join(kind.read_by)}." if kind.read_by else ""
+        raise InputError(
+            f"{file.name} is {kind.noun}, which tpuctl {command} cannot use",
+            kind.hint or _WHAT_FITS[command] + elsewhere,
+        ) from None
+
+
+def _kind_of(file: InputFile) -> _Kind | None:
+    for magic, packer in _PACKED.items():
+        if file.content.startswith(magic):
+            return _Kind("", f"compressed with {packer}", hint="Unpack it first.")
+    with suppress(InputError):
+        head = file.text()[:_HEAD].replace("\r", "")
+        return next((kind for kind in _KINDS if re.search(kind.sign, head)), None)
+    return None
