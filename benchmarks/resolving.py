@@ -1,5 +1,6 @@
 """`resolve` on the loopback fake."""
 
+import json
 import socket
 import sys
 from contextlib import closing
@@ -33,3 +34,21 @@ def measure(tpuctl):
         one, many = medians(tpuctl, [command(f"resolve {' '.join(some)} -o json") for some in (names[:1], names)], 12)
         yield "64 slices of 64 workers at 100 ms per request, over one slice", ratio(many, one), "2x"
         assert cloud.problems == []
+    with closing(FakeCloud()) as cloud:
+        tpuctl.env |= pointing_at(cloud)
+        _serve_list_of(cloud, [node(f"n{number}", zone=f"zone-{number % 20}") for number in range(10_000)])
+        names = [f"n{number}" for number in range(0, 9984, 39)]
+        searches = [command(f"resolve {' '.join(some)} --zone - -o json") for some in (names[:1], names)]
+        one, many = medians(tpuctl, searches, rounds=9)
+        yield f"{len(names)} names searched for among 10,000 nodes, over one name", ratio(many, one), "1.5x"
+
+
+def _serve_list_of(cloud, nodes, page_size=500):
+    """The pages are made beforehand, so that the fake's own work is not timed."""
+    pages = {}
+    for start in range(0, len(nodes), page_size):
+        end = start + page_size
+        pages[str(start)] = json.dumps(
+            {"nodes": nodes[start:end], "nextPageToken": str(end) if end < len(nodes) else ""}
+        )
+    cloud.answer = lambda path, query, headers: pages[query.get("pageToken", "0")]

@@ -108,3 +108,20 @@ def test_a_bug_shows_its_frames_only_when_verbose_and_never_its_message(tpuctl):
         ("placer.py", "place"),
     ]
     assert verbose.err.endswith(quiet.err) and "hidden" not in verbose.err
+
+
+@pytest.mark.parametrize(("duration", "seconds"), [("0.2", 0.2), ("0.3s", 0.3), ("0.005m", 0.3), ("0.0001H0.1s", 0.46)])
+def test_durations_take_units(tpuctl, duration, seconds):
+    process = tpuctl.start(f"resolve --from - --timeout {duration}")
+    assert process.wait(30) == 7 and f"timed out after {seconds} s" in process.stderr.read()
+
+
+def test_never_is_a_timeout_and_no_lifetime(tpuctl):
+    tpuctl("resolve grpc://a --timeout never")
+    tpuctl("select-core -t v6e-1 --timeout never --ttl 7d")
+    waiter = tpuctl.start("select-core -t v6e-1 --timeout never")
+    assert waiter.stderr.readline() and waiter.poll() is None
+    tpuctl("release-core --request 1")
+    assert (waiter.wait(30), waiter.stdout.read()) == (0, "0\n")
+    for options in ("--ttl never", "--timeout 5w", "--timeout 1..5m", "--timeout -1s", "--timeout inf"):
+        assert "15m" in tpuctl.fails(2, f"select-core -t v6e-1 {options}")

@@ -71,3 +71,38 @@ def test_a_multislice_dump(tpuctl):
 )
 def test_bad_topologies(tpuctl, content, named):
     assert named in tpuctl.fails(2, "assign --from -", stdin=content)
+
+
+@pytest.mark.parametrize(
+    ("kind", "device_kind"),
+    [
+        ("v6e-256", "TPU v6 lite"),
+        ("v5litepod-128", "TPU v5 lite"),
+        ("v5p-128", "TPU v5"),
+        ("v4-128", "TPU\xa0v4"),
+        ("v3-32", "TPU v3"),
+        ("tpu7x-128", "TPU7x"),
+    ],
+)
+def test_device_kind_names_the_generation(tpuctl, kind, device_kind):
+    stated = tpuctl(f"assign --from - -t {kind} --mesh -1,8 -o json", stdin=json.dumps(dump(kind)))
+    in_each = [row | {"device_kind": device_kind} for row in dump(kind)]
+    for document in (in_each, {"device_kind": device_kind, "devices": dump(kind)}):
+        named = tpuctl("assign --from - --mesh -1,8 -o json", stdin=json.dumps(document))
+        assert (named.raw, named.err) == (stated.raw, "")
+    assert "and not of v2" in tpuctl.fails(2, "assign --from - -t v2-512", stdin=json.dumps(in_each))
+
+
+@pytest.mark.parametrize("changes", [{"device_kind": "TPU8t"}, {"device_kind": "TPU v4"}], ids=["new", "no real size"])
+def test_a_device_kind_that_settles_nothing(tpuctl, changes):
+    devices = [row | changes for row in dump("v4-32", keep=lambda device: device.coords[2] < 3)]
+    assert "no wraparound is assumed" in tpuctl("assign --from -", stdin=json.dumps(devices)).err
+
+
+@pytest.mark.parametrize("options", ["-t v5e-8", "--topology 4x2", "-t v5e --topology 4x2", "-t v6e", "-t v6e-4x2"])
+def test_a_capture_outranks_the_catalog(tpuctl, options):
+    host = [{"id": at, "process_index": 0, "coords": [at % 4, at // 4, 0], "core_on_chip": 0} for at in range(8)]
+    saved = tpuctl(f"assign --from - {options} -o json", stdin=json.dumps(host))
+    assert [saved.json["slice"][key] for key in ("topology", "hosts", "devices")] == ["4x2", 1, 8]
+    tpuctl("verify -", stdin=saved.raw)
+    assert "4x2x1" in tpuctl.fails(2, "assign --from - -t v5e --topology 2x4", stdin=json.dumps(host))

@@ -22,9 +22,9 @@ class Specs(NamedTuple):
     sources: dict[str, str]
 
 
-def _from_its_page(generation: str, link: str = _BOOK) -> dict[str, str]:
-    page = f"cloud.google.com/tpu/docs/{generation}"
-    return {"hbm_gib": page, "bf16_tflops": page, "link_gb_per_second": link, "default_runtime": _RUNTIMES}
+def _from_page(name: str) -> dict[str, str]:
+    page = f"cloud.google.com/tpu/docs/{name}"
+    return {"hbm_gib": page, "bf16_tflops": page, "link_gb_per_second": _BOOK, "default_runtime": _RUNTIMES}
 
 
 _OLDER_RUNTIME = "tpu-ubuntu2204-base"
@@ -33,11 +33,11 @@ SPECS = {
     "v2": Specs(
         16, 46, None, _OLDER_RUNTIME, {"hbm_gib": _TPU_INFO, "bf16_tflops": _JAX, "default_runtime": _RUNTIMES}
     ),
-    "v3": Specs(32, 123, 100, _OLDER_RUNTIME, _from_its_page("v3")),
-    "v4": Specs(32, 275, 45, _OLDER_RUNTIME, _from_its_page("v4")),
-    "v5e": Specs(16, 197, 50, "v2-alpha-tpuv5-lite", _from_its_page("v5e")),
-    "v5p": Specs(95, 459, 100, "v2-alpha-tpuv5", _from_its_page("v5p")),
-    "v6e": Specs(32, 918, 100, "v2-alpha-tpuv6e", _from_its_page("v6e")),
+    "v3": Specs(32, 123, 100, _OLDER_RUNTIME, _from_page("v3")),
+    "v4": Specs(32, 275, 45, _OLDER_RUNTIME, _from_page("v4")),
+    "v5e": Specs(16, 197, 50, "v2-alpha-tpuv5-lite", _from_page("v5e")),
+    "v5p": Specs(95, 459, 100, "v2-alpha-tpuv5", _from_page("v5p")),
+    "v6e": Specs(32, 918, 100, "v2-alpha-tpuv6e", _from_page("tpu7x")),  # which compares the two
     "tpu7x": Specs(
         192,
         2307,

@@ -38,7 +38,7 @@ def read_spelling(text: str) -> Spelling | None:
                 return Spelling(generation, chips_per_host=chips)
     parts = re.fullmatch(_TYPE, text, re.DOTALL)
     assert parts
-    name = re.sub(r"[-_ ]", "", parts["name"])
+    name = re.sub(r"[-_\s]", "", parts["name"])
     is_bare_v5 = name == "v5"  # which people write for both; only with `tpu` before it does it mean v5p
     name = name.removeprefix("tpu")
     generation = None if is_bare_v5 else find_generation(_OTHER_NAMES.get(name, name))

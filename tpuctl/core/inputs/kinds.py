@@ -38,13 +38,11 @@ _KINDS = (  # the first whose sign is found counts, so those that may quote anot
     _Kind(
         r"(?i)\A\s*<(!doctype html|html)", "a web page", hint="Save the file itself, and not the page that shows it."
     ),
-    _Kind(
-        r"\A\s*(WARNING:.*\s+)*ERROR: \(gcloud", "an error from gcloud", hint="Run that command again once it works."
-    ),
+    _Kind(r"(?m)^ERROR: \(gcloud", "an error from gcloud", hint="Run that command again once it works."),
     _Kind(r'\A\s*\{\s*"error"\s*:', "an error from a Google API"),
     _Kind(r"\A\s*Traceback \(most recent", "a Python traceback"),
     _Kind(r"\A\s*HloModule\b", "an XLA program"),
-    _Kind(r"(?m)^\W*NAME\b.*\bACCELERATOR_TYPE\b", "gcloud's table of TPUs", hint=_ADD_FORMAT),
+    _Kind(r"(?m)^[^\w\n]*NAME\b.*\bACCELERATOR_TYPE\b", "gcloud's table of TPUs", hint=_ADD_FORMAT),
     _Kind(r"(?m)^NAME: .*\n(.*\n){0,2}ACCELERATOR_TYPE:", "gcloud's table of TPUs", hint=_ADD_FORMAT),
     _Kind(r"(?i)\A\s*name[,;].*accelerator_?type", "a list of TPUs as CSV"),
     _Kind(r"(?m)^networkEndpoints\[0\]\.", "gcloud's flattened output", hint=_ADD_FORMAT),

@@ -14,7 +14,7 @@ _IMPLICIT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
 _ODD_SPACE_IN_SYNTAX = rf"[ -]*(?:[\w.-]+:)?{ODD_SPACE}"
 _HARD_TO_SEE = {
     "\t": "there is a tab on or before that line, and YAML is indented with spaces, not tabs",
-    "\xa0": "there is a no-break space on or before that line",
+    ODD_SPACE: "there is a no-break space on or before that line",
     "```": "remove the Markdown fence",
 }
 
@@ -35,7 +35,7 @@ def parse_yaml(text: str) -> list[Any]:
         line = error.problem_mark.line if error.problem_mark else 0
         nearby = "\n".join(text.splitlines()[max(0, line - 1) : line + 1])
         # The lines themselves are not quoted: a node's metadata may hold secrets.
-        causes = "".join(f"; {cause}" for sign, cause in _HARD_TO_SEE.items() if sign in nearby)
+        causes = "".join(f"; {cause}" for sign, cause in _HARD_TO_SEE.items() if re.search(sign, nearby))
         raise ValueError(f"not valid YAML on line {line + 1}: {error.problem}{causes}") from None
     except (yaml.YAMLError, LookupError, AttributeError) as error:  # the last two come from explicit tags
         raise ValueError(f"not valid YAML: {str(error).splitlines()[0]}") from None
@@ -48,6 +48,7 @@ class _Collection:
         self.anchor = start.anchor
         self.values_before = values_before
         self.is_mapping = isinstance(start, yaml.MappingStartEvent)
+        self.is_flow = start.flow_style
         self.children = 0
         self.keys: set[str] = set()
 
@@ -67,12 +68,15 @@ def _lines_with_odd_spaces(text: str) -> set[int]:
     return {number for number, line in enumerate(text.split("\n")) if re.match(_ODD_SPACE_IN_SYNTAX, line)}
 
 
-def _check_spaces(scalar: yaml.ScalarEvent, odd_lines: set[int]) -> None:
+def _check_spaces(scalar: yaml.ScalarEvent, odd_lines: set[int], *, is_in_flow: bool) -> None:
     """Only a plain scalar can have swallowed one. In a quoted or a block scalar, it is part of the text."""
     assert scalar.start_mark and scalar.end_mark
-    for line in range(scalar.start_mark.line, scalar.end_mark.line + 1):
-        if line in odd_lines and re.search(ODD_SPACE, scalar.value):
-            raise ValueError(f"line {line + 1} has a no-break space where YAML needs a plain one; replace it")
+    lines = range(scalar.start_mark.line, scalar.end_mark.line + 1)
+    swallowed = [line for line in lines if line in odd_lines and re.search(ODD_SPACE, scalar.value)]
+    hides_syntax = re.match(rf"""{ODD_SPACE}\s*["'[{{]""", scalar.value)
+    if swallowed or hides_syntax or (is_in_flow and re.search(f":{ODD_SPACE}", scalar.value)):
+        line = (swallowed or lines)[0] + 1
+        raise ValueError(f"line {line} has a no-break space where YAML needs a plain one; replace it")
 
 
 def _check_events(text: str) -> None:
@@ -86,8 +90,8 @@ def _check_events(text: str) -> None:
             closed = opened.pop()
             anchor_sizes[closed.anchor] = values + aliased - closed.values_before
         elif isinstance(event, yaml.NodeEvent):
-            if odd_lines and isinstance(event, yaml.ScalarEvent) and not event.style:
-                _check_spaces(event, odd_lines)
+            if isinstance(event, yaml.ScalarEvent) and not event.style and not event.value.isascii():
+                _check_spaces(event, odd_lines, is_in_flow=bool(opened and opened[-1].is_flow))
             if opened:
                 opened[-1].add(event)
             if isinstance(event, yaml.CollectionStartEvent):

@@ -18,7 +18,7 @@ from tpuctl.core.limits import MAX_SLICES
 
 _WHAT_FITS = (
     "Give the JSON or YAML of `gcloud compute tpus tpu-vm describe` or `list`, or of `tpuctl resolve`; "
-    "assign also takes a TopologyProto or a device dump."
+    "assign also takes a TopologyProto or JAX's devices."
 )
 
 

@@ -25,7 +25,9 @@ _STR = rf"TPU_(?P<str_id>{_NUMBER})\( {_PROCESS} = (?P<str_process>{_NUMBER}) , 
 _WRAPPER = r"MegaScalePjRtDevice\( wrapped ="
 _DEVICE = rf"(?P<wrapper>{_WRAPPER} )?(?:{_REPR}|{_STR})(?(wrapper) , slice_id = (?P<wrapper_slice>{_NUMBER}) \))"
 _START = rf"TpuDevice\(|TPU_{_NUMBER}\(|MegaScalePjRtDevice\("
-_TOKEN = rf"(?P<device>{_DEVICE})|(?P<broken>{_START})|(?P<colour>\x1b\[[0-9;]*m)|\[|\]|(?P<dots>(?<![\w.])\.\.\.|…)"
+_TOKEN = (
+    rf"(?P<device>{_DEVICE})|(?P<broken>{_START})|(?P<escape>\x1b\[[0-9;?]*[a-z])|\[|\]|(?P<dots>(?<![\w.])\.\.\.|…)"
+)
 _PRINT_WHOLE = "Print it whole: for a mesh, first call numpy.set_printoptions(threshold=sys.maxsize)."
 
 Record = dict[str, Any]

@@ -81,7 +81,7 @@ def parse(kind: str, content: bytes, file_name: str) -> Any:
 
 def from_text_format(kind: str, text: str, file_name: str) -> bytes | None:
     """None unless the text begins, after any comments, with one of the message's fields."""
-    if not re.match(rf"(?:\s|#.*\n)*(?:{_FIRST_FIELDS[kind]})\s*[:{{<]", text):
+    if not re.match(rf"\s*(?:#.*\n\s*)*(?:{_FIRST_FIELDS[kind]})\s*[:{{<]", text):
         return None
     from google.protobuf import text_format
 
