@@ -121,3 +121,16 @@ def test_shape_merging(peer):
     merged = [merge_shapes([None if sides is None else tuple(sides) for sides in shapes]) for shapes in cases]
     ours = [conflicts[0][0] if conflicts else None if result is None else list(result) for result, conflicts in merged]
     assert peer("tensorflow", MERGE, cases) == ours
+
+
+def test_a_topology_that_tensorflow_prints_is_read(tpuctl, peer):
+    script = """
+import base64
+from tensorflow.core.protobuf.tpu import topology_pb2
+proto = topology_pb2.TopologyProto.FromString(base64.b64decode(given))
+proto.tpu_hardware_feature.embedding_feature = 2
+print(json.dumps([str(proto), base64.b64encode(proto.SerializeToString()).decode()]))
+"""
+    ours = base64.b64encode(tpuctl("assign -t v4-32 -o topology-proto").raw).decode()
+    text, binary = peer("tensorflow", script, ours)
+    assert tpuctl("assign --from - -o topology-proto", stdin=text).raw == base64.b64decode(binary)

@@ -2,10 +2,15 @@ import shutil
 
 import pytest
 
-from tests.support.cloud import ZONE, node
+from tests.support.cloud import ZONE, node, pointing_at
 from tests.support.peers import python_of
 
 GCLOUD, SSH = shutil.which("gcloud"), shutil.which("ssh")  # found before a test's own PATH hides them
+OFFLINE_GCLOUD = {
+    "CLOUDSDK_CORE_CHECK_GCE_METADATA": "false",
+    "CLOUDSDK_CORE_DISABLE_USAGE_REPORTING": "true",
+    "CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK": "true",
+}
 
 
 @pytest.fixture(autouse=True)
@@ -19,19 +24,39 @@ def two_slices(cloud):
     ("verb", "names"), [("describe a", "a"), ("describe a --format json", "a"), ("list --format yaml", "a b")]
 )
 def test_gclouds_output_pipes_in(tpuctl, cloud, verb, names):
-    env = {
-        "CLOUDSDK_CONFIG": str(tpuctl.folder / "gcloud"),
+    env = OFFLINE_GCLOUD | {
         "CLOUDSDK_API_ENDPOINT_OVERRIDES_TPU": f"{cloud.url}/",
         "CLOUDSDK_AUTH_ACCESS_TOKEN": None,
         "CLOUDSDK_AUTH_DISABLE_CREDENTIALS": "true",
-        "CLOUDSDK_CORE_CHECK_GCE_METADATA": "false",
-        "CLOUDSDK_CORE_DISABLE_USAGE_REPORTING": "true",
-        "CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK": "true",
         "no_proxy": "127.0.0.1",
     }
     printed = tpuctl.program(GCLOUD, *f"compute tpus tpu-vm {verb} --project demo --zone {ZONE}".split(), env=env)
     assert printed.code == 0, printed.err
     assert tpuctl(f"resolve {names} --from - -o json", stdin=printed.raw).raw == tpuctl(f"resolve {names} -o json").raw
+
+
+@pytest.mark.skipif(not GCLOUD, reason="needs gcloud")
+@pytest.mark.parametrize("kind", ["http", "socks5"])
+def test_one_configuration_takes_both_through_a_proxy(tpuctl, secure_cloud, proxy, kind):
+    secure_cloud.add(node("a"))
+    host, port = proxy.address.split(":")
+    login = "username = me\npassword = p@ss word\n" if kind == "http" else ""
+    tpuctl.write("home/.config/gcloud/active_config", "default")
+    tpuctl.write(
+        "home/.config/gcloud/configurations/config_default",
+        f"[core]\nproject = demo\ncustom_ca_certs_file = {tpuctl.folder}/authority.pem\n[compute]\nzone = {ZONE}\n"
+        f"[auth]\naccess_token_file = {tpuctl.write('token', 'from-a-file')}\n[billing]\nquota_project = payer\n"
+        f"[api_endpoint_overrides]\ntpu = https://api.example.test/\n"
+        f"[proxy]\ntype = {kind}\naddress = {host}\nport = {port}\n{login}",
+    )
+    env = OFFLINE_GCLOUD | dict.fromkeys(pointing_at(secure_cloud))
+    printed = tpuctl.program(GCLOUD, *["compute", "tpus", "tpu-vm", "describe", "a"], env=env)
+    assert printed.code == 0, printed.err
+    tpuctl("resolve a", env=env)
+    theirs, ours = (
+        [seen.headers[key] for key in ("authorization", "x-goog-user-project")] for seen in secure_cloud.seen
+    )
+    assert ours == theirs and proxy.asked == ["api.example.test:443"] * 2 and proxy.logins[:1] == proxy.logins[1:]
 
 
 @pytest.mark.skipif(not SSH, reason="needs ssh")

@@ -86,7 +86,7 @@ def assign(
 ) -> None:
     """Print which device runs which replica.
 
-    The slice comes from -t, from a TPU's NAME, or --from a description, a TopologyProto or a dump of jax.devices().
+    The slice comes from -t, from a TPU's NAME, or --from a description, a TopologyProto or jax.devices() as text.
     With none of these, it is the one that `tpuctl resolve` finds.
     """
     from tpuctl.core.placement.request import PlacementRequest, strategy_name

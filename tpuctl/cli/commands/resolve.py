@@ -51,7 +51,7 @@ def resolve(
     """Print a TPU's workers, or one worker's launch settings.
 
     NAME is a short or full name, a grpc:// list, or an alias from the config. Several names make one multislice
-    cluster. With none, the TPU comes from TensorFlow's variables, a GKE pod's environment or this TPU VM.
+    cluster. With none, the TPU comes from TensorFlow's variables, or is this pod's or this VM's own.
     """
     from tpuctl.core.usecases import resolving
     from tpuctl.render.cluster.view import ClusterView

@@ -34,7 +34,7 @@ def verify(
 ) -> None:
     """Check a placement from anywhere, and give its figures.
 
-    FILE is the JSON or YAML of `tpuctl assign`, TPUReplicate attributes, an XLA assignment or a dump of a JAX mesh.
+    FILE is the JSON or YAML of `tpuctl assign`, TPUReplicate attributes, an XLA assignment or a JAX mesh as text.
     """
     from tpuctl.core.usecases import verifying
 

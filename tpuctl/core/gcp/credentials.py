@@ -178,6 +178,8 @@ class Authorizer:
                 timeout=min(self._deadline.remaining, _GCLOUD_SECONDS),
             )
         except subprocess.TimeoutExpired:
+            if not self._deadline.has_passed:
+                raise UnreachableError(f"gcloud gave no token in {_GCLOUD_SECONDS:g} s", "Check the network.") from None
             raise _NoTokenError("gcloud gave no token before the timeout") from None
         except OSError as error:
             raise _NoTokenError(f"gcloud cannot be run ({error.strerror})") from None

@@ -102,7 +102,7 @@ class Metadata:
     def _allowance(self) -> tuple[float, float]:
         """The seconds for connecting, and for the whole request."""
         if self._presence == "present":
-            seconds = self._stated_seconds or _REPLY_SECONDS
+            seconds = max(self._stated_seconds or 0, _REPLY_SECONDS)
             return seconds, seconds
         stated = self._settings.variable("GCE_METADATA_TIMEOUT")
         if stated and re.fullmatch(r"[0-9]{1,4}(\.[0-9]+)?", stated) and float(stated) > 0:

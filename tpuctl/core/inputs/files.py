@@ -83,7 +83,7 @@ def _parse(text: str) -> list[Any]:
         try:
             return parse_yaml(text)
         except ValueError:
-            if re.match(r'\s*(\[\s*)?(\{\s*"|\{?\s*//)', text):
+            if re.match(r'\s*(\[\s*)?(\{\s*("|//)|//)', text):
                 is_odd = re.match(ODD_SPACE, text[json_error.pos : json_error.pos + 1])
                 raise ValueError(
                     f"not valid JSON: {json_error}{'; that is a no-break space' if is_odd else ''}"

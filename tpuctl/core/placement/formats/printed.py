@@ -12,7 +12,7 @@ import re
 from typing import Any
 
 from tpuctl.core.errors import InputError
-from tpuctl.core.limits import MAX_AXES, MAX_DEVICES
+from tpuctl.core.limits import MAX_LIST, MAX_NESTING
 
 _NUMBER = "[0-9]{1,9}"
 _PROCESS = r"(?:process_index|process|host_id|host|task_id|task)"
@@ -41,12 +41,10 @@ def read_printed_lists(text: str, file_name: str) -> list[list[Any]]:
     """Each different list, nested as it was printed. Devices that stand in no brackets make one list."""
     outside = _Group()
     opened = [outside]
-    count = 0
-    for token in re.finditer(_TOKEN.replace(" ", r"\s*"), text, re.IGNORECASE):
+    for count, token in enumerate(re.finditer(_TOKEN.replace(" ", r"\s*"), text, re.IGNORECASE)):
         group = opened[-1]
         if token["device"]:
             group.items.append(_record(token))
-            count += 1
         elif token["broken"]:
             line = text.count("\n", 0, token.start()) + 1
             raise InputError(f"{file_name} has a device on line {line} that is cut or malformed", _PRINT_WHOLE)
@@ -59,9 +57,9 @@ def read_printed_lists(text: str, file_name: str) -> list[list[Any]]:
                 opened[-1].items.append(closed.whole(file_name))
         elif token[0] == "]" and any(isinstance(item, dict) for item in outside.items):
             raise _cut(file_name, "its opening bracket is missing")
-        # A log may repeat a list for each process, so the limit on devices leaves room for that.
-        if count > 4 * MAX_DEVICES or len(opened) > 4 * MAX_AXES:
-            raise InputError(f"{file_name} is past the limits on devices or on nesting", "Keep only one list in it.")
+        if count > MAX_LIST or len(opened) > MAX_NESTING:
+            limits = f"{MAX_LIST:,} devices and brackets, or {MAX_NESTING} levels of them"
+            raise InputError(f"{file_name} is past the limit of {limits}", "Keep only the list in it.")
     if any(group.items for group in opened[1:]):
         raise _cut(file_name, "its closing bracket is missing")
     lists = [item for item in outside.items if isinstance(item, list)]

@@ -8,7 +8,7 @@ from typing import Any
 
 from tpuctl.core.errors import InputError
 from tpuctl.core.hardware.capture import CapturedTopology
-from tpuctl.core.limits import MAX_WIRE_BYTES
+from tpuctl.core.limits import MAX_LIST, MAX_WIRE_BYTES
 
 TOPOLOGY, ASSIGNMENT = "TopologyProto", "DeviceAssignmentProto"
 _SCHEMA = """
@@ -86,6 +86,10 @@ def from_text_format(kind: str, text: str, file_name: str) -> bytes | None:
     from google.protobuf import text_format
 
     check_length(text, file_name)
+    if text.count(",") + text.count(":") > MAX_LIST:  # the text parser is far slower than the binary one
+        raise InputError(
+            f"{file_name} is past the limit of {MAX_LIST:,} values for a proto as text", "Give it in binary."
+        )
     try:
         return bytes(text_format.Parse(text, _message_class(kind, for_text=True)()).SerializeToString())
     except text_format.ParseError as error:
