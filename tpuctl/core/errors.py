@@ -108,7 +108,7 @@ def shortened(message: str) -> str:
     def cut(text: str, longest: int) -> str:
         return text if len(text) <= longest else f"{text[: longest // 3]}...{text[-longest // 3 :]}"
 
-    if len(message) <= _LONGEST_WORD:
+    if not isinstance(message, str) or len(message) <= _LONGEST_WORD:  # a caller may raise ours with any value
         return message
     return cut(re.sub(r"\S+", lambda word: cut(word[0], _LONGEST_WORD), message), _LONGEST_MESSAGE)
 

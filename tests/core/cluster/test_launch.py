@@ -107,6 +107,8 @@ def test_a_containers_own_hardware_is_not_corrected_from_the_catalog(tpuctl):
     tpuctl.write("n.json", node("a", [f"10.0.0.{number}" for number in range(32)], kind="v5p-256"))
     own = {"TPU_SKIP_MDS_QUERY": "1", "TPU_ACCELERATOR_TYPE": "v5p-256", "TPU_TOPOLOGY": "8x4x4"}
     assert "TPU_TOPOLOGY" not in tpuctl("resolve --from n.json --rank 0 -o env", env=own).out
+    stale = own | {"TPU_HOST_BOUNDS": "1,1,2"}
+    assert "TPU_HOST_BOUNDS=2,2,8" in tpuctl("resolve --from n.json --rank 0 -o env", env=stale).out
 
 
 def test_a_dotenv_too_large_for_gitlab_is_warned_of(tpuctl):

@@ -1,5 +1,6 @@
 """The launch settings that describe a slice's hardware, which the runtime otherwise asks of the metadata server."""
 
+import math
 from collections.abc import Mapping
 
 from tpuctl.core.cluster.model import Tpu
@@ -40,6 +41,9 @@ def hardware_corrections(tpu: Tpu, framework: str, inherited: Mapping[str, str])
     telling = [runtime_vars.ACCELERATOR_TYPE]
     if not tpu.is_topology_assumed:
         telling += [runtime_vars.TOPOLOGY, runtime_vars.HOST_BOUNDS]
+    bounds = runtime_vars.parse_bounds(inherited.get(runtime_vars.HOST_BOUNDS))
+    if bounds and math.prod(bounds) != len(tpu.hosts):
+        telling.append(runtime_vars.HOST_BOUNDS)
     are_stale = any(inherited.get(name) and inherited[name].strip() != right[name] for name in telling)
     return {
         name: value

@@ -133,11 +133,13 @@ def test_a_pods_own_list_of_one_process_for_each_host_is_kept(tpuctl):
 
 def test_tpu_name_is_a_cloud_tpus_only_outside_a_pod(tpuctl, cloud):
     cloud.add(node("other", SECOND))
-    single = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "TPU_ACCELERATOR_TYPE": "tpu7x-8"}
-    runner, after_eval = {"KUBERNETES_SERVICE_HOST": "127.0.0.1"}, {"TPU_WORKER_HOSTNAMES": "10.0.0.9,10.0.0.2"}
+    single = {"TPU_SKIP_MDS_QUERY": "true", "TPU_ACCELERATOR_TYPE": "tpu7x-8"}
+    runner = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "TPU_ACCELERATOR_TYPE": "v4-8"}  # a CI job with no TPU
+    after_eval = {"TPU_WORKER_HOSTNAMES": "10.0.0.9,10.0.0.2"}
     for env, hosts in (
         (POD, ["job-0.svc", "job-1.svc"]),
         (single, ["localhost"]),
+        (runner | single, ["localhost"]),
         ({"TPU_WORKER_HOSTNAMES": "localhost"}, ["localhost"]),
         (runner, list(SECOND)),
         (after_eval, list(SECOND)),

@@ -46,7 +46,7 @@ class ThisMachine(Source):
     def is_meant_by(self, tpu_name: str) -> bool:
         """Whether TPU_NAME stands for this machine's slice: as a pod's label, or as part of its launch settings."""
         variables = self._variables
-        if not (variables.host_names or variables.are_a_pods):
+        if not variables.describe_a_slice:
             return False
         if tpu_name.startswith("grpc://"):
             hosts = [entry.removeprefix("grpc://").rpartition(":")[0] for entry in tpu_name.split(",")]

@@ -35,11 +35,18 @@ class Variables:
         return [name.strip() for name in text.split(",")] if text else []
 
     @property
+    def describe_a_slice(self) -> bool:
+        """GKE lists no workers for a single host of TPU7x. A type alone is not enough: any script may set that."""
+        signs = (runtime_vars.SKIP_METADATA, runtime_vars.WORKER_ID, runtime_vars.CHIPS_PER_HOST_BOUNDS)
+        has_hardware = self(runtime_vars.ACCELERATOR_TYPE) and any(map(self, signs))
+        return bool(self.host_names or self._processes or has_hardware)
+
+    @property
     def are_a_pods(self) -> bool:
         """Whether Kubernetes gave them. It names a pod POD.SERVICE, where a VM has an address or a bare name."""
-        names = self.host_names or [worker.internal_ip for worker in self._processes]
         if self("KUBERNETES_SERVICE_HOST"):
-            return bool(names or self(runtime_vars.ACCELERATOR_TYPE))
+            return self.describe_a_slice
+        names = self.host_names or [worker.internal_ip for worker in self._processes]
         return any("." in name and not is_ip(name) and not name.endswith(".internal") for name in names)
 
     def observation(self, fallback_type: Field | None = None) -> Observation | None:
@@ -49,25 +56,22 @@ class Variables:
             is_missing_type = name == runtime_vars.ACCELERATOR_TYPE and not self(name)
             return fallback_type if is_missing_type and fallback_type else self(name)
 
+        if not self.describe_a_slice:
+            return None
         with advising(_CORRECT_IT):
             tpu = self._with_workers()
-            if tpu is None:
-                return None
             seen = own_slice(tpu, self(runtime_vars.WORKER_ID), variable)
         (report,) = seen.slices
         listed_in = runtime_vars.PROCESS_ADDRESSES if tpu.workers[0].process_port else runtime_vars.WORKER_HOSTNAMES
         advice = f"{listed_in} should list every host of the slice. To use only these, set {runtime_vars.HOST_BOUNDS}."
         return seen._replace(slices=[report._replace(tpu=narrowed(report.tpu, self), advice=advice)])
 
-    def _with_workers(self) -> Tpu | None:
+    def _with_workers(self) -> Tpu:
         if workers := self._processes:
             self._settings.log(f"workers: from {runtime_vars.PROCESS_ADDRESSES}")
             per_host = len(workers) // len({worker.internal_ip for worker in workers})
             return Tpu(workers=workers, processes_per_host=per_host, vm_metadata="incomplete")
-        # GKE lists no workers for a single host of TPU7x.
-        names = self.host_names or ([LOCALHOST] if self.are_a_pods else [])
-        if not names:
-            return None
+        names = self.host_names or [LOCALHOST]
         self._settings.log(f"workers: from {runtime_vars.WORKER_HOSTNAMES}")
         return Tpu(workers=read_workers(self(runtime_vars.WORKER_HOSTNAMES), names), vm_metadata="incomplete")
 
