@@ -67,6 +67,7 @@ def test_types_and_shapes(tpuctl, options, name, topology, wrap, hosts):
         ("-t v6e-3x3", "2x4"),
         ("-t ct6e-standard-8t --topology 4x4", "tpuctl types v6e-4x4"),
         ("-t tpu-v6e-slice", "--topology"),
+        ("--topology 4x4", "needs a generation"),
         ("-t v4 --topology 99999x99999x99999", "limit"),
     ],
 )

@@ -56,6 +56,8 @@ def _described_slices(stated: StatedHardware | None, given: object, settings: Se
     from tpuctl.core.usecases.resolving import Resolution
 
     query = arguments.instance_or_default("query", given, TpuQuery)
+    if stated and query.from_file is None:
+        _ = stated.accelerator  # only a capture can complete it, so a mistake is reported before anything is asked
     resolution = Resolution(query, settings)
     with naming_misfits(resolution.file, "assign"):
         return _captured_slices(resolution.file, stated, query) or _real_slices(resolution, stated)
