@@ -34,7 +34,8 @@ def _within(number: float, low: float, high: float = math.inf) -> float:
 
 
 def _seconds(text: str) -> float:
-    """
+    """A bare number is seconds.
+
     >>> [_seconds(text) for text in ("90", "1.5m", "1h30m")]
     [90.0, 90.0, 5400.0]
     """

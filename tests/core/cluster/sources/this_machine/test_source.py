@@ -122,7 +122,7 @@ def test_the_list_of_processes_may_be_in_a_file_or_stand_alone(tpuctl):
     variables = SITUATIONS["two containers in KubeRay"].variables
     path = tpuctl.write("list", variables["TPU_PROCESS_ADDRESSES"] + "\n")
     in_file = {"TPU_PROCESS_ADDRESSES": None, "TPU_PROCESS_ADDRESSES_PATH": str(path)}
-    for changed in (in_file, {"TPU_WORKER_HOSTNAMES": None}):
+    for changed in (in_file, {"TPU_WORKER_HOSTNAMES": None}, {"TPU_PROCESS_PORT": None, "TPU_WORKER_ID": "1"}):
         assert "JAX_NUM_PROCESSES=4" in tpuctl("resolve -o env", env=variables | changed).out
 
 

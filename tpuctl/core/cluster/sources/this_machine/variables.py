@@ -18,6 +18,7 @@ from tpuctl.core.limits import MAX_CONFIG_BYTES
 from tpuctl.core.settings import Settings
 
 LOCALHOST = "localhost"
+_CONTAINERS_PER_POD = 2  # with TPUs, as xpk gives TPU7x; a launcher starts more, one for each chip
 _CORRECT_IT = "Correct that variable, or unset it."
 
 
@@ -83,12 +84,9 @@ class Variables:
             listed = self(runtime_vars.PROCESS_ADDRESSES)
             text = read_file(path, MAX_CONFIG_BYTES).text() if path and path != "-" else listed.text()
             endpoints = [read_endpoint(listed.with_value(entry)) for entry in text.split(",")]
-            workers = tuple(
-                replace(worker, process_port=port)
-                for worker, (_, port) in zip(
-                    read_workers(listed, [host for host, _ in endpoints]), endpoints, strict=True
-                )
-            )
+            hosts, ports = zip(*endpoints, strict=True)
+            without_ports = read_workers(listed, hosts)
+            workers = tuple(replace(each, process_port=port) for each, port in zip(without_ports, ports, strict=True))
             if self._is_this_jobs(workers):
                 return workers
         return ()
@@ -106,7 +104,7 @@ class Variables:
         own = workers[self(runtime_vars.WORKER_ID).integer(0, len(workers) - 1)]
         if port := self(runtime_vars.PROCESS_PORT):
             return port.integer() == own.process_port
-        return per_host == 1 or self.host_names == addresses
+        return per_host <= _CONTAINERS_PER_POD or self.host_names == addresses
 
     def _was_made_by_a_launcher(self, count: int) -> bool:
         """torch_xla and `select-core` list the processes that they start, each with a task number and its own chips."""
