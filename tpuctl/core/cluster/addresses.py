@@ -11,14 +11,20 @@ _LOOKS_LIKE_IP = r"[0-9.]+|[0-9A-Fa-f:.]*:[0-9A-Fa-f:.]*"
 _HOST_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}"
 
 
+def is_ip(text: str) -> bool:
+    try:
+        ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return True
+
+
 def read_address(field: Field) -> str:
     """An IP address or a host name."""
     text = field.text()
     if re.fullmatch(_LOOKS_LIKE_IP, text):
-        try:
-            ipaddress.ip_address(text)
-        except ValueError:
-            raise field.expected("an IP address") from None
+        if not is_ip(text):
+            raise field.expected("an IP address")
     elif not re.fullmatch(_HOST_NAME, text):
         raise field.expected("an IP address or a host name")
     return text

@@ -106,7 +106,7 @@ def judge(observation: Observation, *, require_healthy: bool = False, is_waiting
     first_rank = member_of.slice_id * len(reports[0].tpu.workers) if member_of else 0
     unhealthy = [report for report in reports if not is_healthy(report.tpu.health)]
     notes = [f"{report.condition}; `require_healthy=True` refuses such a TPU" for report in unhealthy]
-    notes += filter(None, map(_shortage, reports))
+    notes += filter(None, (_shortage(report) for report in reports if report.was_accepted))
     return Cluster(
         slices=ranked([with_assumed_topology(report.tpu) for report in reports], first_rank),
         coordinator_port=observation.coordinator_port or COORDINATOR_PORT,

@@ -56,7 +56,7 @@ class Metadata:
             reply = self._fetch(_ROOT + path)
             if reply and reply.status not in (200, 404):
                 raise _failure(path, f"HTTP {reply.status}")
-            self._known[path] = reply.text or None if reply and reply.status == 200 else None
+            self._known[path] = reply.text if reply and reply.status == 200 and reply.text else None
         return self._known[path]
 
     def token(self) -> tuple[str | None, str | None]:

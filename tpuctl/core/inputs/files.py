@@ -30,6 +30,11 @@ class InputFile:
         return not utf16 and re.search(rb"[\x01-\x08]", self.content[:256]) is not None
 
     def text(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
+        """Each reader that is tried asks for it."""
         try:
             return self.content.decode(json.detect_encoding(self.content))
         except UnicodeDecodeError as error:

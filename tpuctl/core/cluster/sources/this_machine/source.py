@@ -11,10 +11,11 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from tpuctl.core.cluster.addresses import is_ip
 from tpuctl.core.cluster.model import Cluster, Tpu, Worker
 from tpuctl.core.cluster.sources.base import API_OPTIONS, Observation, Source
 from tpuctl.core.cluster.sources.this_machine.own_slice import membership, read_workers
-from tpuctl.core.cluster.sources.this_machine.variables import LOCALHOST, Variables, is_ip
+from tpuctl.core.cluster.sources.this_machine.variables import LOCALHOST, Variables
 from tpuctl.core.cluster.sources.this_machine.vm import Vm
 from tpuctl.core.cluster.targets import UNNAMED, Target
 from tpuctl.core.errors import ApiError, advising

@@ -1,12 +1,11 @@
 """What this process's variables say of its slice. GKE and its controllers set them, and so do launch settings."""
 
-import ipaddress
 import math
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
-from tpuctl.core.cluster.addresses import read_endpoint
+from tpuctl.core.cluster.addresses import is_ip, read_endpoint
 from tpuctl.core.cluster.model import Tpu, Worker
 from tpuctl.core.cluster.sources.base import Observation
 from tpuctl.core.cluster.sources.this_machine.own_slice import narrowed, own_slice, read_workers
@@ -111,11 +110,3 @@ class Variables:
         bounds = (self(runtime_vars.PROCESS_BOUNDS).optional_text() or "").split(",")
         has_as_many = all(map(str.isdecimal, bounds)) and math.prod(int(side[:9]) for side in bounds) == count
         return bool(self(runtime_vars.TASK_ID) and self(runtime_vars.CHIPS_PER_PROCESS_BOUNDS) and has_as_many)
-
-
-def is_ip(text: str) -> bool:
-    try:
-        ipaddress.ip_address(text)
-    except ValueError:
-        return False
-    return True
