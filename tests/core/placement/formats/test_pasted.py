@@ -32,6 +32,8 @@ PRINTED = {
     "wrapped at spaces": listed(DEVICES).replace(" ", "\n"),
     "no-break spaces": listed(DEVICES).replace(" ", "\xa0"),
     "in a log line": f"Loading...\n\x1b[32m[I 12:00:01 train.py:7]\x1b[0m Devices: {listed(DEVICES)} (32) ... ok\n",
+    "after a label that is YAML": f"TPU: {listed(DEVICES)}",
+    "after a label that a list of TPUs has": f"nodes: {listed(DEVICES)}",
     "a prefix on each line": "[rank0]: " + listed(DEVICES, separator=",\n[rank0]:  "),
     "once for each process": f"{listed(DEVICES)}\nhere: {as_str(DEVICES[0])}\n" * 4,
     "each process's own": "\n".join(listed(DEVICES[at : at + 8], as_str) for at in range(0, 32, 8)),
@@ -95,7 +97,9 @@ def test_devices_quoted_in_another_document_are_not_a_list(tpuctl):
         "networkEndpoints": [{"ipAddress": "10.0.0.1"}],
     }
     described["metadata"] = {"startup-script": f"echo {listed(DEVICES)}"}
-    assert tpuctl("assign --from - -o json", stdin=json.dumps([described])).json["slice"]["accelerator_type"] == "v4-8"
+    for document in (described, [described], {"nodes": [described]}):
+        placed = tpuctl("assign --from - -o json", stdin=json.dumps(document))
+        assert placed.json["slice"]["accelerator_type"] == "v4-8"
 
 
 def test_a_topology_as_text(tpuctl):

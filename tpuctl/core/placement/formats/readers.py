@@ -16,8 +16,6 @@ from tpuctl.core.placement.formats.replicate import is_replicate_attributes, rep
 from tpuctl.core.placement.formats.saved.reader import is_saved_assignment, saved_claim, saved_slices
 from tpuctl.core.placement.formats.xla import read_xla_proto, read_xla_text, xla_claim
 
-_KEYS_OF_A_DESCRIPTION = ("networkEndpoints", "acceleratorType", "queuedResources", "nodes", "tpu")
-
 
 def read_slices(file: InputFile, stated: StatedHardware | None) -> tuple[Slice, ...] | None:
     """The slices in a TopologyProto, JAX's devices or a saved assignment; None for any other document."""
@@ -70,11 +68,18 @@ def _printed_lists(file: InputFile) -> list[Field]:
         return []
     with suppress(InputError):
         for document in file.documents[:1]:
-            first = document.items()[0] if isinstance(document.value, list) and document.value else document
-            is_description = any(key in first for key in _KEYS_OF_A_DESCRIPTION)
-            if is_description or is_jax_dump(document) or is_saved_assignment(document):
+            if _is_description(document) or is_jax_dump(document) or is_saved_assignment(document):
                 return []
     return [Field(each, file.name) for each in read_printed_lists(text, file.name)]
+
+
+def _is_description(document: Field) -> bool:
+    """Whether its first record is a TPU. A key alone does not tell: `TPU: [...]` in a log is YAML too."""
+    for key in ("nodes", "queuedResources"):
+        if key in document:
+            document = document[key]
+    first = document.items()[0] if isinstance(document.value, list) and document.value else document
+    return "networkEndpoints" in first or ("name" in first and "state" in first)
 
 
 def _the_mesh(lists: list[Field], file_name: str) -> Field:
