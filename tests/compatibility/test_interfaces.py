@@ -9,6 +9,15 @@ from tests.support.example_cloud import stage
 from tests.support.releases import RELEASES, surface
 
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+# A lease left these unset. JAX then crashed, or took the whole slice's values from the VM's metadata.
+CORRECTED_IN_LEASES = {
+    "TPU_WORKER_ID=",
+    "TPU_WORKER_HOSTNAMES=",
+    "TPU_HOST_BOUNDS=",
+    "TPU_CHIPS_PER_HOST_BOUNDS=",
+    "MEGASCALE_NUM_SLICES=",
+    "MEGASCALE_SLICE_ID=",
+}
 
 
 def recorded(release, name):
@@ -68,6 +77,8 @@ def test_exit_codes_and_machine_formats(tpuctl, release):
                 assert all(f"{row},".startswith(f"{old_row},") for row, old_row in rows), command
             elif command.endswith("env"):
                 lines = now.out.replace(str(tpuctl.folder.resolve()), "/scratch").splitlines()
+                if "select-core" in command:
+                    lines += CORRECTED_IN_LEASES & {line[: line.index("=") + 1] for line in lines}
                 assert set(then["out"].splitlines()) <= set(lines), command
             else:
                 assert now.out == then["out"], command

@@ -7,9 +7,8 @@ from typing import Any
 
 import click
 
+from tpuctl.core import durations
 from tpuctl.core.errors import quoted
-
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
@@ -31,18 +30,6 @@ def _within(number: float, low: float, high: float = math.inf) -> float:
     if not low <= number <= high or number == math.inf:  # which also refuses nan
         raise ValueError
     return number
-
-
-def _seconds(text: str) -> float:
-    """A bare number is seconds.
-
-    >>> [_seconds(text) for text in ("90", "1.5m", "1h30m")]
-    [90.0, 90.0, 5400.0]
-    """
-    part = r"([0-9.]+)\s*([smhd])\s*"
-    if not re.fullmatch(f"(?:{part})+", text.lower()):
-        return _within(float(text), 0)
-    return _within(sum(float(number) * _UNITS[unit] for number, unit in re.findall(part, text.lower())), 0)
 
 
 def _weight(text: str) -> tuple[str, float]:
@@ -67,12 +54,8 @@ def choice(names: Iterable[str]) -> "click.Choice[str]":
     return click.Choice(list(names), case_sensitive=False)
 
 
-DURATION = Parsed("duration", "a duration such as 90, 90s, 15m, 2h or 7d", _seconds)
-TIMEOUT = Parsed(
-    "duration",
-    "never, or a duration such as 90, 90s, 15m, 2h or 7d",
-    lambda text: math.inf if text.lower() == "never" else _seconds(text),
-)
+DURATION = Parsed("duration", "a duration such as 90, 90s, 15m, 2h or 7d", durations.seconds)
+TIMEOUT = Parsed("duration", "never, or a duration such as 90, 90s, 15m, 2h or 7d", durations.timeout_seconds)
 COUNT = Parsed("n", "a whole number from 1 up", lambda text: _within(int(text), 1, 2**62))
 INDEX = Parsed("n", "a whole number from 0 up", lambda text: _within(int(text), 0, 2**62))
 PORT = Parsed("port", "a port from 1 to 65535", lambda text: _within(int(text), 1, 65535))

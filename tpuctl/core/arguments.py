@@ -36,6 +36,8 @@ def number(name: str, value: Any) -> float:
 
 
 def whole_number(name: str, value: Any) -> int:
+    if type(value) is int and value.bit_length() <= 64:  # the usual case, which is on the ordinal selector's path
+        return value
     whole = None
     with suppress(InputError):
         if (fraction := number(name, value)).is_integer():

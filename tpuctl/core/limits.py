@@ -18,4 +18,5 @@ MAX_AXES = 16
 MAX_ARGUMENTS = 1_000_000
 MAX_LEDGER_ENTRIES = 4096
 MAX_LEDGER_KEYS = 1024
+MAX_SPARE_BYTES = 16 << 20  # of the ledger's copy; a full one with the longest labels is smaller
 MAX_LABEL_LENGTH = 200

@@ -2,6 +2,7 @@
 
 import atexit
 import contextvars
+import os
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -21,6 +22,17 @@ def start_thread(work: Callable[[], None]) -> threading.Thread:
     thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), name=_NAME, daemon=True)
     thread.start()
     return thread
+
+
+def fork_safe_lock() -> "threading.RLock":
+    """A lock that a fork waits for, so that the child finds what it guards whole, and finds it unlocked.
+
+    It lasts as long as the process, so make one for a module and not one for an object.
+    """
+    lock = threading.RLock()
+    # The child's one thread is the one that forked, and so is still the owner.
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    return lock
 
 
 def still_running() -> list[threading.Thread]:

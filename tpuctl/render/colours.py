@@ -6,7 +6,14 @@ HEADING = "bold"
 GOOD, UNSETTLED, BAD, QUIET = "green", "yellow", "bold red", "cyan"
 
 PHASES = {"ready": GOOD, "pending": UNSETTLED, "stopped": "magenta", "gone": BAD}
-CHIP_STATES = {"free": GOOD, "leased": UNSETTLED, "shared": QUIET, "in-use": "magenta", "out-of-service": BAD}
+CHIP_STATES = {
+    "free": GOOD,
+    "leased": UNSETTLED,
+    "shared": QUIET,
+    "in-use": "magenta",
+    "out-of-service": BAD,
+    "unavailable": "dim",
+}
 MESSAGES = {"error": BAD, "warning": f"bold {UNSETTLED}", "hint": QUIET}
 
 

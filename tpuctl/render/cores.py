@@ -8,9 +8,9 @@ from tpuctl.core.errors import counted
 from tpuctl.core.inputs import SCHEMA
 from tpuctl.core.selector.status import ChipStatus, HostStatus, RequestStatus
 from tpuctl.render.colours import CHIP_STATES, Styled
-from tpuctl.render.text import padded_table
+from tpuctl.render.text import lines, padded_table, printable
 
-_REQUEST_COLUMNS = ("request", "user", "pid", "age", "label")
+_REQUEST_COLUMNS = ("request", "user", "pid", "age", "command", "label")
 
 
 def table(status: HostStatus, colour: bool) -> str:
@@ -21,6 +21,8 @@ def table(status: HostStatus, colour: bool) -> str:
         f"{status.generation} host ({origin}): {counted(len(status.chips), 'chip')}, {free} free\n"
         + padded_table(("chip", "cores", "state", *_REQUEST_COLUMNS), rows, colour)
     ]
+    if reasons := [f"chip {chip.chip} is not granted here: {chip.reason}" for chip in status.chips if chip.reason]:
+        parts.append(lines(map(printable, reasons)))
     if status.queue:
         queue = [
             (position, _demand_text(request), *_request_cells(request))
@@ -43,13 +45,14 @@ def _chip_rows(chip: ChipStatus) -> Iterator[tuple[object, ...]]:
         yield chip.chip, cores, state, *_request_cells(holder)
     opener = chip.opened_by
     if opener and opener.pid not in (holder.pid for holder in chip.holders):
-        yield chip.chip, chip.cores, state, None, opener.user, opener.pid, None, f"open in {opener.name}"
+        yield chip.chip, chip.cores, state, None, opener.user, opener.pid, None, opener.name, "has it open"
     elif not chip.holders:
         yield chip.chip, chip.cores, state, *(None for _ in _REQUEST_COLUMNS)
 
 
 def _request_cells(request: RequestStatus) -> tuple[object, ...]:
-    return request.request_id, request.user, request.pid, _age(request.age_seconds), request.label
+    name = f"{request.request_id} in {request.within}" if request.within else request.request_id
+    return name, request.user, request.pid, _age(request.age_seconds), request.command, request.label
 
 
 def _demand_text(request: RequestStatus) -> str:

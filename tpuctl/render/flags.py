@@ -5,12 +5,13 @@
 """
 
 import re
+from collections.abc import Mapping
 
 # Parameters whose flag is their own name, with dashes.
 _SAME_NAME = """
-    allow_partial api_endpoint api_version computation_shape computation_stride cores_per_replica discovery_url
+    allow_partial api_endpoint api_version chips computation_shape computation_stride cores_per_replica discovery_url
     external force label mesh no_auth order ordinal owner project queued_resource rank replicas require_healthy
-    self_contained state_dir strategy timeout topology ttl wait zone
+    self_contained state_dir strategy timeout topology ttl wait within_lease zone
 """
 FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME.split()} | {
     "accelerator_type": "-t",
@@ -28,14 +29,14 @@ FORMATS = {
 }
 
 
-def with_flags(message: str) -> str:
+def with_flags(message: str, flags: Mapping[str, str] = FLAGS) -> str:
     # A message may begin by saying whose value is at fault. Somebody who has just typed it can see that.
     without_blame = re.sub(r"^`\w+`: ", "", message)
-    return re.sub(r"`([\w.]+(?:=[^`]+)?)`", _as_flag, without_blame)
+    return re.sub(r"`([\w.]+(?:=[^`]+)?)`", lambda match: _as_flag(match, flags), without_blame)
 
 
-def _as_flag(match: re.Match[str]) -> str:
+def _as_flag(match: re.Match[str], flags: Mapping[str, str]) -> str:
     name, _, value = match[1].partition("=")
-    if name not in FLAGS:
+    if name not in flags:
         return FORMATS.get(match[1], match[0])
-    return FLAGS[name] if value in ("", "True") else " ".join([FLAGS[name], value.strip("'")])
+    return flags[name] if value in ("", "True") else " ".join([flags[name], value.strip("'")])

@@ -1,10 +1,15 @@
 """A lease, as a document or as the variables for its job."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
+from tpuctl.core.hardware import runtime_vars
 from tpuctl.core.inputs import SCHEMA
 from tpuctl.core.selector.model import Lease
 from tpuctl.render.variables import dotenv_lines, shell_lines
+
+_EMPTY_MEANS_UNSET = ("TPUCTL_", runtime_vars.MEGASCALE_PREFIX, runtime_vars.VISIBLE_DEVICES)
 
 
 def document(lease: Lease) -> dict[str, Any]:
@@ -25,3 +30,13 @@ def env(lease: Lease) -> str:
 
 def dotenv(lease: Lease) -> str:
     return dotenv_lines(lease.env)
+
+
+def for_dotenv(lease: Lease, inherited: Collection[str]) -> Lease:
+    """A file cannot unset, and torch_xla keeps an empty value or crashes on it. So only what has to be is emptied."""
+    kept = {
+        name: value
+        for name, value in lease.env.items()
+        if value is not None or name in inherited or name.startswith(_EMPTY_MEANS_UNSET)
+    }
+    return replace(lease, env=kept)

@@ -21,9 +21,7 @@ def test_four_calls_give_four_ordinals(tpuctl):
 def test_the_json_document(tpuctl):
     take(tpuctl, "-t v3-8")
     lease = take(tpuctl, "-t v3-8")
-    assert {"TPU_HOST_BOUNDS", "TPU_VISIBLE_DEVICES", "TPU_WORKER_HOSTNAMES", "MEGASCALE_PORT"} < set(
-        lease.pop("unset")
-    )
+    assert {"TPU_VISIBLE_DEVICES", "TPU_PROCESS_ADDRESSES_PATH", "MEGASCALE_PORT"} < set(lease.pop("unset"))
     assert lease == {
         "schema": 1,
         "ordinal": 2,
@@ -39,6 +37,20 @@ def test_the_json_document(tpuctl):
             "TPU_RUNTIME_METRICS_PORTS": "8532",
             "CLOUD_TPU_TASK_ID": "0",
             "ALLOW_MULTIPLE_LIBTPU_LOAD": "1",
+            "TPU_SKIP_MDS_QUERY": "true",
+            "TPU_ACCELERATOR_TYPE": "v3-8",
+            "TPU_TOPOLOGY": "1x1",
+            "TPU_TOPOLOGY_WRAP": "false,false,false",
+            "TPU_HOST_BOUNDS": "1,1,1",
+            "TPU_CHIPS_PER_HOST_BOUNDS": "1,1,1",
+            "TPU_WORKER_HOSTNAMES": "localhost",
+            "TPU_WORKER_ID": "0",
+            "MEGASCALE_NUM_SLICES": "1",
+            "MEGASCALE_SLICE_ID": "0",
+            "JAX_COORDINATOR_ADDRESS": "localhost:8683",
+            "JAX_NUM_PROCESSES": "1",
+            "JAX_PROCESS_ID": "0",
+            "TPUCTL_CHIPS": "1",
             "TPUCTL_ORDINAL": "2",
             "TPUCTL_REQUEST_ID": "2",
             "TPUCTL_LEDGER": os.path.realpath(tpuctl.env["TPUCTL_STATE_DIR"]),
@@ -54,6 +66,9 @@ def test_the_json_document(tpuctl):
         ("-t v5e-4 --cores-per-replica 2 --ordinal 2", [2, 3], "2,1,1"),
         ("-t v5p-128 --cores-per-replica 2 --ordinal -8193", [0, 1], "1,2,1"),
         ("-t tpu7x-8 --ordinal 5", [2], "1,1,1"),
+        ("-t v5e-8 --chips 4", [0, 1, 2, 3], "1,4,1"),
+        ("-t v3-8 --chips 2", [0, 1], "1,2,1"),
+        ("-t tpu7x-8 --chips 3", [0, 1, 2, 3], "2,2,1"),
     ],
 )
 def test_groups_and_bounds(tpuctl, options, chips, bounds):
@@ -66,7 +81,9 @@ def test_small_requests_are_packed(tpuctl):
     assert [take(tpuctl, f"--cores-per-replica {cores}")["chips"] for cores in (1, 2, 4)] == [[7], [4, 5], [0, 1, 2, 3]]
 
 
-@pytest.mark.parametrize("options", ["--cores-per-replica 5", "--ordinal 4", "--ordinal 1 --cores-per-replica 2"])
+@pytest.mark.parametrize(
+    "options", ["--cores-per-replica 5", "--chips 5", "--ordinal 4", "--ordinal 1 --cores-per-replica 2"]
+)
 def test_what_can_never_fit_does_not_wait(tpuctl, options):
     assert "never fit" in tpuctl.fails(8, f"{SELECT} {options}")
 
@@ -79,13 +96,20 @@ def test_what_can_never_fit_does_not_wait(tpuctl, options):
         "--timeout nan",
         "--no-wait --timeout 1",
         "--owner 999999999",
-        "pytest",
+        "--chips 0",
+        "--chips 2 --cores-per-replica 1",
+        "--within-lease",
         "--",
         "--label " + "x" * 201,
     ],
 )
 def test_wrong_usage(tpuctl, options):
     tpuctl.fails(2, f"{SELECT} {options}")
+
+
+@pytest.mark.parametrize("command", ["pytest", "python -c pass", "python -v --label x"])
+def test_a_command_needs_two_dashes_before_it(tpuctl, command):
+    assert f"Put -- before the command '{command.split()[0]}'" in tpuctl.fails(2, f"{SELECT} {command}")
 
 
 def test_defer_and_dry_run_take_nothing(tpuctl):
@@ -151,7 +175,8 @@ def test_the_cores_document_and_table(tpuctl):
     holder = document["chips"][0]["holders"][0]
     assert holder.pop("age_seconds") + holder.pop("expires_in_seconds") in (999, 1000) and holder.pop("user")
     expected = {"request_id": 1, "ordinal": 0, "cores": [0], "cores_per_replica": 1, "shared": False, "pid": None}
-    chip = {"chip": 0, "id": 0, "cores": [0], "state": "leased", "opened_by": None, "granted": 1}
+    expected |= {"command": None, "within": None}
+    chip = {"chip": 0, "id": 0, "cores": [0], "state": "leased", "opened_by": None, "granted": 1, "reason": None}
     assert document == {
         "schema": 1,
         "generation": "v6e",

@@ -10,7 +10,7 @@ from pathlib import Path
 from hypothesis import settings, strategies
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from tpuctl.core import DEFERRED_ORDINAL, CoreRequest, Lease, PlacementError, Settings
+from tpuctl.core import DEFERRED_ORDINAL, CoreRequest, PlacementError, Settings
 from tpuctl.core.selector.leasing import Acquisition
 from tpuctl.core.selector.pool import Pool
 
@@ -34,8 +34,6 @@ class Queue(RuleBasedStateMachine):
     def teardown(self):
         for _, acquisition in self.waiters:
             acquisition.drop_locks()
-        if self.pool:
-            self.pool.close()
         self.folder.cleanup()
 
     @initialize(
@@ -50,7 +48,7 @@ class Queue(RuleBasedStateMachine):
 
     @rule(request=REQUESTS)
     def ask(self, request):
-        self.waiters.append((request, Acquisition(self.pool, request, for_job=False)))
+        self.waiters.append((request, Acquisition(self.pool, request, "caller")))
         try:
             self.wake(len(self.waiters) - 1)
         except PlacementError:
@@ -79,9 +77,10 @@ class Queue(RuleBasedStateMachine):
         assert self.groups(request), "it waits for what can never fit"
         taken = self.chips_kept_from(request, earlier=self.waiters[:place])
         free = [group for group in self.groups(request) if taken.isdisjoint(self.chips_of(group))]
-        if not isinstance(outcome, Lease):
+        if not isinstance(outcome, list):
             assert free == [], "it waits without cause"
             return
+        (outcome,) = outcome
         assert outcome.cores in free, "it took a holder's chip, or passed an earlier waiter"
         if request.shared:
             assert self.sharers(outcome.cores) == min(map(self.sharers, free))

@@ -6,6 +6,7 @@ from tpuctl.cli import completers, values
 from tpuctl.cli.base import Command, Invocation, common_options
 from tpuctl.cli.options import host_options, open_pool, refuse_together
 from tpuctl.cli.output import say
+from tpuctl.core.messages import warn
 
 
 @click.command(
@@ -34,5 +35,16 @@ def release_core(
     """End a lease. Ending one twice is harmless."""
     if request is not None:
         refuse_together("--request", {"--ordinal": ordinal}, "Give one of them.")
-    if not open_pool(invocation, accelerator_type, state_dir).release(request, ordinal, force=force):
+    pool = open_pool(invocation, accelerator_type, state_dir)
+    entry = pool.release(request, ordinal, force=force)
+    if entry is None:
         say(f"core {ordinal} has no lease" if request is None else f"request {request} had already ended")
+    elif entry.demand.shared:
+        return  # its server is meant to keep the chips open
+    from tpuctl.core.host.openers import find_openers
+
+    cores = entry.cores if entry else None if ordinal is None else range(ordinal, ordinal + 1)
+    if cores and (host := pool.known_host):
+        for chip, opener in sorted(find_openers(host).items()):
+            if chip in host.chips_of(cores):
+                warn(f"chip {chip} is still open in pid {opener.pid} ({opener.name}, of {opener.user})")

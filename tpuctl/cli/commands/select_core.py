@@ -1,6 +1,7 @@
 """The command `tpuctl select-core`: leasing cores, and running a job on them."""
 
-from typing import Any
+import os
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,6 +13,9 @@ from tpuctl.cli.output import say, show
 from tpuctl.core.selector import DEFERRED_ORDINAL
 from tpuctl.render.formats import LEASE_FORMATS
 
+if TYPE_CHECKING:
+    from tpuctl.core.selector.model import Lease
+
 
 class _WithCommand(Command):
     """Only what follows `--` is a command, so that a stray word is never run."""
@@ -21,6 +25,7 @@ class _WithCommand(Command):
         command = args[cut + 1 :]
         ctx.ensure_object(Invocation).runs_job = bool(command)
         ctx.allow_extra_args = True
+        ctx.allow_interspersed_args = False  # what follows a stray word is its options, and not ours
         stray = super().parse_args(ctx, args[:cut])
         if not ctx.resilient_parsing and (stray or args[cut:] == ["--"]):
             ctx.fail(f"Put -- before the command {stray[0]!r}." if stray else "No command follows --.")
@@ -33,12 +38,14 @@ class _WithCommand(Command):
     options_metavar="[OPTIONS] [-- COMMAND...]",
     examples="""
         tpuctl select-core -- pytest tests/shard_3
-        tpuctl select-core --cores-per-replica 4 --timeout 600 -- python train.py
+        tpuctl select-core --chips 4 --timeout 600 -- python train.py
         lease=$(tpuctl select-core --owner $$ -o env) && eval "$lease"
         tpuctl select-core -t v6e-4 --shared --key prefill -o json
     """,
 )
 @click.option("--cores-per-replica", type=values.COUNT, default="1", show_default=True, help="How many cores.")
+@click.option("--chips", type=values.COUNT, help="How many chips, in place of a number of cores.")
+@click.option("--within-lease", is_flag=True, help="Take them from the lease of the job that this runs in.")
 @click.option("--shared", is_flag=True, help="Balance work inside one server, and take no chip exclusively.")
 @click.option("--key", metavar="KEY", help="With --shared, the kind of work: any text or number.")
 @click.option(
@@ -85,19 +92,25 @@ def select_core(
     if no_wait:
         refuse_together("--no-wait", {"--timeout": request_options["timeout"]}, "Give one of them.")
         request_options["timeout"] = 0
+    if ctx.get_parameter_source("cores_per_replica") is not click.core.ParameterSource.DEFAULT:
+        refuse_together("--cores-per-replica", {"--chips": request_options["chips"]}, "Give one of them.")
     if defer:
         refuse_together("--defer", {"--ordinal": request_options["ordinal"] != DEFERRED_ORDINAL}, "Give one of them.")
     if invocation.runs_job:
         _check_job_options(ctx)
-    request, chosen = CoreRequest(**request_options), LEASE_FORMATS[format_name]
+    request = CoreRequest(**request_options)
     if defer:
-        show(chosen, DEFERRED_LEASE)
+        _show(format_name, DEFERRED_LEASE)
         return
+    if request.within_lease and state_dir is None:
+        from tpuctl.core.selector.nesting import ledger_of_job
+
+        state_dir = ledger_of_job(os.environ)
     pool = open_pool(invocation, accelerator_type, state_dir)
     from tpuctl.core.selector.leasing import acquire, preview
 
     if dry_run:
-        show(chosen, preview(pool, request))
+        _show(format_name, preview(pool, request))
         return
 
     def announce(message: str) -> None:
@@ -110,12 +123,20 @@ def select_core(
         become(command, lease.env)
     is_delivered = False
     try:
-        is_delivered = show(chosen, lease)
+        is_delivered = _show(format_name, lease)
     finally:
         if not is_delivered:  # nobody knows of the lease, so nobody would release it
             pool.release(lease.request_id)
     if is_delivered and request.owner is None and request.ttl is None:
         say(f"held until you run: {_release_command(lease.request_id, state_dir)}")
+
+
+def _show(format_name: str, lease: "Lease") -> bool:
+    if format_name == "dotenv":
+        from tpuctl.render.leases import for_dotenv
+
+        lease = for_dotenv(lease, os.environ)
+    return show(LEASE_FORMATS[format_name], lease)
 
 
 def _check_job_options(ctx: click.Context) -> None:

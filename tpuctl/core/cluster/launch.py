@@ -68,9 +68,9 @@ def launch_environment(
         **_megascale(cluster, slice_index, megascale_port, states_one_slice),
     }
     if framework == "jax":
-        variables["JAX_COORDINATOR_ADDRESS"] = cluster.coordinator
-        variables["JAX_NUM_PROCESSES"] = str(_slice_count(cluster) * len(tpu.workers))
-        variables["JAX_PROCESS_ID"] = str(worker.rank)
+        variables[runtime_vars.JAX_COORDINATOR] = cluster.coordinator
+        variables[runtime_vars.JAX_NUM_PROCESSES] = str(_slice_count(cluster) * len(tpu.workers))
+        variables[runtime_vars.JAX_PROCESS_ID] = str(worker.rank)
     elif framework == "torch-xla":
         cluster.check_one_process_per_host("torch_xla")
         variables["PJRT_DEVICE"] = "TPU"

@@ -4,6 +4,7 @@ Shapes, sizes and wraparound follow the Cloud TPU documentation and xpk's `syste
 of v2 and v3 is assumed. PCI ids follow tpu-info's `device.py`. The tests compare the numbering with libtpu's.
 """
 
+import math
 from dataclasses import dataclass
 
 Coords = tuple[int, int, int]  # where a chip is: x, y, z
@@ -34,6 +35,11 @@ class Generation:
     @property
     def dimensions(self) -> int:
         return 3 if self.max_cubes else 2
+
+    @property
+    def host_sizes(self) -> list[int]:
+        """The numbers of chips that its hosts are made with."""
+        return sorted({math.prod(shape) for shape in self.shapes if math.prod(shape) <= self.max_host_chips})
 
     def type_name(self, chips: int) -> str:
         """The accelerator type as the API spells it."""
@@ -107,6 +113,8 @@ GENERATIONS = (
         pci_functions=2,
     ),
 )
+# Chips that are known by their PCI id alone.
+NEWER_CHIPS = {"0083": "TPU 8i", "007c": "TPU 8t"}
 
 
 def find_generation(name: str) -> Generation | None:

@@ -5,12 +5,14 @@ import os
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from tpuctl.core.errors import InputError, counted
+from tpuctl.core.errors import InputError, NotFoundError, counted
 from tpuctl.core.hardware.catalog import Accelerator
-from tpuctl.core.hardware.generations import GENERATIONS, Generation
+from tpuctl.core.hardware.generations import GENERATIONS, NEWER_CHIPS, Generation
+from tpuctl.core.messages import warn
 from tpuctl.core.settings import Settings
 
 _GOOGLE = "1ae0"  # its PCI vendor id
+_BUS = "sys/bus/pci/devices"
 
 
 class HostKind(NamedTuple):
@@ -66,16 +68,31 @@ def described_host(kind: HostKind) -> Host:
 
 def find_host(described: Accelerator | None, settings: Settings) -> Host | None:
     """This machine's chips; or where it has none, one host of the `described` slice."""
-    detected = _detect(settings.get("sysroot") or "/")
+    detected = _detect(_sysroot(settings))
     settings.log(f"sysfs shows {f'a {detected}' if detected else 'no TPU chips'}")
+    if detected and detected.chips not in detected.generation.host_sizes:
+        sizes = " or ".join(map(str, detected.generation.host_sizes))
+        warn(
+            f"sysfs shows a {detected}, but no such host is made: they have {sizes}. "
+            "A chip may have failed, and then the chips of a group may not be neighbours"
+        )
     if described is None:
         return detected
+    if not detected and (newer := _newer_chips(settings)):
+        warn(f"{newer}; the host that `accelerator_type` describes is used")
     kind = HostKind(described.generation, math.prod(described.host_block()))
     if detected and detected.kind != kind:
         raise InputError(
             f"`accelerator_type` describes a {kind}, but this is a {detected}", "Leave out `accelerator_type`."
         )
     return detected or described_host(kind)
+
+
+def no_host_error(settings: Settings) -> NotFoundError:
+    """For when `find_host` finds nothing."""
+    if newer := _newer_chips(settings):
+        return NotFoundError(newer, "Upgrade tpuctl, or describe a host that is like it with `accelerator_type`.")
+    return NotFoundError("this machine has no TPU chips", "Describe a host, as in `accelerator_type='v6e-8'`.")
 
 
 def with_config(host: Host, settings: Settings) -> Host:
@@ -97,8 +114,7 @@ def with_config(host: Host, settings: Settings) -> Host:
 
 
 def _detect(sysroot: str) -> Host | None:
-    bus = os.path.join(sysroot, "sys/bus/pci/devices")
-    functions = _tpu_functions(bus)
+    functions = {path: generation for path in _google_functions(sysroot) if (generation := _generation(path))}
     if not functions:
         return None
     generation, *others = dict.fromkeys(functions.values())
@@ -106,7 +122,8 @@ def _detect(sysroot: str) -> Host | None:
     if others or len(functions) % per_chip:
         names = " and ".join(known.name for known in (generation, *others))
         raise InputError(
-            f"{bus} shows {counted(len(functions), 'PCI function')} of {names}, which are not whole chips of one kind",
+            f"{os.path.join(sysroot, _BUS)} shows {counted(len(functions), 'PCI function')} of {names}, "
+            "which are not whole chips of one kind",
             "Check the host's devices, and TPUCTL_SYSROOT.",
         )
     if generation.vfio:
@@ -120,19 +137,26 @@ def _detect(sysroot: str) -> Host | None:
     return Host(generation, tuple(ids), device_files)
 
 
-def _tpu_functions(bus: str) -> dict[str, Generation]:
-    """The folder of each PCI function that belongs to a TPU, in PCI order, with its generation."""
-    functions = {}
-    for address in sorted(os.listdir(bus)) if os.path.isdir(bus) else ():
-        path = os.path.join(bus, address)
-        if generation := _generation(path):
-            functions[path] = generation
-    return functions
+def _newer_chips(settings: Settings) -> str | None:
+    """What to say of them, if there are any."""
+    for function in _google_functions(_sysroot(settings)):
+        if name := NEWER_CHIPS.get(_pci_id(function, "device")):
+            return f"this machine has {name} chips, a generation that tpuctl does not know yet"
+    return None
+
+
+def _sysroot(settings: Settings) -> str:
+    return settings.get("sysroot") or "/"
+
+
+def _google_functions(sysroot: str) -> list[str]:
+    """The folder of each of Google's PCI functions, in PCI order. Its network cards are among them."""
+    bus = os.path.join(sysroot, _BUS)
+    functions = (os.path.join(bus, address) for address in (sorted(os.listdir(bus)) if os.path.isdir(bus) else ()))
+    return [function for function in functions if _pci_id(function, "vendor") == _GOOGLE]
 
 
 def _generation(function: str) -> Generation | None:
-    if _pci_id(function, "vendor") != _GOOGLE:
-        return None
     device = _pci_id(function, "device")
     ids = (device, f"{device}:{_pci_id(function, 'subsystem_device')}")
     return next((generation for generation in GENERATIONS if generation.pci_id in ids), None)

@@ -1,12 +1,12 @@
-"""Finding the processes that have a chip open, with or without a lease, from the descriptors that /proc shows."""
+"""Finding the processes that have a chip or a lock file open, from the descriptors that /proc shows."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
 from tpuctl.core.host.chips import Host
-from tpuctl.core.host.processes import user_name
+from tpuctl.core.host.processes import command_name, user_name
 
 
 @dataclass(frozen=True)
@@ -19,21 +19,21 @@ class Opener:
 
 
 def find_openers(host: Host) -> dict[int, Opener]:
-    """By chip, the first process that has it open. Only root sees those of other users."""
-    chip_by_file = {path: chip for chip, paths in enumerate(host.device_files) for path in paths}
-    if not chip_by_file or not os.path.isdir("/proc"):
+    """By chip, the first process that has it open."""
+    return openers_of({path: chip for chip, paths in enumerate(host.device_files) for path in paths})
+
+
+def openers_of(number_by_file: Mapping[str, int]) -> dict[int, Opener]:
+    """For each number, the first process that has one of its files open. Only root sees those of other users."""
+    if not number_by_file or not os.path.isdir("/proc"):
         return {}
     openers: dict[int, Opener] = {}
     for pid in sorted(int(name) for name in os.listdir("/proc") if name.isdigit()):
         with suppress(OSError):  # the process has ended, or is another user's
-            for chip in {chip_by_file[path] for path in _open_files(pid) if path in chip_by_file}:
-                openers.setdefault(chip, _describe(pid))
+            for number in {number_by_file[path] for path in _open_files(pid) if path in number_by_file}:
+                user = user_name(os.stat(f"/proc/{pid}").st_uid)
+                openers.setdefault(number, Opener(pid, user, command_name(pid) or ""))
     return openers
-
-
-def _describe(pid: int) -> Opener:
-    with open(f"/proc/{pid}/comm", errors="replace") as name:
-        return Opener(pid, user_name(os.stat(f"/proc/{pid}").st_uid), name.read().strip())
 
 
 def _open_files(pid: int) -> Iterator[str]:

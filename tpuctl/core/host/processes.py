@@ -61,6 +61,15 @@ def lineage() -> Iterator[Process]:
         pid = status.parent
 
 
+def command_name(pid: int) -> str | None:
+    """Without its arguments, which may be private. None where /proc does not show it."""
+    try:
+        with open(f"/proc/{pid}/comm", encoding="utf-8", errors="replace") as name:
+            return name.read().strip()
+    except OSError:
+        return None
+
+
 @cache
 def boot_id() -> str:
     """Text that is new after each reboot, when pids and the monotonic clock start again."""
@@ -91,6 +100,11 @@ def _namespace() -> int:
 def _proc_is_ours() -> bool:
     """False in a PID namespace that still has its parent's /proc."""
     return os.path.realpath("/proc/self") == f"/proc/{os.getpid()}"
+
+
+if hasattr(os, "register_at_fork"):  # a child may be born into another PID namespace
+    os.register_at_fork(after_in_child=_namespace.cache_clear)
+    os.register_at_fork(after_in_child=_proc_is_ours.cache_clear)
 
 
 def _status(pid: int) -> _Status | None:

@@ -1,5 +1,6 @@
 """The library's two ways to take cores: balancing inside one server, and exclusive leases between processes."""
 
+import hashlib  # noqa: F401
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -8,13 +9,22 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tpuctl.core import arguments
+from tpuctl.core.errors import InputError
+from tpuctl.core.host.chips import no_host_error, with_config
+from tpuctl.core.host.share import withheld_chips
 from tpuctl.core.messages import Listener, ignore, listener_or_ignore
-from tpuctl.core.selector import DEFERRED_ORDINAL
-from tpuctl.core.selector.leasing import acquire, preview
-from tpuctl.core.selector.model import CoreRequest, Key, Lease
-from tpuctl.core.selector.pool import Pool
+from tpuctl.core.selector import DEFERRED_ORDINAL, waiting  # noqa: F401
+from tpuctl.core.selector.balancer import Balancer
+from tpuctl.core.selector.leasing import acquire, holding, preview
+from tpuctl.core.selector.model import CoreRequest, Key, Lease, check_key, check_ordinal, digest
+from tpuctl.core.selector.pool import Pool, stated_host
 from tpuctl.core.selector.status import HostStatus, host_status
 from tpuctl.core.settings import Settings
+from tpuctl.core.threads import fork_safe_lock
+
+# `hashlib` and `waiting` are imported here and not on first use, because a child that is forked while another thread
+# imports a module can never import it.
+_memory_lock = fork_safe_lock()
 
 
 class Selection(NamedTuple):
@@ -40,18 +50,33 @@ class OrdinalSelector:
         clock: Callable[[], int] = time.monotonic_ns,
     ) -> None:
         self._request = CoreRequest(cores_per_replica=cores_per_replica, shared=True, timeout=0)
-        self._pool = Pool(accelerator_type, state_dir, settings, in_memory=state_dir is None, clock=clock)
+        self._accelerator_type = arguments.optional(arguments.text)("accelerator_type", accelerator_type)
+        self._settings = arguments.instance_or_default("settings", settings, Settings)
+        self._clock = arguments.function("clock", clock)
+        self._pool = None if state_dir is None else Pool(accelerator_type, state_dir, settings, clock=clock)
+        self._balancer: Balancer | None = None
+        self._is_closed = False
 
     def get_ordinal(self, key: Key | None = None, ordinal: int = DEFERRED_ORDINAL) -> Selection:
         """`key` names a kind of work. An `ordinal` other than the deferred one is used as given."""
-        owner = os.getpid() if self._pool.folder else None
-        lease = acquire(self._pool, replace(self._request, key=key, ordinal=ordinal, owner=owner))
-        assert lease.request_id
-        return Selection(lease.ordinal, lease.request_id)
+        if self._pool:
+            lease = acquire(self._pool, replace(self._request, key=key, ordinal=ordinal, owner=os.getpid()))
+            assert lease.request_id
+            return Selection(lease.ordinal, lease.request_id)
+        key_digest = digest(None if key is None else check_key("key", key))
+        ordinal = check_ordinal("ordinal", ordinal)
+        with _memory_lock:
+            return Selection(*self._in_memory().take(key_digest, None if ordinal == DEFERRED_ORDINAL else ordinal))
 
     def dequeue(self, ordinal: int, request_id: int) -> None:
         """End a request, after success or failure. Ending it twice is harmless."""
-        self._pool.release(request_id, ordinal)
+        if self._pool:
+            self._pool.release(request_id, ordinal)
+            return
+        request_id = arguments.whole_number("request_id", request_id)
+        core = None if ordinal is None else arguments.whole_number("ordinal", ordinal)
+        with _memory_lock:
+            self._in_memory().end(request_id, core)
 
     @contextmanager
     def select(self, key: Key | None = None, ordinal: int = DEFERRED_ORDINAL) -> Iterator[Selection]:
@@ -60,11 +85,28 @@ class OrdinalSelector:
         try:
             yield selection
         finally:
-            self.dequeue(*selection)
+            if self._pool:
+                self._pool.give_back([selection.request_id])
+            elif not self._is_closed:
+                self.dequeue(*selection)
 
     def close(self) -> None:
-        """Let go of the ledger's files. This ends no request."""
-        self._pool.close()
+        """In memory, forget all requests and refuse further use. On a ledger this changes nothing."""
+        with _memory_lock:
+            self._is_closed, self._balancer = True, None
+
+    def _in_memory(self) -> Balancer:
+        if self._balancer:
+            return self._balancer
+        if self._is_closed:
+            raise InputError("this selector is closed, and its requests are forgotten", "Make a new one.")
+        settings = self._settings
+        if (host := stated_host(self._accelerator_type, settings)) is None:
+            raise no_host_error(settings)
+        host = with_config(host, settings)
+        why_withheld = withheld_chips(host, settings, past_own_lease=False)
+        self._balancer = Balancer(host, self._request.cores_per_replica, why_withheld, self._clock)
+        return self._balancer
 
 
 class Cores:
@@ -90,7 +132,7 @@ class Cores:
 
     def release(self, request_id: int | None = None, ordinal: int | None = None, *, force: bool = False) -> bool:
         """End a request, or the lease on a core. False if it had already ended. `force` ends another user's."""
-        return self._pool.release(request_id, ordinal, force=force)
+        return self._pool.release(request_id, ordinal, force=force) is not None
 
     def status(self) -> HostStatus:
         """Each chip's holders, the queue and the counts."""
@@ -104,12 +146,8 @@ class Cores:
     def lease(self, request: CoreRequest | None = None, on_wait: Listener = ignore) -> Iterator[Lease]:
         """A lease that ends with the block, or with this process unless the request names another owner."""
         request = arguments.instance_or_default("request", request, CoreRequest)
-        lease = self.acquire(replace(request, owner=request.owner or os.getpid()), on_wait)
-        try:
+        with holding(self._pool, request, listener_or_ignore("on_wait", on_wait)) as (lease,):
             yield lease
-        finally:
-            self.release(lease.request_id)
 
     def close(self) -> None:
-        """Let go of the ledger's files. This ends no request."""
-        self._pool.close()
+        """There is no need to call this: nothing is kept open between calls. It ends no request."""

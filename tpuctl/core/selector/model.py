@@ -16,29 +16,31 @@ from tpuctl.core.arguments import (
     whole_number,
     wrong_argument,
 )
-from tpuctl.core.errors import InputError
+from tpuctl.core.errors import InputError, NotFoundError, NotReadyError
 from tpuctl.core.frozen import FrozenDict
-from tpuctl.core.limits import MAX_LABEL_LENGTH
+from tpuctl.core.hardware.runtime_vars import LEASE_ORDINAL, LEASE_REQUEST
+from tpuctl.core.limits import MAX_LABEL_LENGTH, MAX_LEDGER_ENTRIES
 from tpuctl.core.selector import DEFERRED_ORDINAL
 
 Key = str | int | bytes | tuple[object, ...]
-
-# What a lease tells its job about itself.
-ORDINAL_VARIABLE = "TPUCTL_ORDINAL"
-REQUEST_VARIABLE = "TPUCTL_REQUEST_ID"
-LEDGER_VARIABLE = "TPUCTL_LEDGER"
 
 NO_KEY = ""
 _LONGEST_TTL = 10**9
 
 
 class Demand(NamedTuple):
-    """The part of a request that decides which cores it gets. `ordinal` is one that it asked for; `key` is a digest."""
+    """The part of a request that decides which cores it gets.
+
+    `ordinal` is one that it asked for, and `key` is a digest. `withheld` are the chips that are not its to use, and
+    `within` is the id of the lease that it divides.
+    """
 
     cores: int
     shared: bool = False
     ordinal: int | None = None
     key: str = NO_KEY
+    withheld: frozenset[int] = frozenset()
+    within: int | None = None
 
 
 class KeyHistory(NamedTuple):
@@ -68,21 +70,25 @@ class CoreRequest:
     owner: int | None = None
     ttl: float | None = None
     label: str | None = None
+    chips: int | None = None
+    within_lease: bool = False
 
     def __post_init__(self) -> None:
         check_fields(
             self,
             cores_per_replica=positive_count,
-            key=optional(_key),
+            key=optional(check_key),
             shared=flag,
-            ordinal=whole_number,
+            ordinal=check_ordinal,
             timeout=optional(number),
             owner=optional(whole_number),
             ttl=optional(number),
             label=optional(text),
+            chips=optional(positive_count),
+            within_lease=flag,
         )
-        if self.ordinal < 0 and self.ordinal != DEFERRED_ORDINAL:
-            raise wrong_argument("ordinal", f"a core from 0 up, or {DEFERRED_ORDINAL}", self.ordinal)
+        if self.chips and self.cores_per_replica != 1:
+            raise InputError("`chips` cannot be combined with `cores_per_replica`", "Give one of them.")
         if self.timeout is not None and (math.isnan(self.timeout) or self.timeout < 0):
             raise wrong_argument("timeout", "a number of seconds from 0 up", self.timeout)
         if self.ttl is not None and not 0 < self.ttl <= _LONGEST_TTL:
@@ -93,7 +99,7 @@ class CoreRequest:
     @property
     def demand(self) -> Demand:
         ordinal = None if self.ordinal == DEFERRED_ORDINAL else self.ordinal
-        return Demand(self.cores_per_replica, self.shared, ordinal, NO_KEY if self.key is None else _digest(self.key))
+        return Demand(self.cores_per_replica, self.shared, ordinal, digest(self.key))
 
 
 @dataclass(frozen=True)
@@ -115,11 +121,18 @@ DEFERRED_LEASE = Lease(
     request_id=None,
     cores=(),
     chips=(),
-    env={ORDINAL_VARIABLE: str(DEFERRED_ORDINAL), REQUEST_VARIABLE: None},
+    env={LEASE_ORDINAL: str(DEFERRED_ORDINAL), LEASE_REQUEST: None},
 )
 
 
-def _key(name: str, value: object) -> Key:
+def check_ordinal(name: str, value: object) -> int:
+    ordinal = whole_number(name, value)
+    if ordinal < 0 and ordinal != DEFERRED_ORDINAL:
+        raise wrong_argument(name, f"a core from 0 up, or {DEFERRED_ORDINAL}", ordinal)
+    return ordinal
+
+
+def check_key(name: str, value: object) -> Key:
     """A tuple is allowed because the shapes of a request's inputs are the usual name for its kind of work."""
     if isinstance(value, (str, bytes, tuple)):
         return value
@@ -129,11 +142,30 @@ def _key(name: str, value: object) -> Key:
     raise wrong_argument(name, "text, a uint64 or a tuple", value)
 
 
-def _digest(key: Key) -> str:
+def digest(key: Key | None) -> str:
     """A key may be long or private, and other users read the ledger."""
+    if key is None:
+        return NO_KEY
     import hashlib
 
     return hashlib.sha256(str(key).encode(errors="backslashreplace")).hexdigest()[:24]
+
+
+def too_many_requests() -> NotReadyError:
+    cause = f"the limit of {MAX_LEDGER_ENTRIES:,} live requests has been reached"
+    return NotReadyError(cause, "Release the requests that are done.")
+
+
+def never_issued(request_id: int) -> NotFoundError:
+    return NotFoundError(
+        f"there never was a request {request_id}", "Give an id that was granted; `tpuctl cores` lists the leases."
+    )
+
+
+def wrong_pair(request_id: int, ordinal: int) -> InputError:
+    return InputError(
+        f"`ordinal`: request {request_id} does not hold core {ordinal}", "Give the pair that was granted."
+    )
 
 
 def can_overlap(first: Demand, second: Demand) -> bool:

@@ -8,7 +8,7 @@ held, a waiter for all four blocks a later request for one, although three stand
 starving a large request.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tpuctl.core.errors import PlacementError, counted
@@ -26,7 +26,7 @@ class Grant(NamedTuple):
 
 
 def groups_for(host: Host, demand: Demand) -> list[range]:
-    """Every group that could ever serve the demand; raises if there is none."""
+    """Every group that could ever serve the demand. Raises if the host has none, whatever is withheld."""
     size = _group_size(host, demand)
     groups = [range(first, first + size) for first in range(0, host.cores - size + 1, size)]
     if demand.ordinal is not None:
@@ -37,7 +37,24 @@ def groups_for(host: Host, demand: Demand) -> list[range]:
             f"the request can never fit with chips out of service: {', '.join(map(str, sorted(host.out_of_service)))}",
             "Ask for fewer or other cores, or change host.out_of_service in the config.",
         )
-    return usable
+    return [group for group in usable if demand.withheld.isdisjoint(host.chips_of(group))]
+
+
+def check_fits(host: Host, demand: Demand, why_withheld: Mapping[int, str], count: int = 1) -> None:
+    """Raises unless `count` such demands could ever be served at once."""
+    room = len(groups_for(host, demand))
+    if room >= count:
+        return
+    chips_by_reason: dict[str, list[str]] = {}
+    for chip, reason in sorted(why_withheld.items()):
+        chips_by_reason.setdefault(reason, []).append(str(chip))
+    left_out = [f"{reason}: chip {', '.join(chips)}" for reason, chips in chips_by_reason.items()]
+    asked = f"{count} such requests" if room else "the request"
+    cause = f"{asked} can never fit on this {host}{f', which has room for {room}' if room else ''}"
+    raise PlacementError(
+        f"{cause} ({'; '.join(left_out)})" if left_out else cause,
+        "Ask for fewer or other chips. A lease is an aligned group of 1, 2, 4 or 8.",
+    )
 
 
 def _group_size(host: Host, demand: Demand) -> int:
@@ -114,22 +131,43 @@ def pack(host: Host, free: Sequence[range], blocked: Collection[int]) -> range:
 
 
 def balance(demand: Demand, free: Sequence[range], grants: Iterable[Grant], history: History) -> range:
-    """For a shared demand: the group with the least outstanding work, counting each request as its key's mean time.
+    """For a shared demand: `least_busy`, with the outstanding work added up from scratch."""
+    mean_by_key = {key: mean for key, known in history.keys.items() if (mean := mean_time(known)) is not None}
+    of_new_key = mean_time_of_new_key(sum(mean_by_key.values()), len(mean_by_key))
+    work_by_cores: dict[range, int] = {}
+    for grant in grants:
+        expected = work_of(mean_by_key.get(grant.demand.key, of_new_key))
+        work_by_cores[grant.cores] = work_by_cores.get(grant.cores, 0) + expected
+    outstanding = [sum(work for cores, work in work_by_cores.items() if overlap(cores, group)) for group in free]
+    return least_busy(free, outstanding, demand.key, history)
+
+
+def mean_time(known: KeyHistory) -> int | None:
+    """None until one of the key's requests has finished."""
+    return known.nanoseconds // known.runs if known.runs else None
+
+
+def mean_time_of_new_key(sum_of_means: int, timed_keys: int) -> int:
+    return sum_of_means // timed_keys if timed_keys else 0
+
+
+def work_of(mean: int) -> int:
+    """What a request in flight counts for: its key's mean time, and never nothing."""
+    return mean if mean > 0 else 1
+
+
+def least_busy(free: Sequence[range], outstanding: Sequence[int], key: str, history: History) -> range:
+    """The group with the least outstanding work.
 
     A tie goes to the group that last served the key, which may still have its program loaded; then round robin.
     """
-    mean_by_key = {key: known.nanoseconds // known.runs for key, known in history.keys.items() if known.runs}
-    mean_of_new_key = sum(mean_by_key.values()) // len(mean_by_key) if mean_by_key else 1
-    work_by_cores: dict[range, int] = {}
-    for grant in grants:
-        expected = max(1, mean_by_key.get(grant.demand.key, mean_of_new_key))
-        work_by_cores[grant.cores] = work_by_cores.get(grant.cores, 0) + expected
-    last_for_key = None if demand.key == NO_KEY else history.keys.get(demand.key, KeyHistory()).last_ordinal
-
-    def preference(group: range) -> tuple[int, bool, bool]:
-        outstanding = sum(work for cores, work in work_by_cores.items() if overlap(cores, group))
-        is_new_to_key = group[0] != last_for_key
-        has_had_its_turn = group[0] <= history.last_ordinal
-        return outstanding, is_new_to_key, has_had_its_turn
-
-    return min(free, key=preference)
+    least = min(outstanding)
+    tied = [group for group, work in zip(free, outstanding, strict=True) if work == least]
+    known = None if key == NO_KEY else history.keys.get(key)
+    for group in tied:
+        if known and group.start == known.last_ordinal:
+            return group
+    for group in tied:
+        if group.start > history.last_ordinal:
+            return group
+    return tied[0]

@@ -2,30 +2,42 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Literal
 
 from tpuctl.core import arguments
-from tpuctl.core.errors import AccessError, InputError, NotFoundError
+from tpuctl.core.errors import AccessError, InputError, NotFoundError, TpuctlError
 from tpuctl.core.hardware.stated import stated_hardware
-from tpuctl.core.host.chips import Host, described_host, find_host, with_config
+from tpuctl.core.host.chips import Host, described_host, find_host, no_host_error, with_config
 from tpuctl.core.host.processes import user_name
+from tpuctl.core.messages import warn
 from tpuctl.core.selector import DEFAULT_STATE_DIR
+from tpuctl.core.selector.ledger.database import UnwritableError, explaining_errors
 from tpuctl.core.selector.ledger.folder import StateFolder
+from tpuctl.core.selector.ledger.holdings import Holdings
 from tpuctl.core.selector.ledger.liveness import is_alive
+from tpuctl.core.selector.ledger.locks import ledger_gate
+from tpuctl.core.selector.ledger.request_files import RELEASED, RequestFiles
 from tpuctl.core.selector.ledger.rows import Entry
 from tpuctl.core.selector.ledger.store import Ledger
 from tpuctl.core.selector.ledger.transaction import Transaction
+from tpuctl.core.selector.model import never_issued, wrong_pair
 from tpuctl.core.settings import Settings
 
 LOCK_SECONDS = 30.0  # how long to wait for another process's transaction, which should take a millisecond
-_SEE_CORES = "`tpuctl cores` lists the leases."
+SHORTEST_LOCK_SECONDS = 5.0  # for a caller who is in a hurry
+
+
+def stated_host(accelerator_type: str | None, settings: Settings) -> Host | None:
+    """The host as far as it is known without a ledger: detected, or described by the caller."""
+    stated = stated_hardware(accelerator_type)
+    return find_host(stated.accelerator if stated else None, settings)
 
 
 class Pool:
-    """With `in_memory` there is no `folder`, and nothing is shared. `clock` gives monotonic nanoseconds."""
+    """It keeps nothing open. `clock` gives monotonic nanoseconds."""
 
     def __init__(
         self,
@@ -33,32 +45,31 @@ class Pool:
         state_dir: str | os.PathLike[str] | None = None,
         settings: Settings | None = None,
         *,
-        in_memory: bool = False,
         clock: Callable[[], int] = time.monotonic_ns,
     ) -> None:
         self.settings = arguments.instance_or_default("settings", settings, Settings)
         self._clock = arguments.function("clock", clock)
         self._accelerator_type = arguments.optional(arguments.text)("accelerator_type", accelerator_type)
-        self.folder = None
-        if not in_memory:
-            path = self.settings.get("state_dir", arguments.optional(arguments.path)("state_dir", state_dir))
-            self.folder = StateFolder(os.path.expanduser(path or DEFAULT_STATE_DIR))
-            self.settings.log(f"ledger: in {self.folder.path}")
+        path = self.settings.get("state_dir", arguments.optional(arguments.path)("state_dir", state_dir))
+        self.folder = StateFolder(os.path.expanduser(path or DEFAULT_STATE_DIR))
+        self.settings.log(f"ledger: in {self.folder.path}")
         self.ledger = Ledger(self.folder)
-
-    def close(self) -> None:
-        self.ledger.close()
-        if self.folder:
-            self.folder.close()
+        self.files = RequestFiles(self.folder)
+        self.holdings = Holdings(self.folder)
 
     def now(self) -> int:
         return int(self._clock())
 
-    @cached_property
+    @property
     def known_host(self) -> Host | None:
-        """The host as far as it is known without the ledger: detected, or described by the caller."""
-        stated = stated_hardware(self._accelerator_type)
-        return find_host(stated.accelerator if stated else None, self.settings)
+        if "_stated_host" in vars(self):
+            return self._stated_host
+        with ledger_gate:  # a cached property has a lock of its own, which a forked child would find taken
+            return self._stated_host
+
+    @cached_property
+    def _stated_host(self) -> Host | None:
+        return stated_host(self._accelerator_type, self.settings)
 
     @contextmanager
     def transaction(
@@ -67,8 +78,9 @@ class Pool:
         """A transaction that holds only the requests which are still alive. A write clears the others away."""
         with self.ledger.transaction(lock_seconds, write=write, create=create) as transaction:
             now = self.now()
-            for entry in [entry for entry in transaction.entries.values() if not is_alive(entry, self.folder, now)]:
-                self._end(transaction, entry, "ended")
+            for entry in [entry for entry in transaction.entries.values() if not is_alive(entry, self.files, now)]:
+                _end(transaction, entry, "released" if self.files.has(entry.id, RELEASED) else "ended")
+            self.holdings.forget_ended(transaction.entries, transaction.total("requests"))
             yield transaction
 
     def repair(self) -> None:
@@ -81,8 +93,7 @@ class Pool:
         remembered, host = transaction.host_kind(), self.known_host
         if host is None:
             if remembered is None:
-                hint = "Describe a host, as in `accelerator_type='v6e-8'`."
-                raise NotFoundError("this machine has no TPU chips", hint)
+                raise no_host_error(self.settings)
             host = described_host(remembered)
         if host.kind != remembered:
             if transaction.entries:
@@ -93,54 +104,89 @@ class Pool:
             transaction.set_host_kind(host.kind)
         return with_config(host, self.settings)
 
-    def release(self, request_id: int | None = None, ordinal: int | None = None, *, force: bool = False) -> bool:
-        """End a request, or the lease on a core. False if it had already ended."""
+    def release(
+        self, request_id: int | None = None, ordinal: int | None = None, *, force: bool = False
+    ) -> Entry | None:
+        """End a request, or the lease on a core, and return it. None if it had already ended."""
         request_id = arguments.optional(arguments.whole_number)("request_id", request_id)
         ordinal = arguments.optional(arguments.whole_number)("ordinal", ordinal)
         force = arguments.flag("force", force)
-        is_host_described = bool(self._accelerator_type and self.known_host)
-        with self.transaction(write=True) as transaction:
-            if is_host_described and transaction.entries:
-                self.host(transaction)  # which refuses a caller who has another host in mind
-            if request_id is not None:
-                entry = _find_request(transaction, request_id, ordinal)
-            elif ordinal is not None:
-                entry = self._find_holder(transaction, ordinal)
-            else:
-                raise InputError("nothing is named to release", "Give `request_id` or `ordinal`.")
-            if entry is None:
-                return False
-            if entry.uid != os.getuid() and not force:
-                raise AccessError(
-                    f"request {entry.id} belongs to {user_name(entry.uid)}",
-                    "Ask them, or add `force=True`; that ends the lease and not the job.",
-                )
-            if entry.demand.shared and entry.cores:
-                transaction.note_run(entry.demand.key, self.now() - entry.since)
-            self._end(transaction, entry, "released")
-            return True
+        try:
+            with self.transaction(write=True) as transaction:
+                if entry := self._to_release(transaction, request_id, ordinal, force):
+                    self._release(transaction, entry)
+        except UnwritableError:
+            with self.transaction(write=False) as transaction:
+                if entry := self._to_release(transaction, request_id, ordinal, force):
+                    self.files.mark_released(entry.id)
+        if entry:
+            self.holdings.forget([entry.id])
+        return entry
 
-    def _end(self, transaction: Transaction, entry: Entry, how: Literal["released", "ended"]) -> None:
-        transaction.remove(entry)
-        transaction.add_one(how if entry.cores else "abandoned")
-        if self.folder and transaction.is_write:
-            self.folder.remove_locks(entry.id)
+    def give_back(self, request_ids: Sequence[int]) -> None:
+        """End this process's own leases, together, whatever state the ledger is in. A forked child has none."""
+        entries = [entry for entry in map(self.holdings.get, request_ids) if entry]
+        if not entries:
+            return
+        try:
+            with self.transaction(write=True, lock_seconds=SHORTEST_LOCK_SECONDS) as transaction:
+                for entry in entries:
+                    if entry.is_in(transaction.entries):
+                        self._release(transaction, entry)
+        except (TpuctlError, KeyboardInterrupt) as error:
+            with explaining_errors(self.folder):
+                for entry in entries:
+                    self.files.mark_released(entry.id)
+            if isinstance(error, KeyboardInterrupt):
+                raise
+            warn(f"{error}; the lease has ended all the same")
+        finally:
+            self.holdings.forget(request_ids)
+
+    def _release(self, transaction: Transaction, entry: Entry) -> None:
+        if entry.demand.shared and entry.cores:
+            transaction.note_run(entry.demand.key, self.now() - entry.since)
+        _end(transaction, entry, "released")
+
+    def _to_release(
+        self, transaction: Transaction, request_id: int | None, ordinal: int | None, force: bool
+    ) -> Entry | None:
+        if self._accelerator_type and self.known_host and transaction.entries:
+            self.host(transaction)  # which refuses a caller who has another host in mind
+        if request_id is not None:
+            entry = self._find_request(transaction, request_id, ordinal)
+        elif ordinal is not None:
+            entry = self._find_holder(transaction, ordinal)
+        else:
+            raise InputError("nothing is named to release", "Give `request_id` or `ordinal`.")
+        if entry and entry.uid != os.getuid() and not force:
+            raise AccessError(
+                f"request {entry.id} belongs to {user_name(entry.uid)}",
+                "Ask them, or add `force=True`; that ends the lease and not the job.",
+            )
+        return entry
+
+    def _find_request(self, transaction: Transaction, request_id: int, ordinal: int | None) -> Entry | None:
+        own = self.holdings.get(request_id)
+        if own and not own.is_in(transaction.entries):  # it went with its folder, and its id may be a newcomer's
+            self.holdings.forget([request_id])
+            return None
+        if not 0 < request_id <= transaction.total("requests"):
+            raise never_issued(request_id)
+        entry = transaction.entries.get(request_id)
+        if entry and ordinal is not None and ordinal not in (entry.cores or ()):
+            raise wrong_pair(request_id, ordinal)
+        return entry
 
     def _find_holder(self, transaction: Transaction, ordinal: int) -> Entry | None:
-        """Of several shared holders, the caller's own oldest."""
+        """Of several holders, the caller's own oldest. A lease that is divided comes after its parts."""
         if not transaction.total("requests") or not 0 <= ordinal < self.host(transaction).cores:
-            raise NotFoundError(f"this ledger never leased a core {ordinal}", _SEE_CORES)
+            raise NotFoundError(f"this ledger never leased a core {ordinal}", "`tpuctl cores` lists the leases.")
         holders = [entry for entry in transaction.entries.values() if ordinal in (entry.cores or ())]
-        own = [entry for entry in holders if entry.uid == os.getuid()]
-        return next(iter(own or holders), None)
+        divided = {entry.demand.within for entry in holders}
+        return min(holders, key=lambda entry: (entry.uid != os.getuid(), entry.id in divided), default=None)
 
 
-def _find_request(transaction: Transaction, request_id: int, ordinal: int | None) -> Entry | None:
-    if not 0 < request_id <= transaction.total("requests"):
-        raise NotFoundError(f"this ledger never had a request {request_id}", _SEE_CORES)
-    entry = transaction.entries.get(request_id)
-    if entry and ordinal is not None and ordinal not in (entry.cores or ()):
-        raise InputError(
-            f"`ordinal`: request {request_id} does not hold core {ordinal}", "Give the pair that was granted."
-        )
-    return entry
+def _end(transaction: Transaction, entry: Entry, how: Literal["released", "ended"]) -> None:
+    transaction.remove(entry)
+    transaction.add_one(how if entry.cores else "abandoned")

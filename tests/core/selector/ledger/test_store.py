@@ -36,7 +36,7 @@ def ledger(tpuctl):
 
 
 def rewrite_entries(**changes):
-    with closing(Pool()) as pool, pool.ledger.transaction(5, write=True) as transaction:
+    with Pool().ledger.transaction(5, write=True) as transaction:
         for entry in list(transaction.entries.values()):
             transaction.put(entry._replace(**{name: change(entry) for name, change in changes.items()}))
 
@@ -88,12 +88,6 @@ def test_damage_is_an_error_and_never_a_grant(tpuctl, ledger, damage):
     assert "damaged" in tpuctl.fails(1, SELECT)
     assert "damaged" in tpuctl.fails(125, f"{SELECT} -- true")
     assert ledger.read_bytes() == damaged
-
-
-def test_a_ledger_deleted_under_a_job(tpuctl, ledger):
-    running(tpuctl)
-    ledger.unlink()
-    assert "deleted" in tpuctl.fails(1, SELECT)
 
 
 def test_a_later_format(tpuctl, ledger):
@@ -151,7 +145,8 @@ def test_it_stays_bounded(tpuctl, ledger):
             selector.dequeue(*selector.get_ordinal(key))
     with closing(sqlite3.connect(ledger)) as connection:
         rows = [connection.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in ("requests", "keys")]
-    assert rows == [1, MAX_LEDGER_KEYS] and os.listdir(ledger.parent) == [ledger.name]
+    assert rows == [1, MAX_LEDGER_KEYS]
+    assert sorted(os.listdir(ledger.parent)) == ["creation.lock", "ledger.spare", "ledger.sqlite"]
     assert status(tpuctl)["counts"]["granted"] == MAX_LEDGER_KEYS + 14
 
 

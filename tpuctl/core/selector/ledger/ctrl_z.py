@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def ctrl_z_deferred() -> Iterator[None]:
-    """For this thread, and for the whole life of any thread that it starts meanwhile."""
+    """For this thread only."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTSTP})
     try:
         yield

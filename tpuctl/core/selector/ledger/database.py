@@ -7,7 +7,11 @@ from contextlib import closing, contextmanager
 from urllib.parse import quote_from_bytes
 
 from tpuctl.core.errors import LedgerError, NotReadyError
+from tpuctl.core.messages import warn
+from tpuctl.core.selector.ledger import spare
 from tpuctl.core.selector.ledger.folder import StateFolder
+from tpuctl.core.selector.ledger.request_files import RequestFiles
+from tpuctl.core.selector.ledger.rows import Row
 
 FORMAT_VERSION = 1
 FILE_NAME = "ledger.sqlite"
@@ -21,9 +25,24 @@ CREATE TABLE requests (
 CREATE TABLE keys (key TEXT PRIMARY KEY, runs INT, nanoseconds INT, last_ordinal INT, last_request INT) WITHOUT ROWID;
 CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 """
+STORE_ROW = f"REPLACE INTO requests ({', '.join(Row._fields)}) VALUES ({', '.join('?' * len(Row._fields))})"
+STORE_FACT = "REPLACE INTO facts VALUES (?, ?)"
+# SQLite hears no signal while it waits for a lock, so it waits only this long at a time.
+BUSY_SECONDS = 0.1
 
 
-def damaged(folder: StateFolder | None, detail: str, *, can_repair: bool = False) -> LedgerError:
+class UnwritableError(LedgerError):
+    """The disk is full, or the folder is closed to us."""
+
+
+def is_busy(error: Exception) -> bool:
+    """Whether it only means that another process or thread has the ledger."""
+    return isinstance(error, BlockingIOError) or (
+        isinstance(error, sqlite3.OperationalError) and "locked" in str(error)
+    )
+
+
+def damaged(folder: StateFolder, detail: str, *, can_repair: bool = False) -> LedgerError:
     hint = "Nothing was granted. When no job is running on this host's chips, delete that file."
     if can_repair:
         hint += " Or keep its leases with `tpuctl cores --repair`, and check them against the running jobs."
@@ -31,12 +50,12 @@ def damaged(folder: StateFolder | None, detail: str, *, can_repair: bool = False
 
 
 @contextmanager
-def explaining_errors(folder: StateFolder | None) -> Iterator[None]:
+def explaining_errors(folder: StateFolder) -> Iterator[None]:
     """Turn the errors of SQLite and of the system into ours."""
     try:
         yield
-    except sqlite3.OperationalError as error:
-        if "locked" in str(error):
+    except (sqlite3.OperationalError, BlockingIOError) as error:
+        if is_busy(error):
             cause = f"another process keeps the ledger {_path(folder)} locked"
             raise NotReadyError(cause, "Try again; if it lasts, look for a stopped tpuctl.") from None
         if "no such" in str(error) or "decode" in str(error) or "unsupported" in str(error):
@@ -48,32 +67,28 @@ def explaining_errors(folder: StateFolder | None) -> Iterator[None]:
         raise _unwritable(folder, error.strerror or str(error)) from None
 
 
-def in_memory() -> sqlite3.Connection:
-    connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+def empty() -> sqlite3.Connection:
+    """What stands in for a ledger that does not exist."""
+    connection = sqlite3.connect(":memory:", isolation_level=None)
     connection.executescript(_SCHEMA)
     return connection
 
 
-def open_file(folder: StateFolder, lock_seconds: float, *, create: bool) -> sqlite3.Connection | None:
-    """None if there is no ledger yet. `lock_seconds` is how long to wait for another process's transaction."""
+def open_file(folder: StateFolder, *, create: bool) -> sqlite3.Connection | None:
+    """None if there is no ledger yet. One that was deleted is made again, whatever `create` says."""
     if not folder.exists():
         if not create:
             return None
         folder.create()
     if not folder.has(FILE_NAME):
+        if not (create or folder.has(spare.FILE_NAME) or RequestFiles(folder).locked_ids()):
+            return None
         with folder.exclusively():
             if not folder.has(FILE_NAME):
-                if folder.any_locked():
-                    raise LedgerError(
-                        f"the ledger {_path(folder)} was deleted while jobs held leases in it",
-                        "Nothing was granted. A new ledger is made once those jobs have ended.",
-                    )
-                if not create:
-                    return None
                 _create(folder)
     for suffix in ("-journal", "-wal", "-shm"):
         folder.has(FILE_NAME + suffix)  # which refuses a link that SQLite would write through
-    connection = _connect(folder, FILE_NAME, lock_seconds)
+    connection = _connect(folder, FILE_NAME)
     try:
         _check(connection, folder)
     except BaseException:
@@ -84,18 +99,29 @@ def open_file(folder: StateFolder, lock_seconds: float, *, create: bool) -> sqli
 
 def _create(folder: StateFolder) -> None:
     """The file appears whole or not at all, so an empty one is always damage."""
+    facts, rows = spare.read(folder)
+    if RequestFiles(folder).locked_ids() - {row.id for row in rows}:
+        raise LedgerError(
+            f"the ledger {_path(folder)} was deleted while jobs held leases in it",
+            "Nothing was granted. A new ledger is made once those jobs have ended.",
+        )
     draft = f"{FILE_NAME}.new"
     os.close(folder.new_file(draft))
-    with closing(_connect(folder, draft, 0)) as connection:
-        connection.executescript(f"PRAGMA journal_mode = OFF; BEGIN; {_SCHEMA} COMMIT;")
+    with closing(_connect(folder, draft)) as connection:
+        connection.executescript(f"PRAGMA journal_mode = OFF; BEGIN; {_SCHEMA}")
+        connection.executemany(STORE_FACT, facts.items())
+        connection.executemany(STORE_ROW, rows)
+        connection.commit()
     folder.remove(f"{FILE_NAME}-journal")
     folder.rename(draft, FILE_NAME)
+    if facts:
+        warn(f"the ledger {_path(folder)} was deleted, and has been made again from its copy")
 
 
-def _connect(folder: StateFolder, name: str, lock_seconds: float) -> sqlite3.Connection:
+def _connect(folder: StateFolder, name: str) -> sqlite3.Connection:
     path = os.path.join(folder.real_path, name)
     uri = f"file://{quote_from_bytes(os.fsencode(path))}?mode=rw"  # so that SQLite never makes the file by itself
-    connection = sqlite3.connect(uri, timeout=lock_seconds, isolation_level=None, check_same_thread=False, uri=True)
+    connection = sqlite3.connect(uri, timeout=BUSY_SECONDS, isolation_level=None, uri=True)
     # SQLite resolves links before it opens a file, so this catches one planted since the folder was checked.
     connection.text_factory = os.fsdecode
     if connection.execute("PRAGMA database_list").fetchone()[2] != path:
@@ -123,12 +149,12 @@ def _check(connection: sqlite3.Connection, folder: StateFolder) -> None:
         raise damaged(folder, verdict.splitlines()[-1])
 
 
-def _path(folder: StateFolder | None) -> str:
-    return os.path.join(folder.path, FILE_NAME) if folder else "in memory"
+def _path(folder: StateFolder) -> str:
+    return os.path.join(folder.path, FILE_NAME)
 
 
-def _unwritable(folder: StateFolder | None, detail: str) -> LedgerError:
-    return LedgerError(
+def _unwritable(folder: StateFolder, detail: str) -> UnwritableError:
+    return UnwritableError(
         f"the ledger {_path(folder)} cannot be used: {detail}",
         "Nothing was granted. Check for a full disk and the folder's permissions, or give `state_dir`.",
     )

@@ -1,131 +1,124 @@
-"""The state folder, which every user may write, and the lock files in it that show who is alive.
-
-The kernel drops a file lock when its last holder dies, and shows it to every container that shares the folder.
-"""
+"""The state folder, which every user may write, and the safe handling of the files in it."""
 
 import errno
 import fcntl
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from tpuctl.core.errors import LedgerError
 
-WAITER, JOB, KEEPER = LOCK_KINDS = ("wait", "job", "keep")
+# systemd-tmpfiles never ages a file that has the sticky bit. macOS lets only root set it.
+SPARED_BY_CLEANERS = stat.S_ISVTX if sys.platform == "linux" else 0
+_CREATION_LOCK = "creation.lock"
+_TO_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class StateFolder:
-    """Every file is opened relative to the folder, and never through a link."""
+    """Every file is opened relative to the folder, and never through a link.
+
+    Nothing is kept open, so this is always the folder that is at `path` now, and threads and children may share it.
+    """
 
     def __init__(self, path: str) -> None:
         self.path = os.path.abspath(path)
-        self._descriptor: int | None = None
+        self.real_path = os.path.join(os.path.realpath(os.path.dirname(self.path)), os.path.basename(self.path))
 
     def exists(self) -> bool:
         return os.path.lexists(self.path)
 
     def create(self) -> None:
-        os.makedirs(os.path.dirname(self.path), exist_ok=True)
-        with suppress(FileExistsError):
-            mask = os.umask(0)  # a later chmod would leave a moment in which other users are shut out
-            try:
-                os.mkdir(self.path, 0o777)
-            finally:
-                os.umask(mask)
+        """It is made under another name, so that it never stands in its place with other users shut out."""
+        draft = StateFolder(f"{self.path}.{os.urandom(6).hex()}")
+        os.makedirs(draft.path)
+        try:
+            with draft.opened() as folder:
+                os.fchmod(folder, 0o777)
+            os.close(draft.new_file(_CREATION_LOCK))  # a rename replaces an empty folder, so ours is never empty
+            os.rename(draft.path, self.path)
+        except OSError:
+            draft.remove(_CREATION_LOCK)
+            os.rmdir(draft.path)
+            if not self.exists():
+                raise
 
-    def close(self) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-            self._descriptor = None
-
-    @property
-    def real_path(self) -> str:
-        return os.path.join(os.path.realpath(os.path.dirname(self.path)), os.path.basename(self.path))
-
-    @property
-    def _fd(self) -> int:
-        if self._descriptor is None:
+    def open(self) -> int:
+        try:
+            return os.open(self.path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        except OSError:
             if os.path.islink(self.path):
-                raise LedgerError(f"{self.path} is a symbolic link", "Remove it, or give the real folder.")
-            self._descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        return self._descriptor
+                raise LedgerError(f"{self.path} is a symbolic link", "Remove it, or give the real folder.") from None
+            raise
+
+    @contextmanager
+    def opened(self) -> Iterator[int]:
+        descriptor = self.open()
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:
-        """Lock the folder itself, for the one moment at which there is no ledger to lock."""
-        fcntl.flock(self._fd, fcntl.LOCK_EX)
-        try:
-            yield
-        finally:
-            fcntl.flock(self._fd, fcntl.LOCK_UN)
+        """For the one moment at which there is no ledger to lock. Raises BlockingIOError if somebody else is there."""
+        with self.opened() as folder:
+            fcntl.flock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB)  # the first release locks the folder itself for this
+            try:
+                lock = self._create_file(_CREATION_LOCK)
+            except FileExistsError:
+                lock = os.open(_CREATION_LOCK, _TO_READ, dir_fd=folder)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                yield
+            finally:
+                os.close(lock)
+
+    def names(self) -> list[str]:
+        with self.opened() as folder:
+            return os.listdir(folder)
+
+    def status(self, name: str) -> os.stat_result | None:
+        with suppress(FileNotFoundError), self.opened() as folder:
+            return os.stat(name, dir_fd=folder, follow_symlinks=False)
+        return None
 
     def has(self, name: str) -> bool:
         """Refuses anything but a plain file of one name: writing to it would write elsewhere."""
-        try:
-            status = os.stat(name, dir_fd=self._fd, follow_symlinks=False)
-        except FileNotFoundError:
-            return False
-        if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1:
+        status = self.status(name)
+        if status and (not stat.S_ISREG(status.st_mode) or status.st_nlink > 1):
             kind = "a symbolic link" if stat.S_ISLNK(status.st_mode) else "a hard link, or not a plain file"
             raise LedgerError(f"{os.path.join(self.path, name)} is {kind}", "Find out who put it there, and remove it.")
-        return True
+        return status is not None
+
+    def open_to_read(self, name: str) -> int | None:
+        """A descriptor, or None if there is no such file."""
+        try:
+            with self.opened() as folder:
+                return os.open(name, _TO_READ, dir_fd=folder)
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ELOOP):
+                return None
+            raise
 
     def new_file(self, name: str) -> int:
         """A descriptor for an empty file that every user may open, in place of anything of that name."""
         self.remove(name)
-        descriptor = os.open(name, os.O_RDONLY | os.O_CREAT | os.O_EXCL, dir_fd=self._fd)
-        os.fchmod(descriptor, 0o666)
-        return descriptor
+        return self._create_file(name)
 
     def rename(self, name: str, new_name: str) -> None:
-        os.rename(name, new_name, src_dir_fd=self._fd, dst_dir_fd=self._fd)
+        with self.opened() as folder:
+            os.rename(name, new_name, src_dir_fd=folder, dst_dir_fd=folder)
 
-    def remove(self, name: str) -> None:
-        with suppress(FileNotFoundError):
-            os.unlink(name, dir_fd=self._fd)
+    def remove(self, *names: str) -> None:
+        with self.opened() as folder:
+            for name in names:
+                with suppress(FileNotFoundError):
+                    os.unlink(name, dir_fd=folder)
 
-    def lock(self, request_id: int, kind: str) -> int:
-        """A descriptor that holds the lock for as long as any process has it open."""
-        descriptor = self.new_file(_lock_name(request_id, kind))
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+    def _create_file(self, name: str) -> int:
+        with self.opened() as folder:
+            descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
+        os.fchmod(descriptor, 0o666 | SPARED_BY_CLEANERS)
         return descriptor
-
-    def has_lock_file(self, request_id: int, kind: str) -> bool:
-        """Whether or not it is locked. A waiter's file goes when `release-core` takes it out of the queue."""
-        return self.has(_lock_name(request_id, kind))
-
-    def remove_locks(self, request_id: int) -> None:
-        for kind in LOCK_KINDS:
-            with suppress(PermissionError):  # in a sticky folder it stays, and does no harm
-                self.remove(_lock_name(request_id, kind))
-
-    def is_locked(self, request_id: int, kind: str) -> bool:
-        return not self._can_share_lock(_lock_name(request_id, kind), wait=False)
-
-    def await_unlock(self, request_id: int, kind: str) -> None:
-        self._can_share_lock(_lock_name(request_id, kind), wait=True)
-
-    def any_locked(self) -> bool:
-        names = (name for name in os.listdir(self._fd) if name.rpartition(".")[2] in LOCK_KINDS)
-        return not all(self._can_share_lock(name, wait=False) for name in names)
-
-    def _can_share_lock(self, name: str, *, wait: bool) -> bool:
-        """True if nobody holds the file. Those who only ask take a shared lock, so they never see each other."""
-        try:
-            descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=self._fd)
-        except OSError as error:
-            if error.errno in (errno.ENOENT, errno.ELOOP):
-                return True
-            raise
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_SH if wait else fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-        finally:
-            os.close(descriptor)
-        return True
-
-
-def _lock_name(request_id: int, kind: str) -> str:
-    return f"{request_id}.{kind}"

@@ -1,23 +1,24 @@
 """Liveness: whether a request in the ledger still stands, judged from its locks, its process and its time."""
 
 from tpuctl.core.host import processes
-from tpuctl.core.selector.ledger.folder import JOB, KEEPER, WAITER, StateFolder
+from tpuctl.core.selector.ledger.request_files import HOLDER, JOB, KEEPER, RELEASED, WAITER, RequestFiles
 from tpuctl.core.selector.ledger.rows import Entry
 
 
-def is_alive(entry: Entry, folder: StateFolder | None, now: int) -> bool:
-    """With no `folder` the ledger is in this process's memory, and only time can end a request."""
-    has_expired = entry.expires is not None and now >= entry.expires
-    if folder is None:
-        return not has_expired
-    if entry.cores is None:
-        return folder.is_locked(entry.id, WAITER)
-    if entry.is_job:
-        return _is_job_alive(entry, folder)
-    if has_expired or entry.boot != processes.boot_id():
+def is_alive(entry: Entry, files: RequestFiles, now: int) -> bool:
+    if files.has(entry.id, RELEASED):
         return False
-    # An owner in another container cannot be seen, which is no evidence that it has ended.
-    return entry.process is None or processes.is_running(entry.process) is not False
+    if entry.cores is None:
+        return files.is_locked(entry.id, WAITER)
+    if entry.is_job:
+        return _is_job_alive(entry, files)
+    if (entry.expires is not None and now >= entry.expires) or entry.boot != processes.boot_id():
+        return False
+    is_running = processes.is_running(entry.process) if entry.process else True
+    if is_running is None:
+        # An owner in another container cannot be seen, which is no evidence that it has ended. A lock that it lost is.
+        return files.is_locked(entry.id, HOLDER) or not files.has(entry.id, HOLDER)
+    return is_running
 
 
 def is_stopped_waiter(entry: Entry) -> bool:
@@ -25,9 +26,9 @@ def is_stopped_waiter(entry: Entry) -> bool:
     return entry.cores is None and entry.process is not None and processes.is_stopped(entry.process)
 
 
-def _is_job_alive(entry: Entry, folder: StateFolder) -> bool:
-    if folder.is_locked(entry.id, JOB):
+def _is_job_alive(entry: Entry, files: RequestFiles) -> bool:
+    if files.is_locked(entry.id, JOB):
         return True
     # The job has ended, or has closed its descriptors. Its pid says which, where it can be seen; else its keeper does.
     is_running = processes.is_running(entry.process) if entry.process and entry.boot == processes.boot_id() else None
-    return folder.is_locked(entry.id, KEEPER) if is_running is None else is_running
+    return files.is_locked(entry.id, KEEPER) if is_running is None else is_running

@@ -14,7 +14,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tpuctl.core.selector.ledger.rows import CHECKSUM, Row, checksum, to_entry
+from tpuctl.core.selector.ledger.rows import CHECKSUM, Row, checksum, outer_ids, to_entry
 from tpuctl.core.selector.model import can_overlap, overlap
 
 # The columns that were filled straight from a caller's arguments.
@@ -51,21 +51,22 @@ def was_summed_in_another_spelling(facts: Mapping[str, Any], rows: Sequence[Row]
 
 
 def is_consistent(facts: Mapping[str, Any], rows: Sequence[Row]) -> bool:
-    """Whether the requests agree with the ledger's counts, and no exclusive lease overlaps another lease."""
+    """Whether the requests agree with the ledger's counts, and no leases collide."""
     try:
-        entries = [to_entry(row) for row in rows]
+        entries = {row.id: to_entry(row, facts) for row in rows}
         finished = facts.get("released", 0) + facts.get("ended", 0)
         expected_holders = facts.get("granted", 0) - finished
         expected_entries = facts.get("requests", 0) - finished - facts.get("abandoned", 0)
-    except TypeError:  # text where a number should be
+    except (TypeError, ValueError):  # text where a number should be
         return False
-    holders = [(entry.demand, entry.cores) for entry in entries if entry.cores]
+    holders = [(entry, entry.cores) for entry in entries.values() if entry.cores]
     if (len(holders), len(entries)) != (expected_holders, expected_entries):
         return False
-    if any(len(cores) < demand.cores for demand, cores in holders):
+    if any(len(cores) < entry.demand.cores for entry, cores in holders):
         return False
-    for (demand, cores), (other_demand, other_cores) in itertools.combinations(holders, 2):
-        if overlap(cores, other_cores) and not can_overlap(demand, other_demand):
+    for (older, older_cores), (newer, newer_cores) in itertools.combinations(holders, 2):
+        may_overlap = can_overlap(older.demand, newer.demand) or older.id in outer_ids(newer.id, entries)
+        if overlap(older_cores, newer_cores) and not may_overlap:
             return False
     return True
 

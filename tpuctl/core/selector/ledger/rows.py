@@ -9,6 +9,9 @@ from tpuctl.core.host.processes import Process
 from tpuctl.core.selector.model import Demand
 
 CHECKSUM = "checksum"  # its name among the facts
+# What the columns have no room for is kept among the facts, which the first release passes over and preserves. These
+# names begin with the version of that scheme.
+DETAIL = "detail 1: "
 
 
 class Entry(NamedTuple):
@@ -27,6 +30,20 @@ class Entry(NamedTuple):
     expires: int | None
     is_job: bool
     process: Process | None  # the waiter; once granted, the job or the owner
+
+    def is_in(self, entries: Mapping[int, "Entry"]) -> bool:
+        """Its id alone would not do, since ids start again in a folder that has been replaced."""
+        found = entries.get(self.id)
+        return found is not None and (found.since, found.process) == (self.since, self.process)
+
+
+def outer_ids(request_id: int | None, entries: Mapping[int, Entry]) -> set[int]:
+    """That of a lease, that of the lease which it divides, and so on."""
+    ids: set[int] = set()
+    while request_id and request_id in entries and request_id not in ids:
+        ids.add(request_id)
+        request_id = entries[request_id].demand.within
+    return ids
 
 
 class Row(NamedTuple):
@@ -72,11 +89,25 @@ def to_row(entry: Entry) -> Row:
     )
 
 
-def to_entry(row: Row) -> Entry:
+def details(entry: Entry) -> dict[str, int]:
+    """The facts that go with its row. Only a waiter's withheld chips matter to others, as a bit each."""
+    withheld = 0 if entry.cores else sum(1 << chip for chip in entry.demand.withheld)
+    values = {"within": entry.demand.within, "withheld": withheld}
+    return {_detail_name(entry.id, name): value for name, value in values.items() if value}
+
+
+def _detail_name(request_id: int, name: str) -> str:
+    return f"{DETAIL}{request_id} {name}"
+
+
+def to_entry(row: Row, facts: Mapping[str, Any]) -> Entry:
     cores = None if row.first_core is None else range(row.first_core, row.first_core + (row.core_count or 0))
     process = None if row.pid is None else Process(row.pid, row.started or 0, row.namespace or 0)
+    bits = int(facts.get(_detail_name(row.id, "withheld"), 0))
+    withheld = frozenset(chip for chip in range(bits.bit_length()) if bits >> chip & 1)
+    within = facts.get(_detail_name(row.id, "within"))
     # The first release granted a request for 1.5 cores, and stored it so.
-    demand = Demand(math.ceil(row.cores), bool(row.shared), row.asked_ordinal, row.key)
+    demand = Demand(math.ceil(row.cores), bool(row.shared), row.asked_ordinal, row.key, withheld, within)
     return Entry(
         id=row.id,
         demand=demand,

@@ -1,35 +1,40 @@
-"""The store: it opens transactions on a ledger, in a state folder or in memory."""
+"""The store: it opens transactions on the ledger of a state folder."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import TypeVar
 
-from tpuctl.core.selector.ledger import database
+from tpuctl.core.deadline import Deadline
+from tpuctl.core.selector.ledger import database, spare
 from tpuctl.core.selector.ledger.ctrl_z import ctrl_z_deferred
 from tpuctl.core.selector.ledger.folder import StateFolder
+from tpuctl.core.selector.ledger.locks import ledger_gate
+from tpuctl.core.selector.ledger.request_files import RequestFiles
 from tpuctl.core.selector.ledger.rows import CHECKSUM
 from tpuctl.core.selector.ledger.transaction import Transaction
 
+T = TypeVar("T")
+_SECONDS_BETWEEN_TRIES = 0.002  # in which another thread can have its turn
+
 
 class Ledger:
-    """In `folder`, or in memory with none. Threads may share it."""
+    """The file is opened afresh for each use, in case it was replaced or damaged, and nothing stays open between."""
 
-    def __init__(self, folder: StateFolder | None) -> None:
+    def __init__(self, folder: StateFolder) -> None:
         self._folder = folder
-        self._connection = None if folder else database.in_memory()
-        self._thread_lock = threading.RLock()
-
-    def close(self) -> None:
-        if self._connection:
-            self._connection.close()
-            self._connection = None
 
     def checksum(self) -> int | None:
-        """That of the last commit by anyone: a cheap way to notice a change."""
-        with self._thread_lock, ctrl_z_deferred(), database.explaining_errors(self._folder):
-            query = "SELECT value FROM facts WHERE name = ?"
-            rows = self._connection.execute(query, (CHECKSUM,)).fetchall() if self._connection else []
-            return rows[0][0] if rows else None
+        """That of the last commit by anyone: a cheap way to notice a change. None if it cannot be read just now."""
+        with ctrl_z_deferred(), ExitStack() as cleanup:
+            try:
+                connection = self._connect(cleanup, create=False)
+                rows = (
+                    connection and connection.execute("SELECT value FROM facts WHERE name = ?", (CHECKSUM,)).fetchall()
+                )
+            except (sqlite3.Error, OSError):
+                return None
+        return rows[0][0] if rows else None
 
     @contextmanager
     def transaction(
@@ -39,18 +44,38 @@ class Ledger:
 
         A ledger that does not exist is made only with `create`, and otherwise reads as an empty one.
         """
-        with self._thread_lock, ctrl_z_deferred(), database.explaining_errors(self._folder):
-            if self._folder:
-                # Opened afresh each time, in case the file was replaced or damaged.
-                self.close()
-                self._connection = database.open_file(self._folder, lock_seconds, create=create)
-            connection = self._connection = self._connection or database.in_memory()
-            connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            try:
+        deadline = Deadline(lock_seconds)
+
+        def begin() -> tuple[sqlite3.Connection | None, Transaction]:
+            with ExitStack() as attempt:
+                file = self._connect(attempt, create=create)
+                connection = file or attempt.enter_context(closing(database.empty()))
+                connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 transaction = Transaction(connection, self._folder, is_write=write, repair=repair)
-                yield transaction
-                if write:
-                    transaction.seal()
-                    connection.commit()
-            finally:
-                connection.rollback()
+                cleanup.push(attempt.pop_all())
+            return file, transaction
+
+        with ctrl_z_deferred(), database.explaining_errors(self._folder), ExitStack() as cleanup:
+            file, transaction = _when_not_busy(begin, deadline)
+            yield transaction
+            if write and file:
+                spare.write(self._folder, *transaction.seal())
+                _when_not_busy(file.commit, deadline)
+                RequestFiles(self._folder).sweep(transaction.entries, transaction.total("requests"))
+
+    def _connect(self, cleanup: ExitStack, *, create: bool) -> sqlite3.Connection | None:
+        if not ledger_gate.acquire(timeout=database.BUSY_SECONDS):
+            raise BlockingIOError
+        cleanup.callback(ledger_gate.release)
+        connection = database.open_file(self._folder, create=create)
+        return connection and cleanup.enter_context(closing(connection))  # closing rolls back
+
+
+def _when_not_busy(step: Callable[[], T], deadline: Deadline) -> T:
+    while True:
+        try:
+            return step()
+        except (sqlite3.Error, OSError) as error:
+            if not database.is_busy(error) or deadline.has_passed:
+                raise
+        deadline.sleep(_SECONDS_BETWEEN_TRIES)

@@ -1,21 +1,20 @@
 """A transaction: the ledger's content at one moment, and the changes that can be made to it.
 
 There are three tables. `requests` has a row for each live request, and no others, so it stays small. `keys` has the
-history of shared requests. `facts` has the host, the running totals and the checksum.
+history of shared requests. `facts` has the host, the running totals, the checksum, and the requests' details.
 """
 
 import sqlite3
 from collections.abc import Iterable
 from typing import Any, Literal, get_args
 
-from tpuctl.core.errors import NotReadyError
 from tpuctl.core.hardware.generations import find_generation
 from tpuctl.core.host.chips import HostKind
 from tpuctl.core.limits import MAX_LEDGER_ENTRIES, MAX_LEDGER_KEYS
 from tpuctl.core.selector.ledger import database
 from tpuctl.core.selector.ledger.folder import StateFolder
-from tpuctl.core.selector.ledger.rows import CHECKSUM, Entry, Row, checksum, to_entry, to_row
-from tpuctl.core.selector.model import History, KeyHistory
+from tpuctl.core.selector.ledger.rows import CHECKSUM, DETAIL, Entry, Row, checksum, details, to_entry, to_row
+from tpuctl.core.selector.model import History, KeyHistory, too_many_requests
 
 Total = Literal["requests", "granted", "released", "ended", "abandoned"]
 TOTALS: tuple[Total, ...] = get_args(Total)
@@ -29,7 +28,7 @@ class Transaction:
     """
 
     def __init__(
-        self, connection: sqlite3.Connection, folder: StateFolder | None, *, is_write: bool, repair: bool = False
+        self, connection: sqlite3.Connection, folder: StateFolder, *, is_write: bool, repair: bool = False
     ) -> None:
         self.is_write = is_write
         self._connection = connection
@@ -38,23 +37,26 @@ class Transaction:
         self._rows = {row.id: row for row in self._select("ORDER BY id")}
         if (self._facts or self._rows) and self._facts.get(CHECKSUM) != self.checksum():
             self._recover(folder, repair)
-        self.entries = {request_id: to_entry(row) for request_id, row in self._rows.items()}
+        self.entries = {request_id: to_entry(row, self._facts) for request_id, row in self._rows.items()}
 
     def checksum(self) -> int:
         return checksum(self._facts, self._rows.values())
 
-    def seal(self) -> None:
-        """Write the facts that changed, with the checksum. The last step before a commit."""
+    def seal(self) -> tuple[dict[str, Any], Iterable[Row]]:
+        """Write the facts that changed, with the checksum, as the last step before a commit. Returns the content."""
+        self._facts = {name: value for name, value in self._facts.items() if not name.startswith(DETAIL)}
+        for entry in self.entries.values():
+            self._facts |= details(entry)
         self._facts[CHECKSUM] = self.checksum()
         changed = [fact for fact in self._facts.items() if fact not in self._stored_facts.items()]
-        self._connection.executemany("REPLACE INTO facts VALUES (?, ?)", changed)
+        gone = [(name,) for name in self._stored_facts.keys() - self._facts.keys()]
+        self._connection.executemany(database.STORE_FACT, changed)
+        self._connection.executemany("DELETE FROM facts WHERE name = ?", gone)
+        return self._facts, self._rows.values()
 
     def new_id(self) -> int:
         if len(self.entries) >= MAX_LEDGER_ENTRIES:
-            raise NotReadyError(
-                f"the ledger is at its limit of {MAX_LEDGER_ENTRIES:,} live requests",
-                "Release the requests that are done.",
-            )
+            raise too_many_requests()
         self.add_one("requests")
         return self.total("requests")
 
@@ -112,11 +114,11 @@ class Transaction:
         return list(map(Row._make, self._connection.execute(f"SELECT {_COLUMNS} FROM requests {clause}", values)))
 
     def _store(self, row: Row) -> None:
-        self._connection.execute(f"REPLACE INTO requests ({_COLUMNS}) VALUES ({', '.join('?' * len(row))})", row)
+        self._connection.execute(database.STORE_ROW, row)
         # Read back, so that the checksum covers what the next reader will see, whatever SQLite made of the values.
         (self._rows[row.id],) = self._select("WHERE id = ?", row.id)
 
-    def _recover(self, folder: StateFolder | None, repair: bool) -> None:
+    def _recover(self, folder: StateFolder, repair: bool) -> None:
         from tpuctl.core.selector.ledger import recovery
 
         stored = list(self._rows.values())

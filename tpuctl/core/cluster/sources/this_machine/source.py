@@ -2,7 +2,7 @@
 
 1. In a pod, its variables. The metadata is its node's, and is not asked.
 2. On a TPU VM, its metadata. Variables that list the same workers add their order and their multislice. Those that list
-   some of them, with bounds to match, narrow the slice. Any others were left by another job, and are not used.
+   some of them, with bounds to match, narrow the slice. Any others, and a lease's, are not used.
 3. Anywhere else, the variables.
 """
 
@@ -74,7 +74,7 @@ class ThisMachine(Source):
         if vm is None:
             return self._variables.observation()
         self._log(f"workers: from {METADATA}")
-        return self._merged(vm) if self._variables.host_names else vm
+        return self._merged(vm) if self._variables.host_names and not self._variables.are_a_leases else vm
 
     @cached_property
     def _vm_beside_variables(self) -> Observation | None:

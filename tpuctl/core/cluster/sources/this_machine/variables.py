@@ -49,6 +49,11 @@ class Variables:
         names = self.host_names or [worker.internal_ip for worker in self._processes]
         return any("." in name and not is_ip(name) and not name.endswith(".internal") for name in names)
 
+    @property
+    def are_a_leases(self) -> bool:
+        """`select-core` describes a lease as a slice of its own, and a shell keeps that after the lease has ended."""
+        return bool(self(runtime_vars.LEASE_CHIPS)) and self.host_names == [LOCALHOST]
+
     def observation(self, fallback_type: Field | None = None) -> Observation | None:
         """None if they describe no slice. `fallback_type` is for when they do not say which type it is."""
 
