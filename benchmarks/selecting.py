@@ -1,6 +1,7 @@
 """`select-core`, beside flock(1). Linux only."""
 
 import os
+import queue
 import random
 import statistics
 import time
@@ -18,6 +19,7 @@ WHOLE_HOST = [TPUCTL, "select-core", "-t", "v6e-4", "--cores-per-replica", "4", 
 
 
 def measure(tpuctl):
+    yield from in_memory(tpuctl)
     flock = ["flock", str(tpuctl.folder / "lock")]
     baseline, ours, theirs = medians(tpuctl, [BASELINE, command(ONE_JOB), [*flock, "true"]], rounds=40)
     yield f"`{ONE_JOB}`, over `import click`", f"{ratio(ours, baseline)}; flock takes {theirs * 1000:.0f} ms", "1.8x"
@@ -41,16 +43,52 @@ def measure(tpuctl):
     yield "A job after 100,000 requests, over one on a new ledger", f"{ratio(used, new)}; {size} KiB", "no slowdown"
 
 
+def in_memory(tpuctl):
+    def selecting(in_flight, keys):
+        selector = OrdinalSelector(accelerator_type="v6e-8", settings=Settings(environ=tpuctl.env))
+        for key in range(in_flight):
+            selector.get_ordinal(key % keys)
+        return lambda step: selector.dequeue(*selector.get_ordinal(step % keys))
+
+    plain_queue = queue.Queue()
+
+    def queueing(step):
+        plain_queue.put(step)
+        plain_queue.get()
+
+    for keys in (16, 4000):
+        baseline, idle, loaded = call_medians([queueing, selecting(0, keys), selecting(4000, keys)])
+        what = f"`get_ordinal` and `dequeue` in memory, among {keys:,} keys"
+        yield f"{what}, over a `queue.Queue` put and get", in_microseconds(idle, baseline), "25x"
+        yield "The same with 4,000 in flight, over idle", in_microseconds(loaded, idle), "2x"
+
+
+def call_medians(calls, rounds=21, steps=4000):
+    """Seconds for each call. They take turns, as commands do."""
+    times = [[] for _ in calls]
+    for _ in range(rounds):
+        for call, taken in zip(calls, times, strict=True):
+            start = time.perf_counter()
+            for step in range(steps):
+                call(step)
+            taken.append((time.perf_counter() - start) / steps)
+    return [statistics.median(taken) for taken in times]
+
+
+def in_microseconds(seconds, baseline):
+    return f"{seconds / baseline:.2f}x ({seconds * 1e6:.1f} µs over {baseline * 1e6:.1f} µs)"
+
+
 def handover(tpuctl, prefix):
     """Milliseconds, along a queue of jobs that each note when they start and end."""
     log, chance = tpuctl.folder / "times", random.Random(1)
     log.write_text("")
     note = "date +%s%N >> times"
-    queue = " ".join(
+    jobs = " ".join(
         f"{' '.join(prefix)} sh -c '{note}; sleep {chance.uniform(0.1, 0.2):.3f}; {note}' & sleep 0.05;"
         for _ in range(25)
     )
-    tpuctl.program("sh", "-c", f"{' '.join(prefix)} sleep 4 & sleep 0.5; {queue} wait")
+    tpuctl.program("sh", "-c", f"{' '.join(prefix)} sleep 4 & sleep 0.5; {jobs} wait")
     times = list(map(int, log.read_text().split()))
     return statistics.median(start - end for end, start in zip(times[1::2], times[2::2], strict=False)) / 1e6
 

@@ -55,7 +55,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Iterator[None]
 
 
 class _Run:
-    """One pytest process that was given the flag. Its options say what part it plays, unless a conftest alters them."""
+    """One pytest process that was given the flag. Its options give its part, unless a conftest alters them."""
 
     def __init__(self, options: argparse.Namespace) -> None:
         self._options = options

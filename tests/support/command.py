@@ -104,9 +104,11 @@ class Command:
         )
         return Result(done.returncode, done.stdout, done.stderr.decode(errors="replace"))
 
-    def start(self, *args, before=(), env=None, **options):
+    def start(self, *args, before=(), **options):
+        return self.start_program(*before, TPUCTL, *_words(args), **options)
+
+    def start_program(self, *words, env=None, **options):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        words = [*before, TPUCTL, *_words(args)]
         process = subprocess.Popen(words, env=self._merged(env), cwd=self.folder, text=True, **pipes | options)
         self._started.append(process)
         return process

@@ -1,8 +1,24 @@
 """Steps that tests of `select-core` share."""
 
+import os
+import subprocess
+import tempfile
+
+import pytest
+
 from tests.support.command import wait_until
 
 SELECT = "select-core -t v6e-4"
+CONTAINER = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
+needs_containers = pytest.mark.skipif(
+    subprocess.run(" ".join([*CONTAINER, "true"]), shell=True, capture_output=True).returncode != 0,
+    reason="making a PID namespace needs root",
+)
+
+
+def quick_folder():
+    """For thousands of transactions, which on a disk would spend their time flushing."""
+    return tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None)
 
 
 def status(tpuctl):

@@ -67,6 +67,7 @@ def test_the_json_document(tpuctl):
         ("-t v5p-128 --cores-per-replica 2 --ordinal -8193", [0, 1], "1,2,1"),
         ("-t tpu7x-8 --ordinal 5", [2], "1,1,1"),
         ("-t v5e-8 --chips 4", [0, 1, 2, 3], "1,4,1"),
+        ("-t v3-8 --chips 1 --ordinal 3", [1], "1,1,1"),
         ("-t v3-8 --chips 2", [0, 1], "1,2,1"),
         ("-t tpu7x-8 --chips 3", [0, 1, 2, 3], "2,2,1"),
     ],

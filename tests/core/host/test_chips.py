@@ -51,3 +51,26 @@ def test_a_server_may_share_the_chips_that_it_has_open(tpuctl):
     add_chips(tpuctl.folder / "sysroot", "0x0063", V5E_GROUPS)
     with open(tpuctl.folder / "sysroot/dev/vfio/3"):
         assert take(tpuctl, "--shared")["chips"] == [0]
+
+
+def test_a_host_that_has_lost_a_chip(tpuctl):
+    add_chips(tpuctl.folder / "sysroot", "0x0062", range(3))
+    assert "warning: sysfs shows a v5p host of 3 chips, but no such host is made" in tpuctl("cores").err
+    add_chips(tpuctl.folder / "sysroot", "0x0062", [3])
+    assert tpuctl("cores").err == ""
+
+
+@pytest.mark.parametrize(("device", "name"), [("0x0083", "TPU 8i"), ("0x007c", "TPU 8t")])
+def test_a_generation_that_is_not_known_yet(tpuctl, device, name):
+    add_chips(tpuctl.folder / "sysroot", device, range(4))
+    assert f"{name} chips, a generation that tpuctl does not know yet" in tpuctl.fails(3, "select-core")
+    assert f"warning: this machine has {name}" in tpuctl(SELECT).err
+
+
+def test_releasing_a_chip_that_is_still_open_says_who_has_it(tpuctl):
+    add_chips(tpuctl.folder / "sysroot", "0x0063", V5E_GROUPS)
+    take(tpuctl, "--chips 2"), take(tpuctl, "")
+    with open(tpuctl.folder / "sysroot/dev/vfio/2"):
+        assert tpuctl("release-core --request 2").err == ""
+        for options in ("--request 1", "--ordinal 1"):
+            assert f"chip 1 is still open in pid {os.getpid()} (" in tpuctl(f"release-core {options}").err

@@ -4,21 +4,23 @@ import os
 import shutil
 import signal
 import sqlite3
-import subprocess
 import sys
+import time
 from contextlib import closing
 
 import pytest
 
 from tests.support.command import wait_until
-from tests.support.leases import SELECT, all_free, running, states, status, waiting
+from tests.support.leases import CONTAINER, SELECT, all_free, needs_containers, running, states, status, waiting
 from tests.support.racing import race
 
 CLOSING = "import os; os.closerange(3, 4096); print('started', flush=True); os.read(0, 1)"
-CONTAINER = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
-needs_containers = pytest.mark.skipif(
-    subprocess.run(" ".join([*CONTAINER, "true"]), shell=True, capture_output=True).returncode != 0,
-    reason="making a PID namespace needs root",
+WAITING_FOR_ALL = "import os\ntry: os.wait()\nexcept OSError as error: print(error)"
+# The attribute outlasts exec.
+AS_SUBREAPER = (
+    sys.executable,
+    "-c",
+    "import ctypes, os, sys; ctypes.CDLL(None).prctl(36, 1); os.execv(sys.argv[1], sys.argv[1:])",
 )
 
 
@@ -49,13 +51,14 @@ def test_signals_are_as_if_it_ran_alone(tpuctl):
     assert job.wait(30) == -signal.SIGTERM
 
 
-def test_the_job_has_no_child_that_it_did_not_start(tpuctl):
-    assert (
-        "No child processes"
-        in tpuctl(
-            f"{SELECT} --", [sys.executable, "-Ec", "import os\ntry: os.wait()\nexcept OSError as e: print(e)"]
-        ).out
-    )
+@pytest.mark.parametrize(
+    "before",
+    [(), AS_SUBREAPER, pytest.param(CONTAINER, marks=needs_containers)],
+    ids=["as usual", "as a subreaper", "as pid 1"],
+)
+def test_the_job_has_no_child_that_it_did_not_start(tpuctl, before):
+    job = tpuctl.start(f"{SELECT} --", [sys.executable, "-Ec", WAITING_FOR_ALL], before=before)
+    assert job.wait(30) == 0 and "No child processes" in job.stdout.read()
 
 
 def test_its_own_exit_codes_follow_timeout(tpuctl):
@@ -79,9 +82,10 @@ def test_sigkill_frees_the_chips_for_a_waiter(tpuctl):
 
 
 def test_the_lease_follows_a_child_that_outlives_the_command(tpuctl):
-    job = running(tpuctl, script="exec 3<&0; cat <&3 & echo started")
+    job = running(tpuctl, script="exec 3<&0; cat <&3 & echo started; echo $!")
     job.wait(30)
-    assert states(tpuctl)[0] == "leased"
+    (holder,) = status(tpuctl)["chips"][0]["holders"]
+    assert (holder["pid"], holder["command"]) == (int(job.stdout.readline()), "cat")
     job.stdin.close()
     assert all_free(tpuctl)
 
@@ -160,6 +164,20 @@ def test_ctrl_z_during_a_write_leaves_the_ledger_unlocked(tpuctl):
     assert tpuctl(f"{SELECT} --no-wait").out == "2\n"
     second.send_signal(signal.SIGCONT)
     assert second.stdout.read() == "1\n"
+
+
+@pytest.mark.parametrize("begin", ["BEGIN EXCLUSIVE", "BEGIN IMMEDIATE", "BEGIN"])
+def test_ctrl_c_is_heard_while_another_process_has_the_ledger(tpuctl, begin):
+    tpuctl(SELECT)
+    with closing(sqlite3.connect(tpuctl.folder / "state/ledger.sqlite")) as other:
+        other.execute(begin)
+        other.execute("SELECT * FROM facts").fetchall()
+        blocked = tpuctl.start(f"{SELECT} -v")
+        assert any("sysfs" in line for line in blocked.stderr)
+        time.sleep(0.3)
+        blocked.send_signal(signal.SIGINT)
+        assert blocked.wait(30) == 130
+    assert tpuctl(SELECT).out == "1\n"
 
 
 @pytest.mark.parametrize("prefix", ["", "env -u TPUCTL_REQUEST_ID"])

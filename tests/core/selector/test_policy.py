@@ -4,12 +4,12 @@ Each request is a real `Acquisition` on a real ledger. Only the sleeping is left
 """
 
 import os
-import tempfile
 from pathlib import Path
 
 from hypothesis import settings, strategies
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from tests.support.leases import quick_folder
 from tpuctl.core import DEFERRED_ORDINAL, CoreRequest, PlacementError, Settings
 from tpuctl.core.selector.leasing import Acquisition
 from tpuctl.core.selector.pool import Pool
@@ -26,7 +26,7 @@ REQUESTS = strategies.builds(
 class Queue(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        self.folder = tempfile.TemporaryDirectory()
+        self.folder = quick_folder()
         self.pool = None
         self.holders = []  # a request and its lease
         self.waiters = []  # a request and its acquisition, oldest first

@@ -101,7 +101,7 @@ def survey(
         outside = set(range(host.chips)).difference(host.chips_of(outer.cores))
         why_withheld |= dict.fromkeys(outside, f"outside the lease that it divides, request {outer.id}")
     within = outer.id if outer else None
-    demand = request.demand._replace(cores=_cores(request, host), withheld=frozenset(why_withheld), within=within)
+    demand = _demand_on(host, request)._replace(withheld=frozenset(why_withheld), within=within)
     policy.check_fits(host, demand, why_withheld, needed)
     around = outer_ids(within, transaction.entries)
 
@@ -120,11 +120,14 @@ def survey(
     return availability
 
 
-def _cores(request: CoreRequest, host: Host) -> int:
+def _demand_on(host: Host, request: CoreRequest) -> Demand:
+    """A demand is in cores. One for whole chips begins at a chip's first."""
+    demand, per_chip = request.demand, host.generation.devices_per_chip
     if request.chips is None:
-        return request.cores_per_replica
+        return demand
     if request.chips > host.chips:
         raise PlacementError(
             f"{request.chips} chips can never fit on this {host}", f"Ask for at most {counted(host.chips, 'chip')}."
         )
-    return request.chips * host.generation.devices_per_chip
+    ordinal = demand.ordinal and demand.ordinal - demand.ordinal % per_chip
+    return demand._replace(cores=request.chips * per_chip, ordinal=ordinal)

@@ -74,19 +74,19 @@ class Acquisition:
         self._holder = processes.find_process(os.getpid()) if purpose == "job" else _find_owner(request.owner)
         self._waiter: Entry | None = None  # its entry, once it has joined the queue
         self._locks: dict[str, HeldLock] = {}  # by kind
-        self._checksum_seen = 0
 
     def run(self, progress: Listener) -> list[Lease]:
         try:
-            outcome = self.try_once()
+            outcome, stamp = self.try_once(), None
             if isinstance(outcome, Availability):
                 progress(f"waiting for {outcome.describe_demand()}: {outcome.describe_obstacles()}")
             while isinstance(outcome, Availability):
                 from tpuctl.core.selector.waiting import sleep_until_worth_trying
 
                 sleep_until_worth_trying(
-                    self._pool, outcome, self._deadline, checksum=self._checksum_seen, is_cancelled=self._is_cancelled
+                    self._pool, outcome, self._deadline, stamp=stamp, is_cancelled=self._is_cancelled
                 )
+                stamp = self._pool.ledger.stamp()  # before the try, so that no later commit is missed
                 outcome = self.try_once()
             if self._purpose == "job" and self._holder:
                 from tpuctl.core.selector.keeper import hand_to_job
@@ -121,11 +121,10 @@ class Acquisition:
                 self._check_may_wait(transaction, availability)
                 if self._waiter is None:
                     self._join_queue(transaction, availability.demand)
+                return availability
         except BaseException:
             pool.holdings.forget(entry.id for entry in granted)
             raise
-        self._checksum_seen = transaction.checksum()
-        return availability
 
     def _grant(self, transaction: Transaction, entry: Entry, cores: range, chips: range) -> None:
         """Here and in the queue, the locks are held before the row can be seen, so nobody takes it for dead."""

@@ -22,9 +22,9 @@ _QUEUED_SECONDS = 1.0
 
 
 def sleep_until_worth_trying(
-    pool: Pool, availability: Availability, deadline: Deadline, *, checksum: int, is_cancelled: Callable[[], bool]
+    pool: Pool, availability: Availability, deadline: Deadline, *, stamp: object, is_cancelled: Callable[[], bool]
 ) -> None:
-    """`checksum` is that of the ledger when `availability` was worked out. Waking too early does no harm."""
+    """`stamp` is that of the ledger from before `availability` was worked out. Waking too early does no harm."""
     with explaining_errors(pool.folder):
         if predecessor := availability.predecessor():
             _sleep_behind(predecessor, pool, deadline, is_cancelled)
@@ -33,7 +33,7 @@ def sleep_until_worth_trying(
         else:
             while True:
                 deadline.sleep(_HEAD_SECONDS)
-                has_changed = pool.ledger.checksum() != checksum or _has_anyone_left(pool, availability)
+                has_changed = stamp is None or pool.ledger.stamp() != stamp or _has_anyone_left(pool, availability)
                 if has_changed or deadline.has_passed or is_cancelled():
                     return
 

@@ -11,7 +11,6 @@ import pytest
 
 from tests.support.leases import SELECT, running, states, status
 from tpuctl.core import OrdinalSelector
-from tpuctl.core.limits import MAX_LEDGER_KEYS
 from tpuctl.core.selector.pool import Pool
 
 # Everything is imported first, because the interpreter may be in a folder that only root can read.
@@ -137,17 +136,18 @@ def test_no_argument_variable_or_key_is_stored(tpuctl):
     assert not any(b"hidden" in path.read_bytes() for path in (tpuctl.folder / "state").iterdir())
 
 
-def test_it_stays_bounded(tpuctl, ledger):
+def test_it_stays_bounded(tpuctl, ledger, monkeypatch):
+    monkeypatch.setattr("tpuctl.core.selector.ledger.transaction.MAX_LEDGER_KEYS", 16)
     for _ in range(3):
         tpuctl(f"{SELECT} -- true")
     with closing(OrdinalSelector(state_dir=ledger.parent)) as selector:
-        for key in range(MAX_LEDGER_KEYS + 10):
+        for key in range(26):
             selector.dequeue(*selector.get_ordinal(key))
     with closing(sqlite3.connect(ledger)) as connection:
         rows = [connection.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in ("requests", "keys")]
-    assert rows == [1, MAX_LEDGER_KEYS]
+    assert rows == [1, 16]
     assert sorted(os.listdir(ledger.parent)) == ["creation.lock", "ledger.spare", "ledger.sqlite"]
-    assert status(tpuctl)["counts"]["granted"] == MAX_LEDGER_KEYS + 14
+    assert status(tpuctl)["counts"]["granted"] == 30
 
 
 def test_releasing_a_shared_core_ends_your_own_request_and_not_an_older_one(tpuctl):

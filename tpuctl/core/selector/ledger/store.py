@@ -1,8 +1,9 @@
 """The store: it opens transactions on the ledger of a state folder."""
 
+import os
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import TypeVar
 
 from tpuctl.core.deadline import Deadline
@@ -11,10 +12,10 @@ from tpuctl.core.selector.ledger.ctrl_z import ctrl_z_deferred
 from tpuctl.core.selector.ledger.folder import StateFolder
 from tpuctl.core.selector.ledger.locks import ledger_gate
 from tpuctl.core.selector.ledger.request_files import RequestFiles
-from tpuctl.core.selector.ledger.rows import CHECKSUM
 from tpuctl.core.selector.ledger.transaction import Transaction
 
 T = TypeVar("T")
+_HEADER_BYTES = 100
 _SECONDS_BETWEEN_TRIES = 0.002  # in which another thread can have its turn
 
 
@@ -24,17 +25,17 @@ class Ledger:
     def __init__(self, folder: StateFolder) -> None:
         self._folder = folder
 
-    def checksum(self) -> int | None:
-        """That of the last commit by anyone: a cheap way to notice a change. None if it cannot be read just now."""
-        with ctrl_z_deferred(), ExitStack() as cleanup:
-            try:
-                connection = self._connect(cleanup, create=False)
-                rows = (
-                    connection and connection.execute("SELECT value FROM facts WHERE name = ?", (CHECKSUM,)).fetchall()
-                )
-            except (sqlite3.Error, OSError):
-                return None
-        return rows[0][0] if rows else None
+    def stamp(self) -> tuple[int, bytes] | None:
+        """A cheap way to notice a commit by anyone: the file's inode, and its header, in which SQLite counts them.
+
+        None if it cannot be read just now.
+        """
+        # Closing the file drops every lock that SQLite has on it in this process, so no thread may be using it.
+        with suppress(OSError), _through_the_gate():
+            if (descriptor := self._folder.open_to_read(database.FILE_NAME)) is not None:
+                with open(descriptor, "rb", buffering=0) as file:
+                    return os.fstat(descriptor).st_ino, file.read(_HEADER_BYTES)
+        return None
 
     @contextmanager
     def transaction(
@@ -48,8 +49,9 @@ class Ledger:
 
         def begin() -> tuple[sqlite3.Connection | None, Transaction]:
             with ExitStack() as attempt:
-                file = self._connect(attempt, create=create)
-                connection = file or attempt.enter_context(closing(database.empty()))
+                attempt.enter_context(_through_the_gate())
+                file = database.open_file(self._folder, create=create)
+                connection = attempt.enter_context(closing(file or database.empty()))  # closing rolls back
                 connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 transaction = Transaction(connection, self._folder, is_write=write, repair=repair)
                 cleanup.push(attempt.pop_all())
@@ -63,12 +65,15 @@ class Ledger:
                 _when_not_busy(file.commit, deadline)
                 RequestFiles(self._folder).sweep(transaction.entries, transaction.total("requests"))
 
-    def _connect(self, cleanup: ExitStack, *, create: bool) -> sqlite3.Connection | None:
-        if not ledger_gate.acquire(timeout=database.BUSY_SECONDS):
-            raise BlockingIOError
-        cleanup.callback(ledger_gate.release)
-        connection = database.open_file(self._folder, create=create)
-        return connection and cleanup.enter_context(closing(connection))  # closing rolls back
+
+@contextmanager
+def _through_the_gate() -> Iterator[None]:
+    if not ledger_gate.acquire(timeout=database.BUSY_SECONDS):
+        raise BlockingIOError
+    try:
+        yield
+    finally:
+        ledger_gate.release()
 
 
 def _when_not_busy(step: Callable[[], T], deadline: Deadline) -> T:

@@ -35,19 +35,16 @@ class Transaction:
         self._facts: dict[str, Any] = dict(connection.execute("SELECT name, value FROM facts"))
         self._stored_facts = dict(self._facts)
         self._rows = {row.id: row for row in self._select("ORDER BY id")}
-        if (self._facts or self._rows) and self._facts.get(CHECKSUM) != self.checksum():
+        if (self._facts or self._rows) and self._facts.get(CHECKSUM) != checksum(self._facts, self._rows.values()):
             self._recover(folder, repair)
         self.entries = {request_id: to_entry(row, self._facts) for request_id, row in self._rows.items()}
-
-    def checksum(self) -> int:
-        return checksum(self._facts, self._rows.values())
 
     def seal(self) -> tuple[dict[str, Any], Iterable[Row]]:
         """Write the facts that changed, with the checksum, as the last step before a commit. Returns the content."""
         self._facts = {name: value for name, value in self._facts.items() if not name.startswith(DETAIL)}
         for entry in self.entries.values():
             self._facts |= details(entry)
-        self._facts[CHECKSUM] = self.checksum()
+        self._facts[CHECKSUM] = checksum(self._facts, self._rows.values())
         changed = [fact for fact in self._facts.items() if fact not in self._stored_facts.items()]
         gone = [(name,) for name in self._stored_facts.keys() - self._facts.keys()]
         self._connection.executemany(database.STORE_FACT, changed)
