@@ -1,12 +1,19 @@
 """The command `tpuctl release-core`: ending a lease."""
 
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
 import click
 
 from tpuctl.cli import completers, values
 from tpuctl.cli.base import Command, Invocation, common_options
 from tpuctl.cli.options import host_options, open_pool, refuse_together
 from tpuctl.cli.output import say
+from tpuctl.core.errors import InputError
 from tpuctl.core.messages import warn
+
+if TYPE_CHECKING:
+    from tpuctl.core.selector.pool import Pool
 
 
 @click.command(
@@ -41,10 +48,18 @@ def release_core(
         say(f"core {ordinal} has no lease" if request is None else f"request {request} had already ended")
     elif entry.demand.shared:
         return  # its server is meant to keep the chips open
+    if entry and entry.cores:
+        _warn_of_openers(pool, entry.cores)
+    elif ordinal is not None:
+        _warn_of_openers(pool, range(ordinal, ordinal + 1))
+
+
+def _warn_of_openers(pool: "Pool", cores: range) -> None:
     from tpuctl.core.host.openers import find_openers
 
-    cores = entry.cores if entry else None if ordinal is None else range(ordinal, ordinal + 1)
-    if cores and (host := pool.known_host):
+    with suppress(InputError):  # the lease has ended, whatever is wrong with sysfs
+        if (host := pool.known_host) is None:
+            return
         for chip, opener in sorted(find_openers(host).items()):
             if chip in host.chips_of(cores):
                 warn(f"chip {chip} is still open in pid {opener.pid} ({opener.name}, of {opener.user})")

@@ -1,6 +1,7 @@
 """The library's two ways to take cores: balancing inside one server, and exclusive leases between processes."""
 
 import hashlib  # noqa: F401
+import logging  # noqa: F401
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -22,8 +23,8 @@ from tpuctl.core.selector.status import HostStatus, host_status
 from tpuctl.core.settings import Settings
 from tpuctl.core.threads import fork_safe_lock
 
-# `hashlib` and `waiting` are imported here and not on first use, because a child that is forked while another thread
-# imports a module can never import it.
+# Three modules are imported above only for the sake of forks. A child that is forked while another thread imports a
+# module can never import it. And `logging`, being first, takes its own lock last, so it cannot hold up a warning.
 _memory_lock = fork_safe_lock()
 
 

@@ -41,9 +41,10 @@ def rewrite_entries(**changes):
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="becoming other users needs root")
-def test_two_users(tpuctl):
+@pytest.mark.parametrize("folder", ["tpuctl", "."], ids=["in a folder of its own", "in a sticky one"])
+def test_two_users(tpuctl, folder):
     def run(uid, command):
-        env = {"TPUCTL_STATE_DIR": f"{shared}/tpuctl", "TPUCTL_SYSROOT": shared, "HOME": shared}
+        env = {"TPUCTL_STATE_DIR": f"{shared}/{folder}", "TPUCTL_SYSROOT": shared, "HOME": shared}
         return tpuctl.program(sys.executable, "-c", AS_USER, uid, *command.split(), env=env)
 
     with tempfile.TemporaryDirectory() as shared:

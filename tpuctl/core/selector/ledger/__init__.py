@@ -13,12 +13,13 @@ flock(2) on an empty file beside the ledger, which the kernel drops when its las
     ID.wait  is held by a waiter, for as long as it is in the queue.
     ID.job   is held by a job, and inherited by its children, so a child that outlives the job keeps the lease.
     ID.keep  is held by a detached *keeper* process until the job ends, in case the job closes its descriptors.
+    ID.hold  is held by a program that owns its lease, and speaks for it where its pid cannot be seen.
 
 Three rules make that safe:
 
 1. A lock is taken before its row is committed, so nobody sees a row whose lock is not held yet.
 2. A holder is dead only on evidence. A pid that cannot be seen from here is none.
-3. Request ids are never reused, so a lock file that is left behind is never taken for a newcomer's.
+3. Request ids are never reused in a folder, so a lock file that is left behind is never taken for a newcomer's.
 
 A worked example. Jobs A, B and C each want a whole host.
 
@@ -26,21 +27,25 @@ A worked example. Jobs A, B and C each want a whole host.
        keeper, and becomes its command.
     B  Sees row 1 and finds 1.job locked. It locks 2.wait, and commits row 2 with no cores. As the head of the queue, it
        now polls the ledger's checksum and A's locks.
-    C  Sees rows 1 and 2. It locks 3.wait, commits row 3, and sleeps on the lock of 2.wait.
+    C  Sees rows 1 and 2. It locks 3.wait, commits row 3, and sleeps on 2.bell, a pipe that B has open.
     A  Is killed. The kernel drops 1.job, and the keeper ends. Nothing is written.
     B  Finds A dead. In one transaction it clears row 1, locks 2.job and 2.keep, and gives row 2 the cores. It then lets
-       go of 2.wait.
+       go of 2.wait and 2.bell.
     C  Wakes, sees row 2 holding, and is now the head of the queue.
 
-A lease with no job holds no lock. It lasts until it is released, or its owner or its time ends, or the host reboots.
+Any other lease holds no lock. It lasts until it is released, or its owner or its time ends, or the host reboots.
 
-    store        opens transactions, on the file or in memory
-    transaction  the ledger's content at one moment
-    rows         a request as it is stored, and the checksum
-    database     the SQLite file and its format
-    folder       the state folder and the lock files
-    liveness     whether a request is still alive
-    recovery     ledgers whose checksum is wrong though nothing is damaged
+    store          opens transactions
+    transaction    the ledger's content at one moment
+    rows           a request as it is stored, and the checksum
+    database       the SQLite file and its format
+    spare          the copy from which a deleted ledger is made again
+    folder         the state folder
+    request_files  the lock files, and the others that are named for a request
+    locks          the locks that this process holds, and forks
+    holdings       the leases that this process remembers taking
+    liveness       whether a request is still alive
+    recovery       ledgers whose checksum is wrong though nothing is damaged
 
 `leasing.py`, `waiting.py` and `keeper.py`, one folder up, are the three parts that a request plays.
 """

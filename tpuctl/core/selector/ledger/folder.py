@@ -24,7 +24,10 @@ class StateFolder:
 
     def __init__(self, path: str) -> None:
         self.path = os.path.abspath(path)
-        self.real_path = os.path.join(os.path.realpath(os.path.dirname(self.path)), os.path.basename(self.path))
+
+    @property
+    def real_path(self) -> str:
+        return os.path.join(os.path.realpath(os.path.dirname(self.path)), os.path.basename(self.path))
 
     def exists(self) -> bool:
         return os.path.lexists(self.path)

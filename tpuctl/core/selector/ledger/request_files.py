@@ -14,7 +14,7 @@ from tpuctl.core.selector.ledger.locks import HeldLock
 from tpuctl.core.selector.ledger.rows import Entry
 
 WAITER, JOB, KEEPER, HOLDER = _LOCKS = ("wait", "job", "keep", "hold")
-BELL, RELEASED = "bell", "done"
+BELL, RELEASED = "bell", "released"
 _KINDS = (*_LOCKS, BELL, RELEASED)
 
 
@@ -90,11 +90,11 @@ class RequestFiles:
 
     def sweep(self, live: Mapping[int, Entry], newest_id: int) -> None:
         """Remove the files that are no longer needed. Those past `newest_id` are a later transaction's."""
-        with suppress(OSError):  # a file that stays does no harm
-            for request_id, kind in self._all():
-                entry = live.get(request_id)
-                has_left_the_queue = entry and entry.cores and kind in (WAITER, BELL)
-                if request_id <= newest_id and (entry is None or has_left_the_queue):
+        for request_id, kind in self._all():
+            entry = live.get(request_id)
+            has_left_the_queue = entry and entry.cores and kind in (WAITER, BELL)
+            if request_id <= newest_id and (entry is None or has_left_the_queue):
+                with suppress(PermissionError):  # in a sticky folder it stays, and does no harm
                     self._folder.remove(_name(request_id, kind))
 
     def _all(self) -> Iterator[tuple[int, str]]:

@@ -21,7 +21,10 @@ def write(folder: StateFolder, facts: Mapping[str, Any], rows: Iterable[Row]) ->
     draft = f"{FILE_NAME}.new"
     with open(folder.new_file(draft), "wb") as stream:
         stream.write(ascii((_FORMAT_VERSION, dict(facts), [tuple(row) for row in rows])).encode())
-    folder.rename(draft, FILE_NAME)
+    try:
+        folder.rename(draft, FILE_NAME)
+    except PermissionError:  # in a sticky folder only its first writer can replace it
+        folder.remove(draft)
 
 
 def read(folder: StateFolder) -> tuple[dict[str, Any], list[Row]]:

@@ -63,7 +63,8 @@ class Ledger:
             if write and file:
                 spare.write(self._folder, *transaction.seal())
                 _when_not_busy(file.commit, deadline)
-                RequestFiles(self._folder).sweep(transaction.entries, transaction.total("requests"))
+                with suppress(OSError):  # what is committed must not be reported as a failure
+                    RequestFiles(self._folder).sweep(transaction.entries, transaction.total("requests"))
 
 
 @contextmanager
