@@ -28,6 +28,19 @@ def test_an_owner_waits_for_others_but_not_for_itself(tpuctl):
     assert "itself" in tpuctl.fails(5, f"{SELECT} {OWNED}")
 
 
+def test_a_script_does_not_wait_for_itself_but_its_background_jobs_may(tpuctl):
+    script = f"""
+    tpuctl {SELECT} --owner $$ --chips 2
+    tpuctl select-core --chips 4 -- true; echo $?
+    mkfifo said; tpuctl select-core --chips 4 -- echo whole 2> said &
+    read waiting < said
+    tpuctl select-core -- true; echo $?
+    tpuctl release-core --request 1; wait
+    """
+    result = tpuctl.program("sh", "-c", script)
+    assert result.lines == ["0", "124", "124", "whole"] and result.err.count("This script holds request 1") == 2
+
+
 def test_two_owners_do_not_wait_for_each_other(tpuctl):
     owners = [os.getpid(), tpuctl.start_program("cat").pid]
     for chip, owner in enumerate(owners):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 # Places in /proc/PID/stat, counted from the field after the command's name.
 _STATE, _PARENT, _THREADS, _START_TIME = 0, 1, 17, 19
+_SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "fish", "busybox")
 
 
 class Process(NamedTuple):
@@ -68,6 +69,14 @@ def command_name(pid: int) -> str | None:
             return name.read().strip()
     except OSError:
         return None
+
+
+def is_shell(pid: int) -> bool:
+    """By its program, since a script's command has the script's name. False where /proc does not show it."""
+    try:
+        return os.path.basename(os.readlink(f"/proc/{pid}/exe")) in _SHELLS
+    except OSError:
+        return False
 
 
 @cache

@@ -1,16 +1,18 @@
 """Nesting: a request from somebody who already holds a lease. It may divide that lease, and must not wait for it."""
 
 import os
+import signal
 from collections.abc import Mapping
 
-from tpuctl.core.errors import InputError
+from tpuctl.core.errors import InputError, PlacementError
 from tpuctl.core.hardware import runtime_vars
 from tpuctl.core.host import processes
+from tpuctl.core.host.chips import Host
 from tpuctl.core.selector import policy
 from tpuctl.core.selector.availability import Availability
 from tpuctl.core.selector.ledger.rows import Entry
 from tpuctl.core.selector.ledger.transaction import Transaction
-from tpuctl.core.selector.model import can_overlap
+from tpuctl.core.selector.model import Demand, can_overlap
 from tpuctl.core.selector.pool import Pool
 
 
@@ -84,7 +86,37 @@ def why_it_might_wait_for_itself(
             f"The same owner holds request {next(iter(own)).id} and might wait for itself: "
             "release that first, or ask for all the cores at once."
         )
+    if held := _held_by_its_script(availability):
+        return f"This script holds request {held.id} and might wait for itself: release that first."
     return None
+
+
+def _held_by_its_script(availability: Availability) -> Entry | None:
+    """A lease of a shell around this process, if that has to end before this request can be served.
+
+    A shell waits for its commands. Any other program may release its lease while its child waits, and so may a script
+    that started this in the background, which it does with SIGINT ignored.
+    """
+    host, demand = availability.host, availability.demand
+    shells = {process for process in processes.lineage() if processes.is_shell(process.pid)}
+    held = {entry: entry.cores for entry in availability.ahead if entry.cores and entry.process in shells}
+    if not held:
+        return None
+    grants = [policy.Grant(entry.demand, cores) for entry, cores in held.items()]
+    stuck: list[Demand] = []
+    for waiter in availability.waiters:
+        if not _could_be_served(host, waiter.demand, grants, stuck):
+            stuck.append(waiter.demand)
+    is_in_background = signal.getsignal(signal.SIGINT) == signal.SIG_IGN
+    blocked = policy.blocked_chips(host, demand, () if is_in_background else grants, stuck)
+    return None if availability.has_room_without(blocked) else next(iter(held))
+
+
+def _could_be_served(host: Host, demand: Demand, grants: list[policy.Grant], earlier: list[Demand]) -> bool:
+    try:
+        return bool(policy.free_groups(host, demand, policy.blocked_chips(host, demand, grants, earlier)))
+    except PlacementError:
+        return True  # it runs under another config
 
 
 def has_them_open_itself(availability: Availability) -> bool:
