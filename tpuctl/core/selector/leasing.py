@@ -74,6 +74,7 @@ class Acquisition:
         self._holder = processes.find_process(os.getpid()) if purpose == "job" else _find_owner(request.owner)
         self._waiter: Entry | None = None  # its entry, once it has joined the queue
         self._locks: dict[str, HeldLock] = {}  # by kind
+        self._granted_ids: list[int] = []
 
     def run(self, progress: Listener) -> list[Lease]:
         try:
@@ -105,38 +106,36 @@ class Acquisition:
         """One transaction: the leases, or else a place in the queue and what there is to wait for."""
         pool = self._pool
         may_create = self._waiter is None and not self._request.within_lease and pool.known_host is not None
-        granted: list[Entry] = []
         try:
             with pool.transaction(write=True, create=may_create, lock_seconds=self._lock_seconds) as transaction:
                 self._check_still_wanted(transaction)
                 availability = _survey(pool, transaction, self._request, self._waiter, self._count.start)
                 if availability.has_room:
-                    leases = []
-                    for cores in availability.choose(transaction, at_most=self._count[-1]):
-                        request_id = self._waiter.id if self._waiter and not granted else self._new_id(transaction)
-                        granted.append(self._entry(request_id, availability.demand, cores, self._holder))
-                        self._grant(transaction, granted[-1], cores, availability.host.chips_of(cores))
-                        leases.append(lease_for(pool, availability, cores, request_id))
-                    return leases
+                    groups = availability.choose(transaction, at_most=self._count[-1])
+                    return [self._grant(transaction, availability, cores) for cores in groups]
                 self._check_may_wait(transaction, availability)
                 if self._waiter is None:
                     self._join_queue(transaction, availability.demand)
                 return availability
         except BaseException:
-            pool.holdings.forget(entry.id for entry in granted)
+            pool.holdings.forget(self._granted_ids)
             raise
 
-    def _grant(self, transaction: Transaction, entry: Entry, cores: range, chips: range) -> None:
+    def _grant(self, transaction: Transaction, availability: Availability, cores: range) -> Lease:
         """Here and in the queue, the locks are held before the row can be seen, so nobody takes it for dead."""
+        request_id = self._waiter.id if self._waiter and not self._granted_ids else self._new_id(transaction)
+        self._granted_ids.append(request_id)
+        entry = self._entry(request_id, availability.demand, cores, self._holder)
         if self._purpose == "job":
             for kind in (JOB, KEEPER):
                 self._locks[kind] = self._pool.files.lock(entry.id, kind)
         else:
             self._pool.holdings.add(entry, is_for_block=self._purpose == "block")
         transaction.put(entry)
-        transaction.note_grant(chips)
+        transaction.note_grant(availability.host.chips_of(cores))
         if entry.demand.shared:
             transaction.note_choice(entry, cores[0])
+        return lease_for(self._pool, availability, cores, request_id)
 
     def _join_queue(self, transaction: Transaction, demand: Demand) -> None:
         self._waiter = self._entry(self._new_id(transaction), demand, None, processes.find_process(os.getpid()))

@@ -26,7 +26,7 @@ A worked example. Jobs A, B and C each want a whole host.
     A  In one transaction: nothing is held, so it locks 1.job and 1.keep, and commits row 1 with the cores. It forks the
        keeper, and becomes its command.
     B  Sees row 1 and finds 1.job locked. It locks 2.wait, and commits row 2 with no cores. As the head of the queue, it
-       now polls the ledger's checksum and A's locks.
+       now polls the ledger's header and A's locks.
     C  Sees rows 1 and 2. It locks 3.wait, commits row 3, and sleeps on 2.bell, a pipe that B has open.
     A  Is killed. The kernel drops 1.job, and the keeper ends. Nothing is written.
     B  Finds A dead. In one transaction it clears row 1, locks 2.job and 2.keep, and gives row 2 the cores. It then lets
