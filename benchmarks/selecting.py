@@ -6,9 +6,10 @@ import random
 import statistics
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
-from benchmarks.timing import BASELINE, command, medians, ratio
+from benchmarks.timing import BASELINE, call_medians, command, medians, ratio
 from tests.support.command import TPUCTL
 from tests.support.leases import running, waiting
 from tests.support.racing import race
@@ -57,22 +58,20 @@ def in_memory(tpuctl):
         plain_queue.get()
 
     for keys in (16, 4000):
-        baseline, idle, loaded = call_medians([queueing, selecting(0, keys), selecting(4000, keys)])
+        baseline, idle, loaded = step_medians([queueing, selecting(0, keys), selecting(4000, keys)])
         what = f"`get_ordinal` and `dequeue` in memory, among {keys:,} keys"
         yield f"{what}, over a `queue.Queue` put and get", in_microseconds(idle, baseline), "25x"
         yield "The same with 4,000 in flight, over idle", in_microseconds(loaded, idle), "2x"
 
 
-def call_medians(calls, rounds=21, steps=4000):
-    """Seconds for each call. They take turns, as commands do."""
-    times = [[] for _ in calls]
-    for _ in range(rounds):
-        for call, taken in zip(calls, times, strict=True):
-            start = time.perf_counter()
-            for step in range(steps):
-                call(step)
-            taken.append((time.perf_counter() - start) / steps)
-    return [statistics.median(taken) for taken in times]
+def step_medians(calls, rounds=21, steps=4000):
+    """Seconds for one step of each call, which is too short to time alone."""
+
+    def repeat(call):
+        for step in range(steps):
+            call(step)
+
+    return [seconds / steps for seconds in call_medians([partial(repeat, call) for call in calls], rounds)]
 
 
 def in_microseconds(seconds, baseline):

@@ -1,9 +1,10 @@
-"""Timing whole processes. The commands take turns, so that a change in the machine's load falls on all of them."""
+"""Timing commands and calls. They take turns, so that a change in the machine's load falls on all of them."""
 
 import statistics
 import subprocess
 import sys
 import time
+from functools import partial
 
 from tests.support.command import TPUCTL
 
@@ -15,14 +16,23 @@ def command(text):
 
 
 def medians(tpuctl, commands, rounds, code=0):
-    """Seconds for each command, after one round that warms the caches."""
-    times = [[] for _ in commands]
+    """Seconds for each command, as a whole process."""
+
+    def run(words):
+        done = subprocess.run(words, env=tpuctl.env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        assert done.returncode == code, done.stderr
+
+    return call_medians([partial(run, words) for words in commands], rounds)
+
+
+def call_medians(calls, rounds):
+    """Seconds for each call, after one round that warms the caches."""
+    times = [[] for _ in calls]
     for _ in range(rounds + 1):
-        for words, taken in zip(commands, times, strict=True):
+        for call, taken in zip(calls, times, strict=True):
             start = time.perf_counter()
-            done = subprocess.run(words, env=tpuctl.env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+            call()
             taken.append(time.perf_counter() - start)
-            assert done.returncode == code, done.stderr
     return [statistics.median(taken[1:]) for taken in times]
 
 
