@@ -1,17 +1,17 @@
 """What each axis of a placed mesh costs, worked out from where its devices really are."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from tpuctl.core.hardware.generations import Coords
 from tpuctl.core.hardware.slices import Device, Slice
+from tpuctl.core.hardware.topology import Topology
 from tpuctl.core.placement.cost.bounds import lower_bounds
 from tpuctl.core.placement.cost.figures import FREE, Figures, weighted_mean
+from tpuctl.core.placement.cost.samples import Rings
 from tpuctl.core.placement.cost.traffic import ring_figures
 from tpuctl.core.placement.mesh import Mesh
-
-Ring = tuple[Coords, ...]
 
 
 @dataclass(frozen=True)
@@ -33,28 +33,42 @@ class AxisCost:
     def optimal(self) -> bool:
         return self.figures == self.lower_bound
 
+    @property
+    def only_crosses(self) -> bool:
+        """Whether each member of a group is in a slice of its own, which leaves nothing to measure."""
+        return self.size == self.slices > 1
+
 
 def axis_costs(slices: Sequence[Slice], mesh: Mesh, devices: Sequence[Device]) -> tuple[AxisCost, ...]:
-    first = slices[0]
-    costs = []
-    for axis, (name, size, weight) in enumerate(zip(mesh.names, mesh.sizes, mesh.weights, strict=True)):
-        rings_by_slice, slices_crossed = _cut_into_slices(mesh.groups(axis, devices) if size > 1 else [])
-        # Slices usually hold the same rings, which are then worked out once.
-        distinct = {(tuple(rings), slices[index].topology) for index, rings in rings_by_slice.items()}
-        figures = _worst([ring_figures(rings, topology) for rings, topology in distinct])
-        has_bound = slices_crossed == 1 and not first.topology.twisted
-        bound = lower_bounds(size, first.topology, first.devices_per_chip) if has_bound else None
-        costs.append(AxisCost(name, size, weight, slices=slices_crossed, figures=figures, lower_bound=bound))
-    return tuple(costs)
+    return tuple(axis_cost(slices, mesh, devices, axis) for axis in range(len(mesh.sizes)))
+
+
+def axis_cost(slices: Sequence[Slice], mesh: Mesh, devices: Sequence[Device], axis: int) -> AxisCost:
+    first, size = slices[0], mesh.sizes[axis]
+    parts, slices_crossed = cut_into_slices(slices, mesh.groups(axis, devices) if size > 1 else [])
+    figures = _worst([ring_figures(rings, topology) for rings, topology in parts])
+    has_bound = slices_crossed == 1 and not first.topology.twisted
+    bound = lower_bounds(size, first.topology, first.devices_per_chip) if has_bound else None
+    return AxisCost(mesh.names[axis], size, mesh.weights[axis], slices_crossed, figures, lower_bound=bound)
 
 
 def overall(costs: Sequence[AxisCost]) -> Figures:
-    return weighted_mean([cost.figures for cost in costs], [cost.weight for cost in costs])
+    """An axis that only crosses slices is left out. Its figures are 0 because they are unknown, not because it is free."""
+    weights = [0 if cost.only_crosses else cost.weight for cost in costs]
+    return weighted_mean([cost.figures for cost in costs], weights)
 
 
-def _cut_into_slices(groups: Sequence[Sequence[Device]]) -> tuple[dict[int, list[Ring]], int]:
-    """By the index of a slice, the part of each group that lies in it; and the most slices that one group crosses."""
-    rings_by_slice: dict[int, list[Ring]] = defaultdict(list)
+def cut_into_slices(
+    slices: Sequence[Slice], groups: Iterable[Sequence[Device]]
+) -> tuple[list[tuple[Rings, Topology]], int]:
+    """For each slice, the chips of every group's part in it; and the most slices that one group crosses.
+
+    Slices usually hold the same parts, which are then listed once.
+    """
+    if len(slices) == 1:
+        rings = [[device.coords for device in group] for group in groups]
+        return [(rings, slices[0].topology)] if rings else [], 1
+    rings_by_slice: dict[int, list[tuple[Coords, ...]]] = defaultdict(list)
     slices_crossed = 1
     for group in groups:
         chips_by_slice = defaultdict(list)
@@ -63,7 +77,7 @@ def _cut_into_slices(groups: Sequence[Sequence[Device]]) -> tuple[dict[int, list
         for index, chips in chips_by_slice.items():
             rings_by_slice[index].append(tuple(chips))
         slices_crossed = max(slices_crossed, len(chips_by_slice))
-    return rings_by_slice, slices_crossed
+    return list({(tuple(rings), slices[index].topology) for index, rings in rings_by_slice.items()}), slices_crossed
 
 
 def _worst(figures: Sequence[Figures]) -> Figures:

@@ -54,7 +54,7 @@ def score(mean: Figures, prefer: str) -> Score:
 
 
 def weighted_mean(axes: Sequence[Figures], weights: Sequence[float]) -> Figures:
-    total_weight = sum(weights) or 1
+    total_weight = math.fsum(weights) or 1  # what `sum` gives for floats depends on the version of Python
 
     def mean(values: Sequence[float]) -> float:
         total = math.fsum(weight * value for weight, value in zip(weights, values, strict=True))

@@ -17,15 +17,16 @@ All of this works one physical line at a time, because a regular placement repea
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from tpuctl.core.hardware.generations import Coords
 from tpuctl.core.hardware.topology import Topology
 from tpuctl.core.placement.cost.figures import FREE, GATHER_DECIMALS, Figures
+from tpuctl.core.placement.cost.products import LineUse
+from tpuctl.core.placement.cost.samples import Rings, sample_of
 
-Rings = Sequence[Sequence[Coords]]
 _OTHER_AXES = ((1, 2), (0, 2), (0, 1))  # for each physical axis, the two whose coordinates say which line it is
 
 
@@ -36,27 +37,35 @@ class _Span(NamedTuple):
 
 def ring_figures(rings: Rings, topology: Topology) -> Figures:
     """For all the groups of one axis. A chip appears in a ring once for each of its devices that is in the group."""
+    rings = sample_of(rings)
     load, hops = shift_traffic(rings, topology)
     if hops == 0:
         return FREE
-    return Figures(round(_gather_time(rings, topology, load * hops), GATHER_DECIMALS), load, hops)
+    return Figures(round(_gather_time(rings, topology), GATHER_DECIMALS), load, hops)
+
+
+def gather_time(rings: Rings, topology: Topology) -> float:
+    """The gather alone, and not rounded."""
+    return _gather_time(sample_of(rings), topology)
 
 
 def shift_traffic(rings: Rings, topology: Topology) -> tuple[int, int]:
-    """The load and hops of a shift. A message goes along x, then y, then z."""
+    """The load and hops of a shift."""
+    return message_traffic(((ring[at - 1], chip) for ring in rings for at, chip in enumerate(ring)), topology)
+
+
+def message_traffic(messages: Iterable[Sequence[Coords]], topology: Topology) -> tuple[int, int]:
+    """The load and hops of messages from one chip to another. Each goes along x, then y, then z."""
     steps_by_line: dict[tuple[int, int, int], list[tuple[int, int]]] = defaultdict(list)  # by axis, and which line
-    offsets = set()
-    for ring in rings:
-        from_x, from_y, from_z = ring[-1]
-        for x, y, z in ring:
-            if from_x != x:
-                steps_by_line[0, from_y, from_z].append((from_x, x))
-            if from_y != y:
-                steps_by_line[1, x, from_z].append((from_y, y))
-            if from_z != z:
-                steps_by_line[2, x, y].append((from_z, z))
-            offsets.add((from_x - x, from_y - y, from_z - z))
-            from_x, from_y, from_z = x, y, z
+    offsets = {(0, 0, 0)}
+    for (from_x, from_y, from_z), (x, y, z) in messages:
+        if from_x != x:
+            steps_by_line[0, from_y, from_z].append((from_x, x))
+        if from_y != y:
+            steps_by_line[1, x, from_z].append((from_y, y))
+        if from_z != z:
+            steps_by_line[2, x, y].append((from_z, z))
+        offsets.add((abs(from_x - x), abs(from_y - y), abs(from_z - z)))
     patterns = {(axis, tuple(steps)) for (axis, _, _), steps in steps_by_line.items()}
     load = max((_line_load(steps, topology.shape[axis], topology.wrap[axis]) for axis, steps in patterns), default=0)
     return load, max(topology.distance(offset, (0, 0, 0)) for offset in offsets)
@@ -77,8 +86,9 @@ def _line_load(steps: Sequence[tuple[int, int]], side: int, wraps: bool) -> int:
     return max(*upward, *downward)
 
 
-def _gather_time(rings: Rings, topology: Topology, scattered_slowdown: int) -> float:
-    """That of the slowest group. One that its spans do not hold together has one link, at `scattered_slowdown`."""
+def _gather_time(rings: Rings, topology: Topology) -> float:
+    """That of the slowest group. One that its spans do not hold together has one link, slowed by load times hops."""
+    scattered_slowdown = cache(lambda: math.prod(shift_traffic(rings, topology)))
     groups = [frozenset(ring) for ring in rings]
     links_by_outline: dict[frozenset[Coords], int] = {}
     worst = 0.0
@@ -90,7 +100,7 @@ def _gather_time(rings: Rings, topology: Topology, scattered_slowdown: int) -> f
         if outline not in links_by_outline:
             links_by_outline[outline] = _usable_links(chips, topology)
         links = links_by_outline[outline]
-        bandwidth = links / slowdown if links else 1 / scattered_slowdown
+        bandwidth = links / slowdown if links else 1 / scattered_slowdown()
         worst = max(worst, (len(chips) - 1) / len(chips) / bandwidth)
     return worst
 
@@ -119,27 +129,28 @@ def _slowdowns(groups: Sequence[frozenset[Coords]], topology: Topology) -> list[
                     members = members_by_line[chip[first], chip[second]]
                     members[number] = members.get(number, 0) | 1 << chip[axis]
         for members in members_by_line.values():
-            on_this_line = _line_slowdowns(tuple(members.values()), topology.shape[axis], topology.wrap[axis])
-            for number, slowdown in zip(members, on_this_line, strict=True):
-                slowdowns[number] = max(slowdowns[number], slowdown)
+            on_this_line = line_uses(tuple(members.values()), topology.shape[axis], topology.wrap[axis])
+            for number, use in zip(members, on_this_line, strict=True):
+                slowdowns[number] = max(slowdowns[number], use.step, use.overlap)
     return slowdowns
 
 
 @lru_cache(maxsize=1024)
-def _line_slowdowns(groups: tuple[int, ...], side: int, wraps: bool) -> list[int]:
-    """As `_slowdowns`, on one line, where each group is given as the bits of its members."""
+def line_uses(groups: tuple[int, ...], side: int, wraps: bool) -> list[LineUse]:
+    """How each of the groups on one line uses it. A group is given as the bits of its members."""
 
     def links_of(spans: Sequence[_Span]) -> list[int]:
         return [link % side for span in spans for link in range(span.start, span.start + span.length)]
 
     spans_by_group = [_spans(members, side, wraps) for members in groups]
     groups_on_link = Counter(link for spans in spans_by_group for link in links_of(spans))
-    slowdowns = []
-    for spans in spans_by_group:
+    uses = []
+    for members, spans in zip(groups, spans_by_group, strict=True):
         longest_span = max((span.length for span in spans), default=0)
         most_sharing = max((groups_on_link[link] for link in links_of(spans)), default=0)
-        slowdowns.append(max(longest_span, most_sharing))
-    return slowdowns
+        goes_round = len(spans) == members.bit_count()
+        uses.append(LineUse(step=longest_span, overlap=most_sharing, links=2 if goes_round else 1))
+    return uses
 
 
 def _usable_links(chips: frozenset[Coords], topology: Topology) -> int:

@@ -53,8 +53,7 @@ def place_irregularly(tpu_slice: Slice, mesh: Mesh, prefer: str) -> list[Device]
     made = candidates(tpu_slice, mesh)
     if len(made) == 1:
         return made[0]
-    slices = [tpu_slice] * (tpu_slice.devices[0].slice + 1)  # a device's topology is looked up by its slice's index
-    return min(made, key=lambda devices: score(overall(axis_costs(slices, mesh, devices)), prefer))
+    return min(made, key=lambda devices: score(overall(axis_costs([tpu_slice], mesh, devices)), prefer))
 
 
 def candidates(tpu_slice: Slice, mesh: Mesh) -> list[list[Device]]:

@@ -79,7 +79,7 @@ class _Search:
         long_axes = [axis for axis, size in enumerate(mesh.sizes) if size > 1]
         self._axes = sorted(long_axes, key=lambda axis: (mesh.weights[axis], axis), reverse=True)
         self._sizes = [mesh.sizes[axis] for axis in self._axes]
-        self._weights = [mesh.weights[axis] / (sum(mesh.weights) or 1) for axis in self._axes]
+        self._weights = [mesh.weights[axis] / (math.fsum(mesh.weights) or 1) for axis in self._axes]
         self._floors = [FREE]  # by depth, the least that the axes from there on can add
         for size, weight in zip(self._sizes[::-1], self._weights[::-1], strict=True):
             bound = lower_bounds(size, tpu_slice.topology, tpu_slice.devices_per_chip)
