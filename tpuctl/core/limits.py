@@ -3,6 +3,9 @@
 MAX_FILE_BYTES = 64 << 20
 MAX_CONFIG_BYTES = 1 << 20
 MAX_WIRE_BYTES = 8 << 20  # of a proto, or of XLA's text
+MAX_PROGRAM_BYTES = 256 << 20  # of HLO text, also once it is unpacked
+MAX_GROUP_MEMBERS = 4_000_000  # a program's devices, times the different ways in which it groups them
+MAX_STEP_TOTAL = 10**24  # of the bytes in a step, or of the runs of one computation
 MAX_REPLY_BYTES = 64 << 20  # of one reply from a server
 MAX_LISTING_BYTES = 128 << 20  # of all the pages of a list
 MAX_PAGES = 2000

@@ -1,6 +1,7 @@
 """The one place where a file becomes text or plain values, within the limits."""
 
 import codecs
+import io
 import json
 import os
 import re
@@ -13,6 +14,7 @@ from tpuctl.core.inputs import ODD_SPACE
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.limits import MAX_FILE_BYTES, MAX_NESTING, MAX_VALUES
 
+GZIP_MAGIC = b"\x1f\x8b"
 _WRONG_FILE = "Check that it is the right file; no real one comes near this limit."
 
 
@@ -74,6 +76,24 @@ def read_file(path: str | os.PathLike[str], limit: int = MAX_FILE_BYTES) -> Inpu
             content = stream.read(limit + 1)
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}", "Check the path and its permissions.") from None
+    return _within_limit(name, content, limit)
+
+
+def unpacked(file: InputFile, limit: int) -> InputFile:
+    """What a file holds if it is compressed with gzip, and else the file itself."""
+    if not file.content.startswith(GZIP_MAGIC):
+        return _within_limit(file.name, file.content, limit)
+    import gzip
+    import zlib
+
+    try:
+        with gzip.open(io.BytesIO(file.content)) as stream:
+            return _within_limit(file.name, stream.read(limit + 1), limit)
+    except (EOFError, OSError, zlib.error) as error:
+        raise InputError(f"{file.name} is cut short or damaged: {error}", "Copy or compress it again.") from None
+
+
+def _within_limit(name: str, content: bytes, limit: int) -> InputFile:
     if len(content) > limit:
         raise InputError(f"{name} is larger than the limit of {limit >> 20} MiB", _WRONG_FILE)
     return InputFile(name, content)

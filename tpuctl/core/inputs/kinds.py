@@ -9,11 +9,17 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from tpuctl.core.errors import InputError
-from tpuctl.core.inputs.files import InputFile
+from tpuctl.core.inputs.files import GZIP_MAGIC, InputFile
 
 _HEAD = 1 << 16  # characters that are searched for a sign
 _DESCRIBE = "`gcloud compute tpus tpu-vm describe NAME --format=json`"
+PROGRAM_READER = "--program"  # in the place of a command, since several have this option
+STABLE_HLO = r"\bfunc\.func\b|\bstablehlo\.|\bmodule @"
+HOW_TO_GET_A_PROGRAM = (
+    "Save jit(f).lower(...).compile().as_text(), or give the *after_optimizations.txt that --xla_dump_to writes."
+)
 _WHAT_FITS = {
+    PROGRAM_READER: HOW_TO_GET_A_PROGRAM,
     "resolve": f"Give the output of {_DESCRIBE} or of `tpuctl resolve NAME -o json`.",
     "assign": f"Give the output of {_DESCRIBE}, or of `python -c 'import jax; print(jax.devices())'` on the TPU.",
     "verify": "Give the output of `tpuctl assign -o json`, an XLA assignment, or what JAX prints for mesh.devices.",
@@ -41,7 +47,7 @@ _KINDS = (  # the first whose sign is found counts, so those that may quote anot
     _Kind(r"(?m)^ERROR: \(gcloud", "an error from gcloud", hint="Run that command again once it works."),
     _Kind(r'\A\s*\{\s*"error"\s*:', "an error from a Google API"),
     _Kind(r"\A\s*Traceback \(most recent", "a Python traceback"),
-    _Kind(r"\A\s*HloModule\b", "an XLA program"),
+    _Kind(rf"(?m)^[ \t]*HloModule\b|{STABLE_HLO}", "an XLA program", (PROGRAM_READER,)),
     _Kind(r"(?m)^[^\w\n]*NAME\b.*\bACCELERATOR_TYPE\b", "gcloud's table of TPUs", hint=_ADD_FORMAT),
     _Kind(r"(?m)^NAME: .*\n(.*\n){0,2}ACCELERATOR_TYPE:", "gcloud's table of TPUs", hint=_ADD_FORMAT),
     _Kind(r"(?i)\A\s*name[,;].*accelerator_?type", "a list of TPUs as CSV"),
@@ -74,7 +80,7 @@ _KINDS = (  # the first whose sign is found counts, so those that may quote anot
     ),
     _Kind(_key("clusters"), "a config file of tpuctl", hint="Give it as `config_path`."),
 )
-_PACKED = {b"\x1f\x8b": "gzip", b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd"}
+_PACKED = {GZIP_MAGIC: "gzip", b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
 @contextmanager

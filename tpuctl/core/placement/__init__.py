@@ -3,11 +3,14 @@
 These constants are here so that the command line can show them in its help without importing the rest.
 """
 
-# Each is a module that fits `placer.Strategy`, and is imported when it is chosen.
+# Each is a module that fits `task.Strategy`, and is imported when it is chosen.
 STRATEGIES = {
     "auto": "tpuctl.core.placement.strategies.auto.strategy",
     "tensorflow": "tpuctl.core.placement.strategies.tensorflow",
     "xla": "tpuctl.core.placement.strategies.xla",
 }
+# JAX's is named and not imported, so that only a caller who asks for it needs JAX.
+BASELINES = {"jax": "tpuctl.jax.strategy", "tensorflow": STRATEGIES["tensorflow"], "xla": STRATEGIES["xla"]}
+PROGRAM_SEARCH = "tpuctl.core.placement.strategies.for_program.strategy"
 ORDERS = ("auto", "ring", "mesh")
 PREFERENCES = ("gather", "shift")

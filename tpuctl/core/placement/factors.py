@@ -11,6 +11,11 @@ def divisors(number: int) -> list[int]:
     return sorted({*small, *(number // factor for factor in small)})
 
 
+def prime_factors(number: int) -> list[int]:
+    """In rising order, each as often as it divides the number."""
+    return [] if number == 1 else [least := divisors(number)[1], *prime_factors(number // least)]
+
+
 def boxes(volume: int, bounds: Sequence[int]) -> Iterator[tuple[int, ...]]:
     """The sides of every box of exactly this volume that fits within `bounds`.
 

@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from tpuctl.core.errors import InputError, PlacementError, counted
 from tpuctl.core.hardware.slices import Slice
 from tpuctl.core.placement.factors import nearest_sizes
-from tpuctl.core.placement.mesh import REPLICA_AXES, Mesh, make_mesh, mesh_text
-from tpuctl.core.placement.request import FILL, Axis, PlacementRequest, requested_axes
+from tpuctl.core.placement.mesh import REPLICA_AXES, Mesh, brief_text, default_axis_name, make_mesh, mesh_text
+from tpuctl.core.placement.request import PlacementRequest, filled_sizes, requested_axes
 
 MostReplicas = Callable[[Slice, int, PlacementRequest], int]  # a strategy's count, for replicas of so many cores
+_DATA_AXES = ("data", "dp", "replica", "batch")  # usual names for the axis that a job repeats itself along
 
 
 def fit_mesh(slices: Sequence[Slice], request: PlacementRequest, most_replicas: MostReplicas) -> Mesh:
@@ -18,7 +19,11 @@ def fit_mesh(slices: Sequence[Slice], request: PlacementRequest, most_replicas: 
     available = len(smallest.devices) * len(slices)
     where = _describe(slices, request)
     block_cores = math.prod(request.computation_shape) if request.computation_shape else None
-    if request.mesh is None:
+    program = request.program
+    leaves_it_open = (request.mesh, request.replicas, request.cores_per_replica, block_cores) == (None,) * 4
+    if program and program.mesh and leaves_it_open and program.devices == available:
+        names, sizes = [name for name, _ in program.mesh], [size for _, size in program.mesh]
+    elif request.mesh is None:
         cores = request.cores_per_replica or block_cores or 1
         most = most_replicas(smallest, cores, request) * len(slices)
         # Where none fits, one on each slice is asked for, so that the refusal says why.
@@ -28,22 +33,19 @@ def fit_mesh(slices: Sequence[Slice], request: PlacementRequest, most_replicas: 
         names, sizes = list(REPLICA_AXES), [replicas, cores]
     else:
         axes = requested_axes(request.mesh)
-        names, sizes = [axis.name for axis in axes], _filled_sizes(axes, available)
+        names, sizes = [axis.name for axis in axes], filled_sizes(axes, available)
         needed = math.prod(sizes)
         if needed > available or (needed < available and not request.allow_partial):
-            raise _wrong_size(names, sizes, available=available, where=where)
+            raise _wrong_size(names, sizes, len(slices), available=available, where=where)
     if block_cores is not None and block_cores != math.prod(sizes[1:]):
         raise InputError(
             f"the computation shape holds {counted(block_cores, 'core')}, but a replica has {math.prod(sizes[1:])}",
             "Make them agree, or give only `computation_shape` and `replicas`.",
         )
+    if program:
+        program.check_fits(math.prod(sizes))
+        return make_mesh(names, sizes, dict(zip(names, program.axis_weights(sizes), strict=True)))
     return make_mesh(names, sizes, request.weights)
-
-
-def _filled_sizes(axes: Sequence[Axis], available: int) -> list[int]:
-    fixed = math.prod(axis.size for axis in axes if axis.size != FILL)
-    filling = max(1, available // fixed)
-    return [filling if axis.size == FILL else axis.size for axis in axes]
 
 
 def _too_many_replicas(replicas: int, cores: int, most: int, *, available: int, where: str) -> PlacementError:
@@ -58,13 +60,32 @@ def _too_many_replicas(replicas: int, cores: int, most: int, *, available: int, 
     )
 
 
-def _wrong_size(names: Sequence[str], sizes: Sequence[int], *, available: int, where: str) -> PlacementError:
+def _wrong_size(
+    names: Sequence[str], sizes: Sequence[int], slice_count: int, *, available: int, where: str
+) -> PlacementError:
     needed = math.prod(sizes)
-    hint = f"These would fit: {'; '.join(mesh_text(names, other) for other in nearest_sizes(sizes, available))}."
+    if needed * slice_count == available:
+        axis = next((names.index(name) for name in _DATA_AXES if name in names), 0)
+        repeated = [size * slice_count if at == axis else size for at, size in enumerate(sizes)]
+        hint = f"That fills one slice. To fill them all, set {_changes(names, sizes, repeated)}."
+    elif brief_text(names, sizes) == mesh_text(names, sizes):
+        hint = f"These would fit: {'; '.join(mesh_text(names, other) for other in nearest_sizes(sizes, available))}."
+    else:  # of many axes, those of size 1 are not in use
+        in_use = [(name, size) for name, size in zip(names, sizes, strict=True) if size > 1]
+        used_names, used_sizes = zip(*in_use, strict=True)
+        changes = (_changes(used_names, used_sizes, other) for other in nearest_sizes(used_sizes, available))
+        hint = f"Each of these changes would fit: {'; '.join(changes)}."
     if needed < available:
         hint += " Or add `allow_partial=True`."
-    cause = f"the mesh {mesh_text(names, sizes)} has {counted(needed, 'device')}, but {where} has {available}"
+    cause = f"the mesh {brief_text(names, sizes)} has {counted(needed, 'device')}, but {where} has {available}"
     return PlacementError(cause, hint)
+
+
+def _changes(names: Sequence[str], old: Sequence[int], new: Sequence[int]) -> str:
+    """Axes that have no names can only be given all together."""
+    if default_axis_name(0) in names:
+        return mesh_text(names, new)
+    return ",".join(f"{name}={size}" for name, before, size in zip(names, old, new, strict=True) if size != before)
 
 
 def _describe(slices: Sequence[Slice], request: PlacementRequest) -> str:

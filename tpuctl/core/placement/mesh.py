@@ -10,7 +10,9 @@ from tpuctl.core.errors import InputError, PlacementError, counted, quoted, sugg
 T = TypeVar("T")
 WEIGHT_STEP = 4
 REPLICA_AXES = ("replica", "core")
+AXIS_NAME = r"[^\W\d][\w.-]{0,63}"
 _MAX_WEIGHT = 1e12
+_FEW_AXES = 3
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,19 @@ class Mesh:
     @property
     def cores_per_replica(self) -> int:
         return math.prod(self.sizes[1:])
+
+    @property
+    def long_axes(self) -> list[int]:
+        """Those longer than 1, or the first if none is."""
+        return [axis for axis, size in enumerate(self.sizes) if size > 1] or [0]
+
+    @property
+    def busiest_axis(self) -> int:
+        return max(self.long_axes, key=lambda axis: (self.weights[axis], axis))
+
+    @property
+    def brief(self) -> str:
+        return brief_text(self.names, self.sizes)
 
     def groups(self, axis: int, items: Sequence[T]) -> list[Sequence[T]]:
         """The groups along one axis, each in ring order, of `items` that fill the mesh in row-major order.
@@ -77,8 +92,8 @@ class Mesh:
 
     def _uncuttable(self, slice_count: int, reason: str) -> PlacementError:
         return PlacementError(
-            f"{self} cannot be cut across {counted(slice_count, 'slice')}: {reason}",
-            f"Only leading axes cross slices: make {self.names[0]} a multiple of {slice_count}.",
+            f"{self.brief} cannot be cut across {counted(slice_count, 'slice')}: {reason}",
+            f"Make {self.names[0]} a multiple of {slice_count}, or say with `dcn` which axes cross slices.",
         )
 
 
@@ -114,6 +129,17 @@ def _check_weights(weights: Mapping[str, float], names: Sequence[str]) -> None:
 
 def default_axis_name(axis: int) -> str:
     return f"axis{axis}"
+
+
+def brief_text(names: Sequence[str], sizes: Sequence[int]) -> str:
+    """As `mesh_text`, but a long list of named axes is given without those of size 1.
+
+    >>> brief_text(["data", "stage", "fsdp", "tensor", "expert"], [1, 1, 64, 4, 1])
+    'fsdp=64,tensor=4'
+    """
+    if len(names) <= _FEW_AXES or max(sizes) == 1 or default_axis_name(0) in names:
+        return mesh_text(names, sizes)
+    return ",".join(f"{name}={size}" for name, size in zip(names, sizes, strict=True) if size != 1)
 
 
 def mesh_text(names: Sequence[str], sizes: Sequence[int]) -> str:

@@ -1,14 +1,21 @@
 """The assignment: a device for each place in a mesh, and the questions that can be asked of it."""
 
 import itertools
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from tpuctl.core import arguments
 from tpuctl.core.errors import InputError, counted
 from tpuctl.core.hardware.slices import Device, Slice, slice_of_task
-from tpuctl.core.placement.cost.axes import AxisCost, axis_costs
+from tpuctl.core.placement.cost.axes import AxisCost, axis_costs, overall
+from tpuctl.core.placement.cost.figures import Score, score
 from tpuctl.core.placement.mesh import Mesh
+
+if TYPE_CHECKING:
+    from tpuctl.core.placement.program.model import Program
+    from tpuctl.core.placement.program.timing import StepTime
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,18 +30,36 @@ class Placed:
 
 @dataclass(frozen=True)
 class Assignment:
-    """A mesh placed on slices. `devices` fills `mesh` in row-major order. `notes` say what was assumed or given up."""
+    """A mesh placed on slices. `devices` fills `mesh` in row-major order. `notes` say what was assumed or given up.
+
+    It may have a `program` to be timed on it, and a `baseline` to be seen beside.
+    """
 
     slices: tuple[Slice, ...]
     mesh: Mesh
     devices: tuple[Device, ...]
     strategy: str
     notes: tuple[str, ...] = ()
+    program: "Program | None" = field(default=None, repr=False)
+    baseline: "Assignment | None" = field(default=None, repr=False)
 
     @cached_property
     def costs(self) -> tuple[AxisCost, ...]:
         """One for each axis of the mesh."""
         return axis_costs(self.slices, self.mesh, self.devices)
+
+    @cached_property
+    def step(self) -> "StepTime | None":
+        """Where the program's time goes, if there is one."""
+        if self.program is None:
+            return None
+        from tpuctl.core.placement.program.timing import step_time
+
+        return step_time(self.program, self.slices, self.mesh, self.devices)
+
+    @property
+    def hosts_used(self) -> int:
+        return len({device.task for device in self.devices})
 
     @property
     def replicas(self) -> list[tuple[Device, ...]]:
@@ -74,6 +99,26 @@ class Assignment:
         ]
 
 
+def relabelled(assignment: Assignment, **labels: Any) -> Assignment:
+    """With another `strategy`, `notes` or `baseline`, and the figures that have been worked out already."""
+    copy = replace(assignment, **labels)
+    vars(copy).update({name: vars(assignment)[name] for name in ("costs", "step") if name in vars(assignment)})
+    return copy
+
+
+def rank(assignment: Assignment, prefer: str) -> tuple[float, Score]:
+    """Lower is better: by the time of its program if it has one, and then by its figures."""
+    seconds = assignment.step.seconds if assignment.step else 0
+    return float(f"{seconds:.12g}"), score(overall(assignment.costs), prefer)  # the last digits are only noise
+
+
+def keeps_limits(assignment: Assignment, limits: Sequence[float] | None) -> bool:
+    """Whether no axis's gather is dearer than its limit."""
+    if limits is None:
+        return True
+    return all(cost.figures.gather <= limit for cost, limit in zip(assignment.costs, limits, strict=True))
+
+
 def _checked_index(parameter: str, value: object, count: int) -> int:
     index, noun = arguments.whole_number(parameter, value), parameter.replace("_", " ")
     if not 0 <= index < count:
@@ -93,3 +138,12 @@ def topology_notes(tpu_slice: Slice) -> list[str]:
             "the file names no generation, so no wraparound is assumed; give `accelerator_type` to say which TPU it is"
         ]
     return []
+
+
+def program_notes(program: "Program | None", mesh: Mesh, tpu_slice: Slice) -> list[str]:
+    """What a program's times assume, and whether it seems to be for another mesh."""
+    if program is None:
+        return []
+    from tpuctl.core.placement.program.timing import bandwidth_notes
+
+    return [*program.notes, *program.mesh_notes(mesh), *bandwidth_notes(tpu_slice)]

@@ -1,81 +1,61 @@
-"""The placer: from a request and some slices to an assignment. It fits the mesh, and has a strategy fill each slice."""
+"""The placer: from a request and some slices to an assignment, by one strategy or by each of them."""
 
-import importlib
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Protocol, cast
 
-from tpuctl.core.errors import InputError, PlacementError, blaming
-from tpuctl.core.hardware.slices import Device, Slice, slice_of_task
+from tpuctl.core.errors import PlacementError
+from tpuctl.core.hardware.slices import Device, Slice
 from tpuctl.core.placement import STRATEGIES
-from tpuctl.core.placement.fitting import fit_mesh
-from tpuctl.core.placement.mesh import Mesh
-from tpuctl.core.placement.model import Assignment, topology_notes
+from tpuctl.core.placement.baselines import find_baseline
+from tpuctl.core.placement.contest import best_assignment
+from tpuctl.core.placement.model import Assignment
 from tpuctl.core.placement.request import PlacementRequest, check_request, strategy_name
-
-
-class Strategy(Protocol):
-    """A module that can place a mesh on one slice."""
-
-    def place(self, tpu_slice: Slice, mesh: Mesh, request: PlacementRequest) -> tuple[list[Device], list[str]]:
-        """Devices in the row-major order of `mesh`, and notes on what was given up."""
-
-    def most_replicas(self, tpu_slice: Slice, cores: int, request: PlacementRequest) -> int:
-        """How many replicas of that many cores it could place."""
+from tpuctl.core.placement.task import Task, fit_task
 
 
 def place(slices: tuple[Slice, ...], request: PlacementRequest) -> Assignment:
-    check_request(request)
-    name = strategy_name(request)
-    strategy = cast(Strategy, importlib.import_module(STRATEGIES[name]))
-    usable = _usable(slices, request)
-    mesh = fit_mesh(usable, request, strategy.most_replicas)
-    share = mesh.share_of(len(usable))
-    devices: list[Device] = []
-    notes = topology_notes(slices[0])
-    for index, tpu_slice in enumerate(usable):
-        if index == 0 or not _have_same_devices(tpu_slice, usable[index - 1]):
-            placed, given_up = strategy.place(tpu_slice, share, request)
-            notes += [note for note in given_up if note not in notes]
-        else:  # the search would find the same again
-            placed = [tpu_slice.at[device.position] for device in placed]
-        devices += placed
-    return Assignment(slices, mesh, tuple(devices), name, tuple(notes))
+    task = _task(slices, request)
+    return _by_strategy(task, strategy_name(request), find_baseline(task))
+
+
+def improve(
+    slices: tuple[Slice, ...], request: PlacementRequest, devices: Sequence[Device] | None, name: str, *, is_bound: bool
+) -> Assignment:
+    """What `auto` makes of a request for which `name` has these `devices`, which bound it or only compete."""
+    task = _task(slices, request)
+    return best_assignment(task, None if devices is None else task.assignment(devices, name), is_bound=is_bound)
 
 
 def place_with_each_strategy(
     slices: tuple[Slice, ...], request: PlacementRequest
 ) -> dict[str, Assignment | PlacementError]:
+    """And the baseline, if it is none of them. One that refuses the mesh bounds nothing."""
     # Strategies differ in how many replicas they fit, so the request's own settles the mesh for all of them.
-    mesh = place(slices, request).mesh
-    if request.mesh is None:
-        request = replace(request, replicas=mesh.replicas, cores_per_replica=mesh.cores_per_replica)
-    without_tensorflows_options = replace(request, computation_shape=None, computation_stride=None, order=None)
+    task = _task(slices, request)
+    baseline: Assignment | None = None
+    extra: dict[str, Assignment | PlacementError] = {}
+    try:
+        if baseline := find_baseline(task):
+            extra[baseline.strategy] = baseline
+    except PlacementError as refusal:
+        extra[str(request.baseline)] = refusal
     results: dict[str, Assignment | PlacementError] = {}
     for name in STRATEGIES:
-        options = request if name == "tensorflow" else without_tensorflows_options
         try:
-            results[name] = place(slices, replace(options, strategy=name))
+            results[name] = _by_strategy(task, name, baseline)
         except PlacementError as refusal:
+            if name == strategy_name(request):
+                raise
             results[name] = refusal
-    return results
+    return results | {name: result for name, result in extra.items() if name not in results}
 
 
-def _usable(slices: tuple[Slice, ...], request: PlacementRequest) -> tuple[Slice, ...]:
-    if request.within_host is not None:
-        with blaming("within_host"):
-            return (slice_of_task(slices, request.within_host),)
-    kinds = dict.fromkeys(f"{each.accelerator_type or 'a slice'} ({each.topology})" for each in slices)
-    if len(kinds) > 1:
-        raise PlacementError(
-            f"the slices are not alike: {', '.join(kinds)}", "One mesh spans only slices of one type and shape."
-        )
-    if [each.devices[0].slice for each in slices] != list(range(len(slices))):
-        raise InputError("the slices are not numbered as one multislice", "Get them together from find_slices().")
-    return slices
+def _task(slices: tuple[Slice, ...], request: PlacementRequest) -> Task:
+    check_request(request)
+    return fit_task(slices, request, STRATEGIES[strategy_name(request)])
 
 
-def _have_same_devices(first: Slice, second: Slice) -> bool:
-    return len(first.devices) == len(second.devices) and all(
-        (one.id, one.host, one.position) == (other.id, other.host, other.position)
-        for one, other in zip(first.devices, second.devices, strict=True)
-    )
+def _by_strategy(task: Task, name: str, baseline: Assignment | None) -> Assignment:
+    if name == "auto":
+        return best_assignment(task, baseline)
+    return replace(task.fill(STRATEGIES[name], name), baseline=baseline)

@@ -1,13 +1,15 @@
 """The placement request: what a caller asks for, and the checks that need no hardware."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tpuctl.core.arguments import (
     check_fields,
     flag,
+    instance_of,
     mapping_of,
     number,
     optional,
@@ -17,17 +19,20 @@ from tpuctl.core.arguments import (
     whole_number,
     wrong_argument,
 )
-from tpuctl.core.errors import InputError, blaming, quoted, suggest
+from tpuctl.core.errors import InputError, advising, blaming, quoted, suggest
 from tpuctl.core.frozen import FrozenDict
 from tpuctl.core.limits import MAX_AXES
 from tpuctl.core.placement import ORDERS, PREFERENCES, STRATEGIES
-from tpuctl.core.placement.mesh import default_axis_name
+from tpuctl.core.placement.mesh import AXIS_NAME, default_axis_name
+from tpuctl.core.placement.model import Assignment
+
+if TYPE_CHECKING:
+    from tpuctl.core.placement.program.model import Program
 
 FILL = -1  # the size of an axis that takes whatever the others leave
 MeshArgument = str | Mapping[str, int] | Sequence[int] | Sequence[tuple[str, int]]
 
-_AXIS_NAME = r"[^\W\d][\w.-]{0,63}"
-_AXIS = rf"\s*(?:(?P<name>{_AXIS_NAME})\s*=\s*)?(?P<size>-1|0*[1-9][0-9]{{0,17}})\s*"
+_AXIS = rf"\s*(?:(?P<name>{AXIS_NAME})\s*=\s*)?(?P<size>-1|0*[1-9][0-9]{{0,17}})\s*"
 _MESH_HINT = "Write it as data=4,model=16 or 4,16; one size may be -1."
 
 
@@ -43,7 +48,7 @@ class PlacementRequest:
     """The options of `tpuctl assign`, under the same names.
 
     `mesh` is text such as "data=4,model=-1", a mapping from names to sizes, or a sequence of sizes. A mapping is kept
-    as a tuple of pairs, because its order matters. Types are checked here, and values by `assign`.
+    as a tuple of pairs, because its order matters. `dcn` takes the same forms. Types are checked here, and values by `assign`.
     """
 
     replicas: int | None = None
@@ -57,6 +62,9 @@ class PlacementRequest:
     within_host: int | None = None
     weights: Mapping[str, float] = field(default_factory=FrozenDict)
     prefer: str = "gather"
+    dcn: MeshArgument | None = None
+    baseline: str | Assignment | None = None
+    program: "Program | None" = None
 
     def __post_init__(self) -> None:
         check_fields(
@@ -72,6 +80,9 @@ class PlacementRequest:
             within_host=optional(whole_number),
             weights=mapping_of(number),
             prefer=text,
+            dcn=optional(_mesh_argument),
+            baseline=optional(_baseline_argument),
+            program=optional(_program_argument),
         )
 
 
@@ -101,6 +112,8 @@ def check_request(request: PlacementRequest) -> None:
         if sides is not None and (len(sides) != 4 or min(sides) < 1):
             cause = f"`{name}` should be four positive numbers, not {quoted(list(sides))}"
             raise InputError(cause, "Write X,Y,Z,CORES, such as 2,2,1,1.")
+    if request.program and request.weights:
+        raise InputError("`weights` cannot be combined with `program`", "The program says how busy each axis is.")
     if _has_tensorflow_options(request) and request.strategy not in (None, "tensorflow"):
         raise InputError(
             f"`strategy='{request.strategy}'` takes no `computation_shape`, `computation_stride` or `order`",
@@ -108,14 +121,21 @@ def check_request(request: PlacementRequest) -> None:
         )
 
 
-def requested_axes(mesh: MeshArgument) -> list[Axis]:
-    """The axes of a request's `mesh`, in whichever form it was given.
+def gather_limits(request: PlacementRequest) -> list[float] | None:
+    """The most that each axis's gather may be, once the baseline has been made."""
+    return (
+        [cost.figures.gather for cost in request.baseline.costs] if isinstance(request.baseline, Assignment) else None
+    )
+
+
+def requested_axes(mesh: MeshArgument, parameter: str = "mesh") -> list[Axis]:
+    """The axes of a request's `mesh` or `dcn`, in whichever form it was given.
 
     >>> requested_axes("data=4,-1")
     [Axis(name='data', size=4), Axis(name='axis1', size=-1)]
     """
     items: Sequence[Any] = mesh.split(",") if isinstance(mesh, str) else list(mesh)
-    with blaming("mesh"):
+    with blaming(parameter):
         if len(items) > MAX_AXES:
             raise InputError(f"the mesh has {len(items)} axes, past the limit of {MAX_AXES}", "Merge some of them.")
         if not items:
@@ -129,6 +149,11 @@ def requested_axes(mesh: MeshArgument) -> list[Axis]:
     return axes
 
 
+def filled_sizes(axes: Sequence[Axis], total: int) -> list[int]:
+    fixed = math.prod(axis.size for axis in axes if axis.size != FILL)
+    return [max(1, total // fixed) if axis.size == FILL else axis.size for axis in axes]
+
+
 def _axis(item: str | int | tuple[str, int], default_name: str) -> Axis:
     if isinstance(item, str):
         match = re.fullmatch(_AXIS, item)
@@ -137,7 +162,7 @@ def _axis(item: str | int | tuple[str, int], default_name: str) -> Axis:
         axis = Axis(default_name, item) if isinstance(item, int) else Axis(*item)
     if axis is None or (axis.size < 1 and axis.size != FILL):
         raise InputError(f"{quoted(item)} is not a mesh axis with a positive size", _MESH_HINT)
-    if not re.fullmatch(_AXIS_NAME, axis.name):
+    if not re.fullmatch(AXIS_NAME, axis.name):
         hint = "Begin with a letter, and go on with letters, digits, dots, dashes and underscores."
         raise InputError(f"{quoted(axis.name)} is not a name for a mesh axis", hint)
     return axis
@@ -155,6 +180,19 @@ def _mesh_argument(name: str, mesh: Any) -> MeshArgument:
     if items and all(isinstance(item, (tuple, list)) and len(item) == 2 for item in items):
         return tuple((text(name, axis), whole_number(f"{name}[{quoted(axis)}]", size)) for axis, size in items)
     return sequence_of(whole_number)(name, items)
+
+
+def _baseline_argument(name: str, baseline: Any) -> str | Assignment:
+    if not isinstance(baseline, (str, Assignment)):
+        raise wrong_argument(name, "the name of a strategy, or an Assignment", baseline)
+    return text(name, baseline) if isinstance(baseline, str) else baseline
+
+
+def _program_argument(name: str, program: Any) -> "Program":
+    from tpuctl.core.placement.program.model import Program
+
+    with advising("Read it with read_program()."):
+        return instance_of(Program)(name, program)
 
 
 def _has_tensorflow_options(request: PlacementRequest) -> bool:

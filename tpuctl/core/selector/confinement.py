@@ -25,7 +25,7 @@ _ONE = "1,1,1"
 _CLEARED = (
     runtime_vars.VISIBLE_DEVICES,
     runtime_vars.PROCESS_ADDRESSES_PATH,
-    "TPU_TOPOLOGY_ALT",
+    runtime_vars.TWIST,
     "JAX_COORDINATOR_BIND_ADDRESS",
     "JAX_LOCAL_DEVICE_IDS",
     runtime_vars.MEGASCALE_COORDINATOR,

@@ -57,7 +57,7 @@ def lay_out(axes: Sequence[AxisDigits], lines: Sequence[Line]) -> list[Position]
     Each logical axis lists its own cells in ring order. A device's coordinate on a line is the sum, over the logical
     axes, of its cell's value of that digit times the digit's stride.
     """
-    rings = [_ring(digits, lines) for digits in axes]
+    rings = [ring_of_cells(*member_grid(digits, lines), digits[CORE].radix, tightest_axis(digits)) for digits in axes]
     columns = []
     for physical, line in enumerate(lines):
         column = [0]
@@ -92,12 +92,10 @@ def _mirrored_line(length: int, block: int) -> list[int]:
     return [*range(half), *upper]
 
 
-def _ring(digits: AxisDigits, lines: Sequence[Line]) -> list[Cell]:
-    """One group's cells in ring order, with a chip's cores side by side."""
-    sides, closed = member_grid(digits, lines)
-    cores = range(digits[CORE].radix)
-    if len(cores) == 1 or has_unit_ring(sides, closed):
-        return [(*chip, core) for chip in grid_ring(sides, closed, tightest_axis(digits)) for core in cores]
+def ring_of_cells(sides: Sequence[int], closed: Sequence[bool], cores: int, cheapest: int) -> list[Cell]:
+    """The cells of a group whose chips form a grid, in ring order, with a chip's cores side by side."""
+    if cores == 1 or has_unit_ring(sides, closed):
+        return [(*chip, core) for chip in grid_ring(sides, closed, cheapest) for core in range(cores)]
     # Out on one core and back on the other closes any path without a long step.
     path = snake(sides)
-    return [(*chip, 0) for chip in path] + [(*chip, core) for chip in path[::-1] for core in cores[1:]]
+    return [(*chip, 0) for chip in path] + [(*chip, core) for chip in path[::-1] for core in range(1, cores)]

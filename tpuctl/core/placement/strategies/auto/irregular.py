@@ -22,6 +22,7 @@ The replicas lie along a line, so their ring is folded: first, third, fifth, fou
 With flat tiles in the same region, the replicas' own rings are as good but the ring across them is not, for 1.68.
 
 >>> from tpuctl.core import PlacementRequest, assign, find_slices
+>>> from tpuctl.core.placement.cost.axes import overall
 >>> placed = assign(find_slices("v6e-16"), PlacementRequest(replicas=5, cores_per_replica=2))
 >>> [[device.id for device in replica] for replica in placed.replicas], overall(placed.costs).gather
 ([[0, 4], [2, 6], [11, 15], [3, 7], [1, 5]], 0.72)
@@ -35,10 +36,11 @@ from collections.abc import Iterator, Sequence
 from tpuctl.core.hardware.generations import Coords
 from tpuctl.core.hardware.slices import Device, Slice
 from tpuctl.core.hardware.topology import Topology
-from tpuctl.core.placement.cost.axes import axis_costs, overall
-from tpuctl.core.placement.cost.figures import score
+from tpuctl.core.placement.cost.figures import Score
 from tpuctl.core.placement.factors import boxes
 from tpuctl.core.placement.mesh import Mesh
+from tpuctl.core.placement.model import Assignment, keeps_limits, rank
+from tpuctl.core.placement.request import PlacementRequest, gather_limits
 from tpuctl.core.placement.strategies.auto.tours import ring_order, without_gaps
 
 # Devices, summed over candidates and axes, that may be costed. Work, not time, so that results repeat.
@@ -48,12 +50,17 @@ _EXACT_TILES = 4
 _SMALL_TILES = ((2, 2, 1), (1, 2, 1), (2, 1, 1), (1, 1, 1))  # which suit any mesh
 
 
-def place_irregularly(tpu_slice: Slice, mesh: Mesh, prefer: str) -> list[Device]:
-    """The best of the candidates, and on a tie the first, which is the more compact."""
+def place_irregularly(tpu_slice: Slice, mesh: Mesh, request: PlacementRequest) -> list[Device]:
+    """The best of the candidates, within any baseline's limits. On a tie it is the first, which is the more compact."""
     made = candidates(tpu_slice, mesh)
     if len(made) == 1:
         return made[0]
-    return min(made, key=lambda devices: score(overall(axis_costs([tpu_slice], mesh, devices)), prefer))
+
+    def merit(devices: list[Device]) -> tuple[bool, tuple[float, Score]]:
+        placed = Assignment((tpu_slice,), mesh, tuple(devices), "auto", program=request.program)
+        return not keeps_limits(placed, gather_limits(request)), rank(placed, request.prefer)
+
+    return min(made, key=merit)
 
 
 def candidates(tpu_slice: Slice, mesh: Mesh) -> list[list[Device]]:

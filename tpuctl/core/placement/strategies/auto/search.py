@@ -18,6 +18,9 @@ four deals, and tries the cheapest first. Wherever `data` goes, its gather is at
 >>> [cost.figures.gather for cost in placed.costs], [device.id for device in placed.replicas[0]]
 ([1.0, 0.4375], [0, 1, 2, 3, 7, 6, 5, 4])
 
+A baseline gives each axis a limit on its gather. Deals that are past it are never tried, so the result is the best of
+those that keep every limit, and there may be none.
+
 Ties go to the deal that is tried first, which is the one whose groups lie on the fewest hosts and then along x. That
 keeps a busy group's input on few machines, and makes the result the same on every run. For the same reason the search
 is limited by work and never by the clock. A search that reaches the limit returns the best that it has found.
@@ -57,9 +60,11 @@ class _Option(NamedTuple):
     leftovers: Leftovers
 
 
-def best_layout(mesh: Mesh, blocks: Sequence[Block], tpu_slice: Slice, prefer: str) -> Layout:
+def best_layout(
+    mesh: Mesh, blocks: Sequence[Block], tpu_slice: Slice, prefer: str, limits: Sequence[float] | None
+) -> Layout | None:
     """The best regular placement of `mesh` on any of `blocks`, each of which has exactly its size."""
-    search = _Search(mesh, tpu_slice, prefer)
+    search = _Search(mesh, tpu_slice, prefer, limits)
     if len(blocks) > 1:
         # A short look at every block comes first. Otherwise a poor one could use up all the work, and this way the
         # full search has a good placement to cut against.
@@ -73,13 +78,15 @@ def best_layout(mesh: Mesh, blocks: Sequence[Block], tpu_slice: Slice, prefer: s
 class _Search:
     """Lists that go by `depth` are in the order in which the axes choose."""
 
-    def __init__(self, mesh: Mesh, tpu_slice: Slice, prefer: str) -> None:
+    def __init__(self, mesh: Mesh, tpu_slice: Slice, prefer: str, limits: Sequence[float] | None) -> None:
         self.work = 0
+        self._may_find_none = limits is not None
         self._prefer = prefer
         long_axes = [axis for axis, size in enumerate(mesh.sizes) if size > 1]
         self._axes = sorted(long_axes, key=lambda axis: (mesh.weights[axis], axis), reverse=True)
         self._sizes = [mesh.sizes[axis] for axis in self._axes]
         self._weights = [mesh.weights[axis] / (math.fsum(mesh.weights) or 1) for axis in self._axes]
+        self._limits = [limits[axis] if limits else math.inf for axis in self._axes]
         self._floors = [FREE]  # by depth, the least that the axes from there on can add
         for size, weight in zip(self._sizes[::-1], self._weights[::-1], strict=True):
             bound = lower_bounds(size, tpu_slice.topology, tpu_slice.devices_per_chip)
@@ -87,8 +94,9 @@ class _Search:
         self._best: Layout | None = None  # with its axes by depth
         self._best_score = _WORST
 
-    def best(self) -> Layout:
-        assert self._best  # any factors of a block can be dealt, and the limit applies only once one has been
+    def best(self) -> Layout | None:
+        if self._best is None:
+            return None
         digits_by_axis = dict(zip(self._axes, self._best.axes, strict=True))
         return Layout(self._best.block, tuple(digits_by_axis[axis] for axis in sorted(digits_by_axis)))
 
@@ -107,7 +115,7 @@ class _Search:
                 self._best, self._best_score = Layout(self._block, taken), final
             return
         for option in self._options(free, depth):
-            if self._best and self.work > self._work_limit:
+            if self.work > self._work_limit and (self._best or self._may_find_none):
                 return
             new_cost = _plus(cost, self._weights[depth], option.figures)
             at_best = score(_plus(new_cost, 1, self._floors[depth + 1]), self._prefer)
@@ -119,12 +127,14 @@ class _Search:
     def _options(self, free: Leftovers, depth: int) -> list[_Option]:
         """The deals for the axis at this depth, the most promising first."""
         lines, options = self._block.lines, []
-        for digits, leftovers in deals(self._sizes[depth], free, lines, later_axes=len(self._axes) - depth - 1):
+        dealt = deals(self._sizes[depth], free, lines, later_axes=len(self._axes) - depth - 1)
+        for digits, leftovers in dealt:
             figures = self._known_figures.get(digits)
             if figures is None:
                 figures = self._known_figures[digits] = digit_figures(digits, lines)
-            options.append(_Option(figures, digits, leftovers))
-        self.work += len(options) + _WORK_PER_STEP
+            if figures.gather <= self._limits[depth]:
+                options.append(_Option(figures, digits, leftovers))
+        self.work += len(dealt) + _WORK_PER_STEP
         return sorted(options, key=lambda each: (in_preferred_order(each.figures, self._prefer), _spread(each.digits)))
 
     def _could_do_better(self, depth: int, leftovers: Leftovers, cost: Figures) -> bool:

@@ -1,8 +1,9 @@
 """The entry to the `auto` strategy: a regular placement where a block exists, and an irregular one where none does."""
 
+from tpuctl.core.errors import PlacementError
 from tpuctl.core.hardware.slices import Device, Slice
 from tpuctl.core.placement.mesh import Mesh
-from tpuctl.core.placement.request import PlacementRequest
+from tpuctl.core.placement.request import PlacementRequest, gather_limits
 from tpuctl.core.placement.strategies.auto.blocks import candidate_blocks, fewest_hosts
 from tpuctl.core.placement.strategies.auto.digits import lay_out
 from tpuctl.core.placement.strategies.auto.search import best_layout
@@ -13,12 +14,15 @@ def most_replicas(tpu_slice: Slice, cores: int, request: PlacementRequest) -> in
 
 
 def place(tpu_slice: Slice, mesh: Mesh, request: PlacementRequest) -> tuple[list[Device], list[str]]:
-    blocks = candidate_blocks(tpu_slice, mesh.size)
+    """Within the limits of the request's baseline, if a regular placement keeps them."""
+    blocks, limits = candidate_blocks(tpu_slice, mesh.size), gather_limits(request)
     if not blocks:
         from tpuctl.core.placement.strategies.auto.irregular import place_irregularly
 
-        return place_irregularly(tpu_slice, mesh, request.prefer), _irregular_notes(tpu_slice, mesh)
-    layout = best_layout(mesh, blocks, tpu_slice, request.prefer)
+        return place_irregularly(tpu_slice, mesh, request), _irregular_notes(tpu_slice, mesh)
+    layout = best_layout(mesh, blocks, tpu_slice, request.prefer, limits)
+    if layout is None:
+        raise PlacementError("no regular placement on the fewest hosts keeps the baseline's limits")
     (left, front, bottom, first_core), at = layout.block.corner, tpu_slice.at
     positions = lay_out(layout.axes, layout.block.lines)
     return [at[left + x, front + y, bottom + z, first_core + core] for x, y, z, core in positions], []

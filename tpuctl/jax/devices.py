@@ -1,0 +1,98 @@
+"""JAX's live devices as slices, with the way back."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from tpuctl.core.errors import quoted
+from tpuctl.core.hardware.catalog import HOST_SHAPE
+from tpuctl.core.hardware.generations import Generation
+from tpuctl.core.hardware.slices import Bounds, Device, Position, Slice, device_id
+from tpuctl.core.hardware.spellings import read_spelling
+from tpuctl.core.hardware.topology import Topology
+from tpuctl.jax.links import live_topology
+
+JaxDevice = Any
+
+
+class LeaveToJaxError(Exception):
+    """This mesh is JAX's to make. The message says why."""
+
+
+class LiveSlices:
+    """`granules` has the devices to use in each slice. `others` may have more of those slices' devices."""
+
+    def __init__(self, granules: Sequence[Sequence[JaxDevice]], others: Sequence[JaxDevice] = ()) -> None:
+        first = granules[0][0]
+        generation = _generation(first)
+        self._by_position = [_by_position(granule) for granule in granules]
+        # Only the whole slice shows which axes wrap, and a program may have been given a part of it.
+        everyone = first.client.devices() if hasattr(first, "client") else others
+        self.is_everyone = len(everyone) <= sum(map(len, granules))
+        seen = [] if self.is_everyone else [_position(each) for each in everyone if _slice_of(each) == _slice_of(first)]
+        for positions in self._by_position:
+            seen += positions
+        x, y, z, cores = (max(column) + 1 for column in zip(*seen, strict=True))
+        topology = live_topology((x, y, z), generation)
+        if topology.twisted:
+            raise LeaveToJaxError("the slice is twisted, and the model leaves out twisted links")
+        bounds = (x, y, z, max(cores, generation.devices_per_chip))
+        self.slices = tuple(
+            _as_slice(list(positions), index, bounds, topology, generation)
+            for index, positions in enumerate(self._by_position)
+        )
+        self._ours = {
+            id(theirs): tpu_slice.at[position]
+            for tpu_slice, positions in zip(self.slices, self._by_position, strict=True)
+            for position, theirs in positions.items()
+        }
+
+    def theirs(self, device: Device) -> JaxDevice:
+        return self._by_position[device.slice][device.position]
+
+    def ours(self, device: JaxDevice) -> Device:
+        return self._ours[id(device)]
+
+
+def slice_count(devices: Sequence[JaxDevice]) -> int:
+    return len(set(map(_slice_of, devices)))
+
+
+def _slice_of(device: JaxDevice) -> object:
+    return getattr(device, "slice_index", 0)
+
+
+def _position(device: JaxDevice) -> Position:
+    x, y, z = device.coords
+    return x, y, z, device.core_on_chip
+
+
+def _generation(device: JaxDevice) -> Generation:
+    if device.platform != "tpu":
+        raise LeaveToJaxError(f"the platform is {device.platform}, not tpu")
+    spelling = read_spelling(device.device_kind)
+    if spelling is None:
+        raise LeaveToJaxError(f"tpuctl does not know the generation {quoted(device.device_kind)}")
+    return spelling.generation
+
+
+def _by_position(granule: Sequence[JaxDevice]) -> dict[Position, JaxDevice]:
+    by_position = {_position(device): device for device in granule}
+    if len(by_position) < len(granule) or slice_count(granule) > 1:
+        raise LeaveToJaxError("the devices are not different ones of one slice")
+    return by_position
+
+
+def _as_slice(
+    positions: Sequence[Position], index: int, bounds: Bounds, topology: Topology, generation: Generation
+) -> Slice:
+    """Numbered by position alone, so that slices are alike however their processes are numbered."""
+    wide, deep, _ = HOST_SHAPE
+    hosts: dict[tuple[int, int, int], int] = {}
+    on_host: Counter[int] = Counter()
+    devices = []
+    for number, (x, y, z, core) in sorted((device_id(position, bounds), position) for position in positions):
+        host = hosts.setdefault((x // wide, y // deep, z), len(hosts))
+        devices.append(Device(number, host, on_host[host], (x, y, z), core, index, index * len(positions) + host))
+        on_host[host] += 1
+    return Slice(topology, bounds[3], tuple(devices), generation)

@@ -1,0 +1,160 @@
+"""The three functions that stand in for JAX's, and `install`."""
+
+import functools
+import inspect
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+from jax.experimental import mesh_utils
+
+from tpuctl.core.errors import counted
+from tpuctl.core.messages import warn
+from tpuctl.jax import originals
+from tpuctl.jax.devices import JaxDevice, LeaveToJaxError, LiveSlices, slice_count
+from tpuctl.jax.ordering import LOG, Wanted, Weights, ordered
+
+if TYPE_CHECKING:
+    from tpuctl.core.placement.program.model import Program
+    from tpuctl.core.usecases.programs import ProgramSource
+
+# JAX's parameters that are honoured whatever their value. Any other must have its default, or JAX makes the mesh.
+_HONOURED = {
+    *("axis_sizes", "axis_shapes", "axis_names", "axis_types", "mesh_shape", "dcn_mesh_shape", "devices"),
+    *("allow_split_physical_axes", "should_sort_granules_by_key"),
+}
+_installed_program: "Program | None" = None
+
+
+class _Call(NamedTuple):
+    """One call: all of JAX's arguments by name, with `devices` filled in, and then ours."""
+
+    arguments: dict[str, Any]
+    weights: Weights | None
+    program: "ProgramSource | None"
+
+
+def _standing_in_for(original: Callable[..., Any]) -> Callable[[Callable[[_Call], Any]], Callable[..., Any]]:
+    """The result has the signature of the installed JAX's function, since that differs from release to release."""
+    signature = inspect.signature(original)
+
+    def decorate(make: Callable[[_Call], Any]) -> Callable[..., Any]:
+        @functools.wraps(make)
+        def stand_in(
+            *args: Any, weights: Weights | None = None, program: "ProgramSource | None" = None, **kwargs: Any
+        ) -> Any:
+            bound = signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            if bound.arguments["devices"] is None:
+                bound.arguments["devices"] = jax.devices()
+            try:
+                for name, value in bound.arguments.items():
+                    if name not in _HONOURED and value != signature.parameters[name].default:
+                        raise LeaveToJaxError(f"tpuctl cannot honour {name}={value}")
+                return make(_Call(bound.arguments, weights, program))
+            except LeaveToJaxError as reason:
+                LOG.info("left a mesh of %s to JAX: %s", counted(len(bound.arguments["devices"]), "device"), reason)
+            return original(*bound.args, **bound.kwargs)
+
+        ours = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in ("weights", "program")]
+        vars(stand_in)["__signature__"] = signature.replace(parameters=[*signature.parameters.values(), *ours])
+        return stand_in
+
+    return decorate
+
+
+@_standing_in_for(originals.make_mesh)
+def make_mesh(call: _Call) -> Any:
+    """As `jax.make_mesh`, with the devices in tpuctl's order. `weights` or `program` say what the traffic is."""
+    shape, names, *_ = call.arguments.values()
+    sizes, given = _sizes(shape), call.arguments["devices"]
+    devices = _exactly(math.prod(sizes), given[: math.prod(sizes)])
+    if devices[0].platform == "tpu" and slice_count(devices) > 1:
+        raise ValueError("make_mesh takes the devices of one slice. Use create_hybrid_device_mesh for several.")
+    live = LiveSlices([devices], given)
+    # JAX's mesh of one device checks the names, and has the kind of axes that this release gives by default.
+    model = originals.make_mesh((1,) * len(sizes), names, axis_types=call.arguments["axis_types"], devices=devices[:1])
+    wanted = Wanted(sizes, (1,) * len(sizes), model.axis_names, call.weights, _program(call, live, len(devices)))
+    placed = ordered(wanted, live, _jaxs(originals.create_device_mesh, sizes, devices))
+    return jax.sharding.Mesh(placed, model.axis_names, axis_types=model.axis_types)
+
+
+@_standing_in_for(originals.create_device_mesh)
+def create_device_mesh(call: _Call) -> Any:
+    """As JAX's `mesh_utils.create_device_mesh`, in tpuctl's order. `weights` or `program` say what the traffic is."""
+    sizes = _sizes(call.arguments["mesh_shape"])
+    devices = _exactly(math.prod(sizes), call.arguments["devices"])
+    live = LiveSlices([devices])
+    wanted = Wanted(sizes, (1,) * len(sizes), None, call.weights, _program(call, live, len(devices)))
+    return ordered(wanted, live, _jaxs(originals.create_device_mesh, sizes, devices))
+
+
+@_standing_in_for(originals.create_hybrid_device_mesh)
+def create_hybrid_device_mesh(call: _Call) -> Any:
+    """As JAX's `mesh_utils.create_hybrid_device_mesh`, with each slice in tpuctl's order."""
+    share, dcn = _sizes(call.arguments["mesh_shape"]), _sizes(call.arguments["dcn_mesh_shape"])
+    devices = _exactly(math.prod(share) * math.prod(dcn), call.arguments["devices"])
+    is_sorted = call.arguments["should_sort_granules_by_key"]
+    by_slice: dict[Any, list[JaxDevice]] = defaultdict(list)
+    for device in devices:
+        by_slice[getattr(device, "slice_index", None)].append(device)
+    if None in by_slice or len(share) != len(dcn):
+        raise LeaveToJaxError("the devices have no slice_index, or the two shapes differ in length")
+    granules = [_exactly(math.prod(share), by_slice[key]) for key in (sorted(by_slice) if is_sorted else by_slice)]
+    live = LiveSlices(granules)
+    sizes = tuple(within * across for within, across in zip(share, dcn, strict=True))
+    wanted = Wanted(sizes, dcn, None, call.weights, _program(call, live, len(devices)))
+    jaxs = _jaxs(originals.create_hybrid_device_mesh, share, dcn, devices, should_sort_granules_by_key=is_sorted)
+    return ordered(wanted, live, jaxs)
+
+
+def install(program: "ProgramSource | None" = None) -> None:
+    """Put these functions in the place of JAX's own. `program` then serves each call that says nothing of its traffic."""
+    global _installed_program
+    _installed_program = None if program is None else _read(program)
+    jax.make_mesh = make_mesh
+    mesh_utils.create_device_mesh = create_device_mesh
+    mesh_utils.create_hybrid_device_mesh = create_hybrid_device_mesh
+
+
+def _sizes(shape: Any) -> tuple[int, ...]:
+    """JAX has its own errors for a bad shape or a wrong count of devices, and callers may depend on them."""
+    with suppress(TypeError, ValueError):
+        if min(sizes := tuple(map(int, shape))) > 0:
+            return sizes
+    raise LeaveToJaxError("its shape is not a list of sizes")
+
+
+def _exactly(count: int, devices: Sequence[JaxDevice]) -> Sequence[JaxDevice]:
+    if len(devices) != count:
+        raise LeaveToJaxError("its shape does not fit the devices")
+    if count == 1:
+        raise LeaveToJaxError("one device has only one order")
+    return devices
+
+
+def _jaxs(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """JAX's own answer, or None. Letting it split axes changes no answer that it gives without."""
+    with suppress(*originals.REFUSALS):
+        return original(*args, **kwargs, allow_split_physical_axes=True)
+    return None
+
+
+def _program(call: _Call, live: LiveSlices, device_count: int) -> "Program | None":
+    """The installed one is not meant for a smaller mesh that a job makes on the side."""
+    if call.program is not None:
+        return _read(call.program)
+    installed = _installed_program if call.weights is None else None
+    if installed and installed.devices != device_count and not live.is_everyone:
+        warn(f"{installed.name} is not used for a mesh of {device_count} devices, since it is for {installed.devices}")
+        return None
+    return installed
+
+
+def _read(source: "ProgramSource") -> "Program":
+    from tpuctl.core.usecases.programs import read_program
+
+    return read_program(source)

@@ -1,0 +1,143 @@
+"""The runner: an unchanged program, with tpuctl's functions in the place of JAX's."""
+
+import importlib.abc
+import importlib.util
+import logging
+import os
+import runpy
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import NoReturn
+
+import click
+
+import tpuctl.jax
+from tpuctl.core.errors import InputError, TpuctlError, quoted
+from tpuctl.render.flags import with_flags
+from tpuctl.render.text import printable
+
+_NAME = "python -m tpuctl.jax"
+_BAD_INPUT = 2
+
+
+@click.command(context_settings={"allow_interspersed_args": False, "help_option_names": ["-h", "--help"]})
+@click.option("--program", metavar="FILE", help="Place for the collectives of this compiled XLA module.")
+@click.option("-m", "is_module", is_flag=True, help="TARGET is a module, and not a script.")
+@click.argument("target")
+@click.argument("args", nargs=-1, type=click.UNPROCESSED)
+def _options() -> None:
+    """Run a script or a module unchanged, with tpuctl's placement behind JAX's mesh functions."""
+
+
+def main() -> None:
+    """Only our own mistakes are caught here. The program's exceptions and its exit status pass through."""
+    try:
+        options = _options.make_context(_NAME, sys.argv[1:]).params
+    except click.exceptions.Exit as done:
+        sys.exit(done.exit_code)
+    except click.UsageError as error:
+        _fail(InputError(error.format_message(), f"See `{_NAME} --help`."))
+    target, log = options["target"], _Log()
+    sys.argv[:] = [target, *options["args"]]
+    try:
+        _install_with_jax(options["program"])
+        _check_target(target, options["is_module"])
+    except TpuctlError as error:
+        _fail(error)
+    try:
+        if options["is_module"]:
+            runpy.run_module(target, run_name="__main__", alter_sys=True)
+        else:
+            if not getattr(sys.flags, "safe_path", False):  # as Python does for a script
+                sys.path[0] = os.path.dirname(os.path.realpath(target))
+            runpy.run_path(target, run_name="__main__")
+    except SystemExit as ended:
+        if not ended.code:
+            log.say_if_unused()
+        raise
+    log.say_if_unused()
+
+
+class _Log(logging.Handler):
+    """Our lines go to standard error whatever the program does with its own, and none is said twice."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+        logger = logging.getLogger("tpuctl")
+        logger.addHandler(self)
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._say(f"{'warning: ' * (record.levelno > logging.INFO)}{record.getMessage()}")
+
+    def say_if_unused(self) -> None:
+        if not self._said:
+            self._say("changed nothing: the program called none of JAX's mesh functions")
+
+    def _say(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            click.echo(f"tpuctl.jax: {printable(message)}", err=True)
+
+
+class _AfterImport(importlib.abc.MetaPathFinder):
+    """Finds one module as the other finders would, and acts once it has been run."""
+
+    def __init__(self, name: str, act: Callable[[], None]) -> None:
+        self._name = name
+        self._act = act
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name != self._name:
+            return None
+        specs = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
+        spec = next(filter(None, specs), None)
+        if spec and spec.loader:
+            run = spec.loader.exec_module
+
+            def run_and_act(module: ModuleType) -> None:
+                run(module)
+                self._act()
+
+            vars(spec.loader)["exec_module"] = run_and_act
+        return spec
+
+
+def _install_with_jax(program_path: str | None) -> None:
+    """Not before the program imports JAX, because it may first set variables that JAX reads only then."""
+    program = None
+    if program_path is not None:
+        from tpuctl.core.usecases.programs import read_program
+
+        program = read_program(program_path)
+    if sys.modules.get("jax"):
+        tpuctl.jax.install(program)
+    elif importlib.util.find_spec("jax"):
+        sys.meta_path.insert(0, _AfterImport("jax", lambda: tpuctl.jax.install(program)))
+    else:
+        raise InputError("JAX is not installed", tpuctl.jax.HOW_TO_INSTALL)
+
+
+def _check_target(target: str, is_module: bool) -> None:
+    if not is_module:
+        if not os.path.exists(target):
+            raise InputError(f"there is no script {quoted(target)}", "Check its path, or put -m before a module.")
+        return
+    try:
+        is_there = not target.startswith(".") and importlib.util.find_spec(target) is not None
+    except ModuleNotFoundError as missing:
+        if not f"{target}.".startswith(f"{missing.name}."):
+            raise  # one of its packages lacks something
+        is_there = False
+    if not is_there:
+        raise InputError(f"there is no module {quoted(target)}", "Check its name, and that it is installed.")
+
+
+def _fail(error: TpuctlError) -> NoReturn:
+    for label, message in (("error", str(error)), ("hint", error.hint)):
+        click.echo(f"{label}: {printable(with_flags(message))}", err=True)
+    sys.exit(_BAD_INPUT)
