@@ -1,11 +1,12 @@
 """The three functions that stand in for JAX's, and `install`."""
 
 import functools
+import gc
 import inspect
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -54,7 +55,8 @@ def _standing_in_for(original: Callable[..., Any]) -> Callable[[Callable[[_Call]
                 for name, value in bound.arguments.items():
                     if name not in _HONOURED and value != signature.parameters[name].default:
                         raise LeaveToJaxError(f"tpuctl cannot honour {name}={value}")
-                return make(_Call(bound.arguments, weights, program))
+                with _no_garbage_collection():
+                    return make(_Call(bound.arguments, weights, program))
             except LeaveToJaxError as reason:
                 LOG.info("left a mesh of %s to JAX: %s", counted(len(bound.arguments["devices"]), "device"), reason)
             return original(*bound.args, **bound.kwargs)
@@ -64,6 +66,18 @@ def _standing_in_for(original: Callable[..., Any]) -> Callable[[Callable[[_Call]
         return stand_in
 
     return decorate
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A large slice's many small objects would set off collections, each of which walks all of the job's heap."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @_standing_in_for(originals.make_mesh)

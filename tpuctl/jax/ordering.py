@@ -51,7 +51,7 @@ def ordered(wanted: Wanted, live: LiveSlices, jax_mesh: Any) -> Any:
     warn(*assignment.notes)
     if LOG.isEnabledFor(logging.INFO):
         names = [default_axis_name(axis) if wanted.names is None else str(wanted.names[axis]) for axis in axes]
-        LOG.info("%s", _what_changed(assignment, names, has_baseline=jaxs is not None))
+        LOG.info("%s", _what_changed(assignment, names))
     devices = numpy.empty(len(assignment.devices), dtype=object)
     devices[:] = [live.theirs(device) for device in assignment.devices]
     return devices.reshape(wanted.sizes)
@@ -79,11 +79,11 @@ def _weights_by_axis(wanted: Wanted) -> list[float] | None:
     return by_axis if given else None
 
 
-def _what_changed(ours: Assignment, names: Sequence[str], *, has_baseline: bool) -> str:
+def _what_changed(ours: Assignment, names: Sequence[str]) -> str:
     slices, jaxs = ours.slices, ours.baseline
     hardware = f"{f'{len(slices)} x ' * (len(slices) > 1)}{slices[0].accelerator_type} ({slices[0].topology})"
     subject = f"the mesh {make_mesh(names, ours.mesh.sizes)} on {hardware}"
-    if not (has_baseline and jaxs):
+    if jaxs is None or jaxs.strategy != "jax":
         return f"placed {subject}, which JAX refuses"
     moved = sum(one != other for one, other in zip(ours.devices, jaxs.devices, strict=True))
     if not moved:

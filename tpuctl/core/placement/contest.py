@@ -15,43 +15,44 @@ from tpuctl.core.placement.cost.axes import axis_cost, overall
 from tpuctl.core.placement.cost.figures import FREE, score
 from tpuctl.core.placement.mesh import make_mesh
 from tpuctl.core.placement.model import Assignment, keeps_limits, rank, relabelled
-from tpuctl.core.placement.request import gather_limits
+from tpuctl.core.placement.request import PlacementRequest, gather_limits, is_cautious
 from tpuctl.core.placement.task import Task
 
+_RIVALS = (STRATEGIES["tensorflow"], STRATEGIES["xla"])
 _WORTH_SAYING = 0.01  # the share of a step's time that a bound must cost, to get a note
 
 
-def best_assignment(task: Task, baseline: Assignment | None, *, is_bound: bool = True) -> Assignment:
-    """A baseline that is not a bound only takes part."""
-    task = task.with_request(computation_shape=None, computation_stride=None, order=None, baseline=None)
+def best_assignment(
+    task: Task, baseline: Assignment | None, *, is_bound: bool = True, rivals: Sequence[str] = _RIVALS
+) -> Assignment:
+    """A baseline that is not a bound only takes part. `rivals` are the modules of the other strategies."""
+    plain = replace(task.request, computation_shape=None, computation_stride=None, order=None, baseline=None)
+    task = replace(task, request=plain)
     given, notes = [baseline] if baseline else [], []
-    bounded_task = task.with_request(baseline=baseline) if baseline and is_bound else None
-    if task.request.program is None:
-        winner = _winner(bounded_task or task, given)
+    bounded = replace(task, request=replace(plain, baseline=baseline)) if baseline and is_bound else task
+    if plain.program is None:
+        winner = _winner(bounded, given, rivals)
     else:
         # With no baseline, a program's times stand beside those of the placement that would be made without it.
-        unaware = replace(task.with_request(program=None), mesh=make_mesh(task.mesh.names, task.mesh.sizes))
-        given.append(task.assignment(_winner(unaware, []).devices, "default"))
-        winner = free = _winner(task, given)
-        if bounded_task and not keeps_limits(free, gather_limits(bounded_task.request)):
-            winner = _winner(bounded_task, given)
+        unaware = replace(task, request=replace(plain, program=None), mesh=make_mesh(task.mesh.names, task.mesh.sizes))
+        given.append(task.assignment(_winner(unaware, [], rivals).devices, "default"))
+        winner = free = _winner(task, given, rivals)
+        if not keeps_limits(free, gather_limits(bounded.request)):
+            winner = _winner(bounded, given, rivals)
             notes = _price_notes(winner, free)
     return relabelled(winner, strategy="auto", baseline=next(iter(given), None), notes=(*winner.notes, *notes))
 
 
-def _winner(task: Task, given: Sequence[Assignment]) -> Assignment:
+def _winner(task: Task, given: Sequence[Assignment], rivals: Sequence[str]) -> Assignment:
     request, limits = task.request, gather_limits(task.request)
     searched = list(_attempts(task, [STRATEGIES["auto"], PROGRAM_SEARCH] if request.program else [STRATEGIES["auto"]]))
-    best = _best([each for each in (*given, *searched) if keeps_limits(each, limits)], request.prefer)
+    best = _best([each for each in (*given, *searched) if keeps_limits(each, limits)], request)
     if best.program or not all(cost.optimal for cost in best.costs):
         most_hosts = best.hosts_used
-        for rival in _attempts(task, [STRATEGIES["tensorflow"], STRATEGIES["xla"]]):
-            if (
-                _may_beat(rival, best, request.prefer)
-                and rival.hosts_used <= most_hosts
-                and keeps_limits(rival, limits)
-            ):
-                best = _best([best, rival], request.prefer)
+        for rival in _attempts(task, rivals):
+            is_entrant = rival.hosts_used <= most_hosts and _may_beat(rival, best, request.prefer)
+            if is_entrant and keeps_limits(rival, limits):
+                best = _best([best, rival], request)
     # What the search had to give up, no other entrant on so few hosts has kept.
     return relabelled(best, notes=searched[0].notes) if searched and best.hosts_used == searched[0].hosts_used else best
 
@@ -62,8 +63,10 @@ def _attempts(task: Task, modules: Sequence[str]) -> Iterator[Assignment]:
             yield task.fill(module, "auto")
 
 
-def _best(entrants: Sequence[Assignment], prefer: str) -> Assignment:
-    return min(entrants, key=lambda each: (rank(each, prefer), each.hosts_used))
+def _best(entrants: Sequence[Assignment], request: PlacementRequest) -> Assignment:
+    if is_cautious(request):
+        return min(entrants, key=lambda each: (overall(each.costs).gather, each.hosts_used))
+    return min(entrants, key=lambda each: (rank(each, request.prefer), each.hosts_used))
 
 
 def _may_beat(rival: Assignment, best: Assignment, prefer: str) -> bool:

@@ -21,9 +21,14 @@ def place(slices: tuple[Slice, ...], request: PlacementRequest) -> Assignment:
 def improve(
     slices: tuple[Slice, ...], request: PlacementRequest, devices: Sequence[Device] | None, name: str, *, is_bound: bool
 ) -> Assignment:
-    """What `auto` makes of a request for which `name` has these `devices`, which bound it or only compete."""
+    """What `auto` makes of a request for which `name` has these `devices`, which bound it or only compete.
+
+    Every process of a job waits for this, so the other strategies take part only where `name` has no placement.
+    """
     task = _task(slices, request)
-    return best_assignment(task, None if devices is None else task.assignment(devices, name), is_bound=is_bound)
+    if devices is None:
+        return best_assignment(task, None)
+    return best_assignment(task, task.assignment(devices, name), is_bound=is_bound, rivals=())
 
 
 def place_with_each_strategy(

@@ -128,6 +128,11 @@ def gather_limits(request: PlacementRequest) -> list[float] | None:
     )
 
 
+def is_cautious(request: PlacementRequest) -> bool:
+    """Whether only a cheaper gather is worth leaving the baseline for: shorter steps can cost a real program more."""
+    return request.baseline is not None and request.prefer == "gather" and request.program is None
+
+
 def requested_axes(mesh: MeshArgument, parameter: str = "mesh") -> list[Axis]:
     """The axes of a request's `mesh` or `dcn`, in whichever form it was given.
 

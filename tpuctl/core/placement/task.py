@@ -57,9 +57,6 @@ class Task:
     def assignment(self, devices: Sequence[Device], name: str, notes: Sequence[str] = ()) -> Assignment:
         return Assignment(self.slices, self.mesh, tuple(devices), name, (*self._notes, *notes), self.request.program)
 
-    def with_request(self, **changes: object) -> "Task":
-        return replace(self, request=replace(self.request, **changes))  # type: ignore[arg-type]
-
     @cached_property
     def _places(self) -> list[list[int]]:
         return places_by_slice(self.mesh, self.factors)

@@ -8,7 +8,7 @@ Here those two digits go to two logical axes. The first axis's four members are 
 
 >>> lines = [Line(8, is_whole=True, wraps=False), *[Line(1, is_whole=True, wraps=False)] * 3]
 >>> axes = [(Digit(radix=4, stride=2), *[UNUSED] * 3), (Digit(radix=2, stride=1), *[UNUSED] * 3)]
->>> [x for x, _, _, _ in lay_out(axes, lines)]
+>>> [x for x, _, _, _ in lay_out(axes, [ring_cells(digits, lines) for digits in axes], lines)]
 [0, 1, 4, 5, 6, 7, 2, 3]
 """
 
@@ -51,24 +51,28 @@ UNUSED = Digit(1)
 AxisDigits = tuple[Digit, ...]  # one logical axis's digit in each of x, y, z and core
 
 
-def lay_out(axes: Sequence[AxisDigits], lines: Sequence[Line]) -> list[Position]:
+def lay_out(axes: Sequence[AxisDigits], orders: Sequence[Sequence[Cell]], lines: Sequence[Line]) -> list[Position]:
     """The positions of a mesh within its block, in row-major order.
 
-    Each logical axis lists its own cells in ring order. A device's coordinate on a line is the sum, over the logical
-    axes, of its cell's value of that digit times the digit's stride.
+    `orders` has each logical axis's own cells. A device's coordinate on a line is the sum, over the logical axes, of
+    its cell's value of that digit times the digit's stride.
     """
-    rings = [ring_of_cells(*member_grid(digits, lines), digits[CORE].radix, tightest_axis(digits)) for digits in axes]
     columns = []
     for physical, line in enumerate(lines):
         column = [0]
-        for digits, ring in zip(axes, rings, strict=True):
-            offsets = [cell[physical] * digits[physical].stride for cell in ring]
+        for digits, cells in zip(axes, orders, strict=True):
+            offsets = [cell[physical] * digits[physical].stride for cell in cells]
             column = [base + offset for base in column for offset in offsets]
         if mirror := max((digits[physical].mirror for digits in axes), default=0):
-            moved_to = _mirrored_line(line.length, mirror)
+            moved_to = mirrored_line(line.length, mirror)
             column = [moved_to[at] for at in column]
         columns.append(column)
     return list(zip(*columns, strict=True))
+
+
+def ring_cells(digits: AxisDigits, lines: Sequence[Line]) -> list[Cell]:
+    """An axis's cells in ring order."""
+    return ring_of_cells(*member_grid(digits, lines), digits[CORE].radix, tightest_axis(digits))
 
 
 def member_grid(digits: AxisDigits, lines: Sequence[Line]) -> tuple[list[int], list[bool]]:
@@ -81,10 +85,10 @@ def tightest_axis(digits: AxisDigits) -> int:
     return min(range(CORE), key=lambda axis: digits[axis].stride if digits[axis].radix > 1 else math.inf)
 
 
-def _mirrored_line(length: int, block: int) -> list[int]:
+def mirrored_line(length: int, block: int) -> list[int]:
     """Where each chip of a ring goes when the blocks of its upper half are put in reverse order.
 
-    >>> _mirrored_line(8, block=2)
+    >>> mirrored_line(8, block=2)
     [0, 1, 2, 3, 6, 7, 4, 5]
     """
     half = length // 2

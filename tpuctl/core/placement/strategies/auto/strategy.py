@@ -3,10 +3,11 @@
 from tpuctl.core.errors import PlacementError
 from tpuctl.core.hardware.slices import Device, Slice
 from tpuctl.core.placement.mesh import Mesh
-from tpuctl.core.placement.request import PlacementRequest, gather_limits
+from tpuctl.core.placement.request import PlacementRequest, gather_limits, is_cautious
 from tpuctl.core.placement.strategies.auto.blocks import candidate_blocks, fewest_hosts
-from tpuctl.core.placement.strategies.auto.digits import lay_out
+from tpuctl.core.placement.strategies.auto.digits import lay_out, ring_cells
 from tpuctl.core.placement.strategies.auto.search import best_layout
+from tpuctl.core.placement.strategies.auto.side_costs import counted_cells, with_least_side_costs
 
 
 def most_replicas(tpu_slice: Slice, cores: int, request: PlacementRequest) -> int:
@@ -23,8 +24,12 @@ def place(tpu_slice: Slice, mesh: Mesh, request: PlacementRequest) -> tuple[list
     layout = best_layout(mesh, blocks, tpu_slice, request.prefer, limits)
     if layout is None:
         raise PlacementError("no regular placement on the fewest hosts keeps the baseline's limits")
-    (left, front, bottom, first_core), at = layout.block.corner, tpu_slice.at
-    positions = lay_out(layout.axes, layout.block.lines)
+    (corner, lines), axes = layout
+    if is_cautious(request):
+        axes = with_least_side_costs(axes, lines)
+    cells_of = counted_cells if is_cautious(request) else ring_cells
+    (left, front, bottom, first_core), at = corner, tpu_slice.at
+    positions = lay_out(axes, [cells_of(digits, lines) for digits in axes], lines)
     return [at[left + x, front + y, bottom + z, first_core + core] for x, y, z, core in positions], []
 
 
