@@ -4,11 +4,15 @@ The program starts afresh at each Tab, so these use no network, and stay quiet o
 """
 
 from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 import click
 
 from tpuctl.cli.base import Invocation
 from tpuctl.core.errors import TpuctlError
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 
@@ -48,6 +52,16 @@ def topologies(ctx: click.Context) -> Iterable[str]:
     accelerator = find_accelerator(ctx.params.get("accelerator_type") or "")
     generation = accelerator.generation
     return [shape_text(shape, generation.dimensions) for shape in shapes_of(generation, accelerator.topology.chips)]
+
+
+def baselines(ctx: click.Context, parameter: click.Parameter, typed: str) -> "list[CompletionItem]":
+    """The shells offer either words or files, so files come once no name fits."""
+    from click.shell_completion import CompletionItem
+
+    from tpuctl.core.placement import BASELINES
+
+    names = [CompletionItem(name) for name in BASELINES if name.startswith(typed)]
+    return names or [CompletionItem(typed, type="file")]
 
 
 @_completer

@@ -34,6 +34,10 @@ def type_option(help_text: str) -> Callable[[F], F]:
     return click.option("-t", "--accelerator-type", metavar="TYPE", shell_complete=completers.types, help=help_text)
 
 
+def program_option(help_text: str) -> Callable[[F], F]:
+    return click.option("--program", type=click.Path(readable=False, allow_dash=True), metavar="FILE", help=help_text)
+
+
 def refuse_together(first: str, others: dict[str, object], reason: str) -> None:
     """`others` maps each option that cannot go with `first` to its value."""
     for name, value in others.items():

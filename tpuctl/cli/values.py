@@ -62,6 +62,7 @@ PORT = Parsed("port", "a port from 1 to 65535", lambda text: _within(int(text), 
 BLOCK = Parsed(
     "x,y,z,c", "four numbers such as 2,2,1,1", lambda text: tuple(map(int, re.split("[,x]", text.strip("[]"))))
 )
+AXES = Parsed("a,b", "names of axes", lambda text: tuple(map(str.strip, text.split(","))))
 WEIGHT = Parsed("axis=w", "an axis and a weight from 0 up, such as model=8", _weight)
 LABEL = Parsed("k[=v]", "a label such as team=vision", _label)
 JOB_NAME = Parsed("name", "a job name: a letter, then letters, digits and underscores", _job_name)

@@ -33,6 +33,8 @@ from .placement.formats.exports import (
 from .placement.formats.feeding import FedReplica as FedReplica, HostFeed as HostFeed, input_feeds as input_feeds
 from .placement.mesh import Mesh as Mesh
 from .placement.model import Assignment as Assignment, Placed as Placed
+from .placement.program.model import Collective as Collective, Program as Program
+from .placement.program.timing import CollectiveTime as CollectiveTime, StepTime as StepTime
 from .placement.request import PlacementRequest as PlacementRequest
 from .placement.verify.rules import Report as Report
 from .placement.verify.signature import Signature as Signature, Tensor as Tensor
@@ -43,6 +45,7 @@ from .selector.status import ChipStatus as ChipStatus, HostStatus as HostStatus,
 from .settings import Settings as Settings
 from .usecases.assigning import assign as assign, compare as compare
 from .usecases.listing import list_tpus as list_tpus
+from .usecases.programs import read_program as read_program
 from .usecases.resolving import resolve as resolve
 from .usecases.slicing import find_slices as find_slices
 from .usecases.verifying import verify as verify

@@ -61,7 +61,9 @@ def _standing_in_for(original: Callable[..., Any]) -> Callable[[Callable[[_Call]
                 LOG.info("left a mesh of %s to JAX: %s", counted(len(bound.arguments["devices"]), "device"), reason)
             return original(*bound.args, **bound.kwargs)
 
-        ours = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in ("weights", "program")]
+        ours = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in ("weights", "program")
+        ]
         vars(stand_in)["__signature__"] = signature.replace(parameters=[*signature.parameters.values(), *ours])
         return stand_in
 
@@ -126,7 +128,7 @@ def create_hybrid_device_mesh(call: _Call) -> Any:
 
 
 def install(program: "ProgramSource | None" = None) -> None:
-    """Put these functions in the place of JAX's own. `program` then serves each call that says nothing of its traffic."""
+    """Put these functions in the place of JAX's own. `program` then serves each call that states no traffic."""
     global _installed_program
     _installed_program = None if program is None else _read(program)
     jax.make_mesh = make_mesh

@@ -9,9 +9,10 @@ from collections.abc import Mapping
 
 # Parameters whose flag is their own name, with dashes.
 _SAME_NAME = """
-    allow_partial api_endpoint api_version chips computation_shape computation_stride cores_per_replica discovery_url
-    external force label mesh no_auth order ordinal owner project queued_resource rank replicas require_healthy
-    self_contained state_dir strategy timeout topology ttl wait within_lease zone
+    allow_partial api_endpoint api_version baseline batch_axes chips computation_shape computation_stride
+    cores_per_replica dcn discovery_url external force label mesh no_auth order ordinal owner program project
+    queued_resource rank replicas require_healthy self_contained state_dir strategy timeout topology ttl wait
+    within_lease zone
 """
 FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME.split()} | {
     "accelerator_type": "-t",
@@ -20,6 +21,7 @@ FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME.split()} | {
     "from_file": "--from",
     "names": "NAME",
     "request_id": "--request",
+    "weights": "--weight",
 }
 # What is a function or an attribute in the library, and a format on the command line.
 FORMATS = {

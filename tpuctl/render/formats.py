@@ -87,6 +87,7 @@ LIST_FORMATS: "dict[str, Format[Listing]]" = {
 }
 ASSIGN_FORMATS: "dict[str, Format[AssignmentView]]" = {
     "table": Format(lambda view, colour: assignment.table(view, colour)),
+    "summary": Format(lambda view, colour: assignment.costs_alone(view, colour), needs_whole=True),
     "json": _json(lambda view: assignment.document(view)),
     "yaml": _yaml(lambda view: assignment.document(view)),
     "grid": Format(lambda view, colour: grid.grid(view, colour)),
@@ -102,6 +103,7 @@ ASSIGN_FORMATS: "dict[str, Format[AssignmentView]]" = {
 }
 COMPARE_FORMATS: "dict[str, Format[comparison.Results]]" = {
     "table": Format(lambda results, colour: comparison.table(results, colour)),
+    "summary": Format(lambda results, colour: comparison.table(results, colour)),
     "json": _json(lambda results: comparison.document(results)),
     "yaml": _yaml(lambda results: comparison.document(results)),
 }

@@ -1,15 +1,16 @@
 """The command `tpuctl assign`: which device runs which replica."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from tpuctl.cli import values
+from tpuctl.cli import completers, values
 from tpuctl.cli.base import Command, Invocation, common_options
 from tpuctl.cli.options import (
     format_option,
     job_name_option,
+    program_option,
     refuse_together,
     topology_option,
     tpu_options,
@@ -19,8 +20,11 @@ from tpuctl.cli.options import (
 )
 from tpuctl.cli.output import STDOUT, show
 from tpuctl.core.errors import InputError
-from tpuctl.core.placement import ORDERS, PREFERENCES, STRATEGIES
+from tpuctl.core.placement import BASELINES, ORDERS, PREFERENCES, STRATEGIES
 from tpuctl.render.formats import ASSIGN_FORMATS, COMPARE_FORMATS
+
+if TYPE_CHECKING:
+    from tpuctl.core.hardware.slices import Slice
 
 _ABOUT_A_TPU = [
     f"--{name}"
@@ -34,6 +38,8 @@ _ABOUT_A_TPU = [
         tpuctl assign -t v5p-32 --replicas 4 --cores-per-replica 4
         tpuctl assign -t v6e-64 --mesh data=-1,model=8 -o grid
         tpuctl assign train --mesh data=4,fsdp=8,model=4 --compare
+        tpuctl assign -t v6e-256 --slices 2 --mesh data=2,fsdp=256 --dcn data=2 -o summary
+        tpuctl assign -t v5p-512 --mesh fsdp=64,tensor=4 --program step.hlo --baseline jax
         tpuctl assign --from topology.pb --computation-shape 2,2,1,1 -o tpu-replicate
     """,
 )
@@ -43,6 +49,7 @@ _ABOUT_A_TPU = [
 @click.option("--replicas", type=values.COUNT, help="[default: as many as fit]")
 @click.option("--cores-per-replica", type=values.COUNT, help="[default: 1]")
 @click.option("--mesh", metavar="NAME=SIZE,...", help="Any number of axes, the busiest last; one size may be -1.")
+@click.option("--dcn", metavar="NAME=SIZE,...", help="The factor of each axis that crosses slices.")
 @click.option("--allow-partial", is_flag=True, help="Let --mesh leave devices unused.")
 @click.option("--strategy", type=values.choice(STRATEGIES), help="[default: auto]")
 @click.option("--computation-shape", type=values.BLOCK, help="A replica's block; implies --strategy tensorflow.")
@@ -50,6 +57,13 @@ _ABOUT_A_TPU = [
 @click.option("--order", type=values.choice(ORDERS), help="TensorFlow's device order. [default: auto]")
 @click.option("--within-host", type=values.INDEX, help="Use only this host's devices.")
 @weight_option
+@program_option("Place for the collectives of this compiled XLA module, and not by weights.")
+@click.option(
+    "--baseline",
+    metavar=f"{'|'.join(BASELINES)}|FILE",
+    shell_complete=completers.baselines,
+    help="Make no axis's gather dearer than in this placement.",
+)
 @click.option(
     "--prefer",
     type=values.choice(PREFERENCES),
@@ -62,8 +76,9 @@ _ABOUT_A_TPU = [
 @click.option("--only-logical-core", type=values.INDEX, help="Show only this core of each replica.")
 @click.option("--only-host", type=values.INDEX, help="Show only what this host runs.")
 @click.option("--batch-size", type=values.COUNT, help="With -o inputs, the global batch to divide.")
+@click.option("--batch-axes", type=values.AXES, help="With -o inputs, the axes that it is split over.")
 @job_name_option
-@click.option("--draw", metavar="AXIS", help="With -o svg, the axis whose rings are drawn. [default: the busiest]")
+@click.option("--draw", metavar="AXIS", help="With -o grid or svg, the axis to colour. [default: the busiest]")
 @format_option(ASSIGN_FORMATS)
 @tpu_options
 @common_options
@@ -74,11 +89,14 @@ def assign(
     accelerator_type: str | None,
     topology: str | None,
     slices: int | None,
+    program: str | None,
+    baseline: str | None,
     compare: bool,
     only_replica: int | None,
     only_logical_core: int | None,
     only_host: int | None,
     batch_size: int | None,
+    batch_axes: tuple[str, ...] | None,
     job_name: str,
     draw: str | None,
     format_name: str,
@@ -95,11 +113,13 @@ def assign(
     from tpuctl.render.placement.view import AssignmentView
 
     cuts = {"--only-replica": only_replica, "--only-logical-core": only_logical_core, "--only-host": only_host}
-    _check_output(format_name, cuts, compare=compare, batch_size=batch_size, draw=draw)
+    _check_output(format_name, cuts, compare=compare)
+    _refuse_unless(format_name, ["inputs"], {"--batch-size": batch_size, "--batch-axes": batch_axes})
+    _refuse_unless(format_name, ["grid", "svg"], {"--draw": draw})
     names_a_tpu = invocation.query_options["names"] or invocation.query_options["from_file"] is not None
     query = invocation.query() if names_a_tpu or accelerator_type is None else None
     found = find_slices(accelerator_type, topology, slices, query=query, settings=invocation.settings())
-    request = PlacementRequest(**request_options)
+    request = PlacementRequest(**request_options, **_named_files(program, baseline, found[0]))
     warn_of_idle(dict.fromkeys(_ABOUT_A_TPU, query is not None), "where -t alone gives the slice")
     warn_of_idle({"--job-name": format_name in ("json", "yaml", "inputs") and not compare}, "on this output")
     warn_of_idle({"--prefer": compare or strategy_name(request) == "auto"}, "on any strategy but auto")
@@ -114,12 +134,29 @@ def assign(
         only_host=only_host,
         job_name=job_name,
         batch_size=batch_size,
+        batch_axes=batch_axes,
         draw=draw,
     )
     show(ASSIGN_FORMATS[format_name], view)
 
 
-def _check_output(name: str, cuts: dict[str, Any], *, compare: bool, batch_size: int | None, draw: str | None) -> None:
+def _named_files(program: str | None, baseline: str | None, tpu_slice: "Slice") -> dict[str, Any]:
+    """The request's two fields that the command line gives as paths. Their readers are imported only if needed."""
+    fields: dict[str, Any] = {}
+    if program is not None:
+        from tpuctl.core.usecases.programs import read_program
+
+        fields["program"] = read_program(program)
+    if baseline is not None and baseline.lower() in BASELINES:
+        fields["baseline"] = baseline.lower()
+    elif baseline is not None:
+        from tpuctl.core.usecases.baselines import read_baseline
+
+        fields["baseline"] = read_baseline(baseline, tpu_slice)
+    return fields
+
+
+def _check_output(name: str, cuts: dict[str, Any], *, compare: bool) -> None:
     if compare:
         refuse_together("--compare", cuts, "It compares whole assignments.")
         if name not in COMPARE_FORMATS:
@@ -128,6 +165,9 @@ def _check_output(name: str, cuts: dict[str, Any], *, compare: bool, batch_size:
         refuse_together(f"-o {name}", cuts, "That format describes one whole assignment.")
     if ASSIGN_FORMATS[name].is_binary and os.isatty(STDOUT):
         raise InputError(f"{name} is binary, and the output is a terminal", "Redirect it to a file or a pipe.")
-    for option, value, needed in (("--batch-size", batch_size, "inputs"), ("--draw", draw, "svg")):
-        if value is not None and name != needed:
-            raise InputError(f"{option} has no effect on -o {name}", f"Use it with -o {needed}.")
+
+
+def _refuse_unless(name: str, formats: list[str], options: dict[str, object]) -> None:
+    for option, value in options.items():
+        if value is not None and name not in formats:
+            raise InputError(f"{option} has no effect on -o {name}", f"Use it with -o {' or '.join(formats)}.")

@@ -3,7 +3,7 @@
 import click
 
 from tpuctl.cli.base import Command, Invocation, common_options
-from tpuctl.cli.options import format_option, topology_option, type_option, weight_option
+from tpuctl.cli.options import format_option, program_option, topology_option, type_option, weight_option
 from tpuctl.cli.output import show
 from tpuctl.core.errors import PlacementError, counted
 from tpuctl.render.formats import VERIFY_FORMATS
@@ -13,6 +13,7 @@ from tpuctl.render.formats import VERIFY_FORMATS
     cls=Command,
     examples="""
         tpuctl verify placement.json
+        tpuctl verify placement.json --program step.hlo
         tpuctl verify assignment.pb -t v5p-32 -o json
         tpuctl assign -t v4-32 -o tpu-replicate | tpuctl verify -
     """,
@@ -21,6 +22,7 @@ from tpuctl.render.formats import VERIFY_FORMATS
 @type_option("The hardware, where the file does not name it.")
 @topology_option
 @weight_option
+@program_option("Time the collectives of this compiled XLA module on the placement.")
 @format_option(VERIFY_FORMATS)
 @common_options
 @click.pass_obj
@@ -30,16 +32,18 @@ def verify(
     accelerator_type: str | None,
     topology: str | None,
     weights: dict[str, float],
+    program: str | None,
     format_name: str,
 ) -> None:
     """Check a placement from anywhere, and give its figures.
 
     FILE is the JSON or YAML of `tpuctl assign`, TPUReplicate attributes, an XLA assignment or a JAX mesh as text.
     """
-    from tpuctl.core.usecases import verifying
+    from tpuctl import core
 
     invocation.settings()  # nothing here needs one, but a config that was named and is bad is still an error
-    report = verifying.verify(file, accelerator_type, topology, weights)
+    step = None if program is None else core.read_program(program)
+    report = core.verify(file, accelerator_type, topology, weights, program=step)
     show(VERIFY_FORMATS[format_name], report)
     if not report.valid:
         raise PlacementError(

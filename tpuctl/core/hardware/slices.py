@@ -141,9 +141,9 @@ def as_multislice(slices: Sequence[Slice]) -> tuple[Slice, ...]:
 
 
 def copies(tpu_slice: Slice, count: int) -> tuple[Slice, ...]:
-    """A multislice of `count` slices like this one."""
+    """A multislice of `count` slices like this one. A capture says nothing of how the others number their hosts."""
     _check_total(count, count * len(tpu_slice.devices))
-    return as_multislice([tpu_slice] * count)
+    return as_multislice([tpu_slice, *[replace(tpu_slice, measured=False)] * (count - 1)])
 
 
 def slice_of_task(slices: Sequence[Slice], task: int) -> Slice:

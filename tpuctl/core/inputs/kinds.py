@@ -54,7 +54,11 @@ _KINDS = (  # the first whose sign is found counts, so those that may quote anot
     _Kind(r"(?m)^networkEndpoints\[0\]\.", "gcloud's flattened output", hint=_ADD_FORMAT),
     _Kind(r"(?m)^RANK\s+SLICE\s+NAME", "the table of tpuctl resolve", hint="Save `tpuctl resolve NAME -o json`."),
     _Kind(r"(?m)^NAME\s+ZONE\s+STATE\s+HEALTH", "the table of tpuctl list"),
-    _Kind(r"(?im)^replica[\s,]+logical_core", "a table of tpuctl assign", hint="Save `tpuctl assign ... -o json`."),
+    _Kind(
+        r"(?im)^replica[\s,]+logical_core|\bDEVICE +HOST +ORDINAL +COORDS\b|^AXIS +SIZE +WEIGHT\b",
+        "a table of tpuctl assign",
+        hint="Save `tpuctl assign ... -o json`.",
+    ),
     _Kind(r"(?m)^NAME\s+ZONE\s+MACHINE_TYPE", "gcloud's table of Compute Engine VMs"),
     _Kind(r"(?m)^(NAMESPACE\s+)?NAME\s.*\sAGE\b", "a table from kubectl", hint=_IN_KUBERNETES),
     _Kind(r"TPU Chips|TPU Runtime Utilization", "the output of tpu-info"),

@@ -3,7 +3,7 @@
 from tpuctl.core.errors import InputError, PlacementError, quoted, suggest
 from tpuctl.core.hardware.slices import Device
 from tpuctl.core.placement import BASELINES
-from tpuctl.core.placement.mesh import REPLICA_AXES, Mesh
+from tpuctl.core.placement.mesh import Mesh
 from tpuctl.core.placement.model import Assignment
 from tpuctl.core.placement.task import Task
 
@@ -41,7 +41,7 @@ def _moved_onto(task: Task, baseline: Assignment) -> Assignment:
 
 def _is_same_mesh(theirs: Mesh, ours: Mesh) -> bool:
     """TensorFlow's and XLA's formats know only replicas and their cores."""
-    if theirs.names == REPLICA_AXES and theirs.sizes == (ours.replicas, ours.cores_per_replica):
+    if theirs.is_replica_form and theirs.sizes == (ours.replicas, ours.cores_per_replica):
         return True
     return [size for size in theirs.sizes if size > 1] == [size for size in ours.sizes if size > 1]
 

@@ -13,7 +13,10 @@ def divisors(number: int) -> list[int]:
 
 def prime_factors(number: int) -> list[int]:
     """In rising order, each as often as it divides the number."""
-    return [] if number == 1 else [least := divisors(number)[1], *prime_factors(number // least)]
+    if number == 1:
+        return []
+    least = divisors(number)[1]
+    return [least, *prime_factors(number // least)]
 
 
 def boxes(volume: int, bounds: Sequence[int]) -> Iterator[tuple[int, ...]]:

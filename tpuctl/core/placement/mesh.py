@@ -11,7 +11,7 @@ T = TypeVar("T")
 WEIGHT_STEP = 4
 REPLICA_AXES = ("replica", "core")
 AXIS_NAME = r"[^\W\d][\w.-]{0,63}"
-_MAX_WEIGHT = 1e12
+MAX_WEIGHT = 1e12
 _FEW_AXES = 3
 
 
@@ -40,6 +40,11 @@ class Mesh:
     @property
     def cores_per_replica(self) -> int:
         return math.prod(self.sizes[1:])
+
+    @property
+    def is_replica_form(self) -> bool:
+        """Whether it was asked for as replicas and cores, and not by its own axes."""
+        return self.names == REPLICA_AXES
 
     @property
     def long_axes(self) -> list[int]:
@@ -123,7 +128,7 @@ def _check_weights(weights: Mapping[str, float], names: Sequence[str]) -> None:
     for name, weight in weights.items():
         if name not in names:
             raise InputError(f"`weights`: a weight names {quoted(name)}, which is not an axis", suggest(name, names))
-        if not 0 <= weight <= _MAX_WEIGHT:
+        if not 0 <= weight <= MAX_WEIGHT:
             raise InputError(f"`weights`: the weight of {name} is {weight}", "A weight is a number from 0 to 1e12.")
 
 

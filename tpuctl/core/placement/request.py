@@ -48,7 +48,8 @@ class PlacementRequest:
     """The options of `tpuctl assign`, under the same names.
 
     `mesh` is text such as "data=4,model=-1", a mapping from names to sizes, or a sequence of sizes. A mapping is kept
-    as a tuple of pairs, because its order matters. `dcn` takes the same forms. Types are checked here, and values by `assign`.
+    as a tuple of pairs, because its order matters. `dcn` takes the same forms. Types are checked here, and values
+    by `assign`.
     """
 
     replicas: int | None = None
@@ -82,7 +83,7 @@ class PlacementRequest:
             prefer=text,
             dcn=optional(_mesh_argument),
             baseline=optional(_baseline_argument),
-            program=optional(_program_argument),
+            program=optional(program_argument),
         )
 
 
@@ -193,7 +194,7 @@ def _baseline_argument(name: str, baseline: Any) -> str | Assignment:
     return text(name, baseline) if isinstance(baseline, str) else baseline
 
 
-def _program_argument(name: str, program: Any) -> "Program":
+def program_argument(name: str, program: Any) -> "Program":
     from tpuctl.core.placement.program.model import Program
 
     with advising("Read it with read_program()."):

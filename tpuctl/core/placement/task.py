@@ -16,7 +16,7 @@ from tpuctl.core.placement.request import PlacementRequest
 
 
 class Strategy(Protocol):
-    """A module that can place a mesh on one slice."""
+    """A module that can place a mesh on one slice. Only those in `STRATEGIES` are asked for `most_replicas`."""
 
     def place(self, tpu_slice: Slice, mesh: Mesh, request: PlacementRequest) -> tuple[list[Device], list[str]]:
         """Devices in the row-major order of `mesh`, and notes on what was given up."""

@@ -3,10 +3,11 @@
 import itertools
 from typing import Any
 
-from tpuctl.core.placement.formats.saved.writer import assignment_document
-from tpuctl.core.placement.mesh import REPLICA_AXES
+from tpuctl.core.placement.formats.saved.writer import assignment_document, axis_records, overall_record
+from tpuctl.core.placement.model import Assignment
 from tpuctl.render.flags import with_flags
-from tpuctl.render.placement.summary import axes_table, summary
+from tpuctl.render.placement.step import program_field
+from tpuctl.render.placement.summary import cost_tables, shown_axes, summary
 from tpuctl.render.placement.view import AssignmentView
 from tpuctl.render.text import csv_table, lines, padded_table
 
@@ -14,11 +15,8 @@ _CSV_COLUMNS = ("replica", "logical_core", "id", "slice", "host", "ordinal", "x"
 
 
 def table(view: AssignmentView, colour: bool) -> str:
-    assignment, shown = view.assignment, view.shown
-    columns: dict[str, list[object]] = {
-        "replica": [placed.replica for placed in shown],
-        "logical_core": [placed.logical_core for placed in shown],
-        "index": [placed.index for placed in shown],
+    assignment, shown, mesh = view.assignment, view.shown, view.assignment.mesh
+    where: dict[str, list[object]] = {
         "slice": [placed.device.slice for placed in shown],
         "device": [placed.device.id for placed in shown],
         "host": [placed.device.host for placed in shown],
@@ -26,17 +24,31 @@ def table(view: AssignmentView, colour: bool) -> str:
         "coords": [placed.device.coords for placed in shown],
         "core": [placed.device.core for placed in shown],
     }
-    if len(assignment.mesh.sizes) <= len(REPLICA_AXES):  # then it would only repeat the first two
-        del columns["index"]
     if len(assignment.slices) == 1:
-        del columns["slice"]
-    devices = padded_table(list(columns), zip(*columns.values(), strict=True), colour)
-    return f"{summary(assignment)}\n{devices}\n{axes_table(assignment, colour)}"
+        del where["slice"]
+    names = ("replica", "logical_core") if mesh.is_replica_form else mesh.names
+    axes = shown_axes(mesh)
+    headings = [f"{names[axis]}_index" if names[axis].lower() in where else names[axis] for axis in axes]
+    indexes = [[placed.index[axis] for placed in shown] for axis in axes]
+    devices = padded_table([*headings, *where], zip(*indexes, *where.values(), strict=True), colour)
+    return f"{summary(assignment)}\n{devices}\n{cost_tables(assignment, colour)}"
+
+
+def costs_alone(view: AssignmentView, colour: bool) -> str:
+    return f"{summary(view.assignment)}\n{cost_tables(view.assignment, colour)}"
 
 
 def document(view: AssignmentView) -> dict[str, Any]:
-    saved = assignment_document(view.assignment, view.shown, is_partial=view.is_partial, job_name=view.job_name)
-    return saved | {"notes": [with_flags(note) for note in view.assignment.notes]}
+    assignment = view.assignment
+    saved = assignment_document(assignment, view.shown, is_partial=view.is_partial, job_name=view.job_name)
+    baseline = {"baseline": strategy_record(assignment.baseline)} if assignment.baseline else {}
+    return saved | {"notes": [with_flags(note) for note in assignment.notes]} | program_field(assignment) | baseline
+
+
+def strategy_record(assignment: Assignment) -> dict[str, Any]:
+    """Its costs without its devices, for a baseline or a comparison."""
+    costs = {"overall": overall_record(assignment), "axes": axis_records(assignment)}
+    return {"strategy": assignment.strategy} | costs | program_field(assignment)
 
 
 def csv(view: AssignmentView) -> str:

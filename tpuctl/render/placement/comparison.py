@@ -5,12 +5,13 @@ from typing import Any
 
 from tpuctl.core.errors import PlacementError
 from tpuctl.core.inputs import SCHEMA
-from tpuctl.core.placement.cost.axes import overall
+from tpuctl.core.placement.cost.axes import AxisCost, overall
 from tpuctl.core.placement.cost.figures import Figures
-from tpuctl.core.placement.formats.saved.writer import axis_records, overall_record, slice_record
+from tpuctl.core.placement.formats.saved.writer import slice_record
 from tpuctl.core.placement.model import Assignment
 from tpuctl.render.flags import with_flags
-from tpuctl.render.placement.summary import summary
+from tpuctl.render.placement.assignment import strategy_record
+from tpuctl.render.placement.summary import shown_axes, summary
 from tpuctl.render.text import lines, padded_table, printable
 
 Results = Mapping[str, Assignment | PlacementError]
@@ -20,10 +21,12 @@ def table(results: Results, colour: bool) -> str:
     placed = _assignments(results)
     first = next(iter(placed.values()))
     rows: list[tuple[object, ...]] = [
-        (cost.name, cost.size, *(_cell(each.costs[axis].figures) for each in placed.values()))
-        for axis, cost in enumerate(first.costs)
+        (first.mesh.names[axis], first.mesh.sizes[axis], *(_axis_cell(each.costs[axis]) for each in placed.values()))
+        for axis in shown_axes(first.mesh)
     ]
     rows.append(("overall", None, *(_cell(overall(each.costs)) for each in placed.values())))
+    if first.program:
+        rows.append(("step", None, *(f"{each.step.seconds:.4g} s" for each in placed.values() if each.step)))
     refusals = [
         printable(f"{name} refuses: {with_flags(str(result))}")
         for name, result in results.items()
@@ -42,11 +45,15 @@ def document(results: Results) -> dict[str, Any]:
 def _record(strategy: str, result: Assignment | PlacementError) -> dict[str, Any]:
     if isinstance(result, PlacementError):
         return {"strategy": strategy, "refused": with_flags(str(result))}
-    return {"strategy": strategy, "overall": overall_record(result), "axes": axis_records(result)}
+    return strategy_record(result)
 
 
 def _assignments(results: Results) -> dict[str, Assignment]:
     return {name: result for name, result in results.items() if isinstance(result, Assignment)}
+
+
+def _axis_cell(cost: AxisCost) -> str:
+    return "crosses slices" if cost.only_crosses else _cell(cost.figures)
 
 
 def _cell(figures: Figures) -> str:

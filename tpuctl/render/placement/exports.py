@@ -28,20 +28,21 @@ def topology_as_proto(view: AssignmentView) -> bytes:
 
 
 def inputs(view: AssignmentView) -> dict[str, Any]:
-    shown_replicas = {placed.replica for placed in view.shown}
-    shown_tasks = {placed.device.task for placed in view.shown}
+    shown = {placed.device for placed in view.shown}
+    shown_tasks = {device.task for device in shown}
     hosts = []
-    for feed in input_feeds(view.assignment, view.batch_size, view.job_name):
-        replicas = [_fed(fed, view.job_name) for fed in feed.replicas if fed.replica in shown_replicas]
+    for feed in input_feeds(view.assignment, view.batch_size, view.job_name, batch_axes=view.batch_axes):
+        replicas = [_fed(fed, view.job_name) for fed in feed.replicas if not shown.isdisjoint(fed.devices)]
         if view.only_host in (None, feed.task) and (replicas or feed.task in shown_tasks):
             where = {"slice": feed.slice, "host": feed.host, "task": feed.task}
             hosts.append({**where, "input_device": feed.input_device, "replicas": replicas})
     return {
         "schema": SCHEMA,
         **({"partial": True} if view.is_partial else {}),
-        "host_order": host_order(view.assignment.slices[0]),
+        "host_order": host_order(view.assignment.slices),
         "batch_size": view.batch_size,
         "hosts": hosts,
+        **({"batch_axes": view.batch_axes} if view.batch_axes else {}),
     }
 
 

@@ -3,7 +3,6 @@
 from tpuctl.core.hardware.slices import Position, Slice
 from tpuctl.core.placement.model import Placed
 from tpuctl.render.colours import styled
-from tpuctl.render.placement.palette import colour_of
 from tpuctl.render.placement.summary import summary
 from tpuctl.render.placement.view import AssignmentView
 from tpuctl.render.text import lines
@@ -17,7 +16,9 @@ def grid(view: AssignmentView, colour: bool) -> str:
     shown: list[dict[Position, Placed]] = [{} for _ in slices]
     for placed in view.shown:
         shown[placed.device.slice][placed.device.position] = placed
-    output = [summary(view.assignment), f"labels are {view.legend}, a dot is unused, and a box is a host"]
+    colours = f", a colour is {view.colour_legend}"  # which also refuses an axis that is not there
+    legend = f"labels are {view.legend}{colours if colour else ''}, a dot is unused, and the box h0 is host 0"
+    output = [summary(view.assignment), legend]
     for index, tpu_slice in enumerate(slices):
         for z in range(tpu_slice.topology.shape[2]):
             title = view.layer_title(index, z)
@@ -38,7 +39,8 @@ class _Layer:
         self._shown = shown
         self._colour = colour
         self._columns, self._rows, _ = tpu_slice.topology.shape
-        self._width = max(view.label_width, len(str(self._columns - 1)))
+        # A host's name stands over one chip, whose cell is two wider than a label.
+        self._width = max(view.label_width, len(str(self._columns - 1)), len(f"h{max(tpu_slice.hosts)}") - 2)
         self._cell_width = (self._width + 1) * tpu_slice.devices_per_chip + 1
 
     def lines(self) -> list[str]:
@@ -64,7 +66,7 @@ class _Layer:
         return self._host(x, y) != self._host(x - 1, y)
 
     def _rule(self, y: int) -> str:
-        """The line above row `y`."""
+        """The line above row `y`, with the name of each host that begins there."""
         rule = ""
         for x in range(self._columns + 1):
             arms = {
@@ -74,7 +76,9 @@ class _Layer:
                 _RIGHT: self._border_above(x, y),
             }
             rule += _JUNCTIONS[sum(arm for arm, is_there in arms.items() if is_there)]
-            rule += ("─" if arms[_RIGHT] else " ") * self._cell_width
+            host = self._host(x, y)
+            name = f"h{host}" if arms[_RIGHT] and arms[_DOWN] and host is not None else ""
+            rule += name.ljust(self._cell_width, "─" if arms[_RIGHT] else " ")
         return rule
 
     def _cell(self, x: int, y: int) -> str:
@@ -83,7 +87,7 @@ class _Layer:
             position = (x, y, self._z, core)
             if placed := self._shown.get(position):
                 label = self._view.label(placed).center(self._width)
-                labels.append(styled(label, f"#000000 on {colour_of(placed.replica)}", self._colour))
+                labels.append(styled(label, f"#000000 on {self._view.colour(placed)}", self._colour))
             else:
                 labels.append(("·" if position in self._slice.at else " ").center(self._width))
         return f" {' '.join(labels)} "

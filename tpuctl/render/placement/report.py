@@ -11,18 +11,21 @@ from tpuctl.core.placement.verify.rules import Report
 from tpuctl.core.placement.verify.signature import Signature, Tensor, tensor_shape_text
 from tpuctl.render.colours import BAD, GOOD, styled
 from tpuctl.render.flags import with_flags
-from tpuctl.render.placement.summary import axes_table, summary
+from tpuctl.render.placement.step import program_field
+from tpuctl.render.placement.summary import cost_tables, summary
 from tpuctl.render.text import lines, padded_table, printable
 
 
 def table(report: Report, colour: bool) -> str:
     verdict = styled("valid", GOOD, colour) if report.valid else styled("invalid", BAD, colour)
     size = f"{counted(report.replicas, 'replica')} of {counted(report.cores_per_replica, 'core')}"
+    if report.assignment and not report.assignment.mesh.is_replica_form:
+        size = f"the mesh {printable(report.assignment.mesh.brief)}"
     broken = "" if report.valid else f", {counted(len(report.violations), 'violation')}"
     parts = [f"{verdict}: {report.kind}, {size}{broken}\n"]
     if report.assignment:
         parts[0] += f"{summary(report.assignment)}\n"
-        parts.append(axes_table(report.assignment, colour))
+        parts.append(cost_tables(report.assignment, colour))
     if report.violations:
         rows = [(each.rule, each.replica, each.logical_core, each.message) for each in report.violations]
         parts.append(padded_table(("rule", "replica", "logical_core", "problem"), rows, colour))
@@ -45,6 +48,7 @@ def document(report: Report) -> dict[str, Any]:
         "overall": overall_record(assignment) if assignment else None,
         "signature": _signature_record(report.signature) if report.signature else None,
         "notes": [with_flags(note) for note in report.notes],
+        **program_field(assignment),
     }
 
 

@@ -4,10 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from html import escape
 
-from tpuctl.core.errors import InputError, quoted, suggest
 from tpuctl.core.hardware.slices import Device
-from tpuctl.core.placement.mesh import Mesh
-from tpuctl.render.placement.palette import colour_of
+from tpuctl.core.placement.cost.axes import AxisCost
 from tpuctl.render.placement.summary import summary
 from tpuctl.render.placement.view import AssignmentView
 from tpuctl.render.text import display_width, lines, printable
@@ -21,7 +19,7 @@ _CORE_GAP = 14  # between a chip's devices
 _CHIP_GAP = 30  # between chips, where the arrows run
 _HOST_PADDING = _CHIP_GAP * 0.4
 _MARGIN = 16
-_HEADER = 76
+_HEADER = 94
 _LAYER_TITLE = 24
 _CHARACTER = 7.3
 _PAGE = 1100
@@ -30,6 +28,7 @@ _STUB = 13  # the visible end of an arrow that wraps round
 _STYLE = (
     "text{font:12px 'DejaVu Sans Mono',Menlo,Consolas,monospace;fill:#111}.label{text-anchor:middle}"
     ".note{fill:#555}.jump{font-size:9px;fill:#b00}.host{fill:#f4f4f4;stroke:#999}.device{stroke:#555}"
+    ".number{font-size:9px;fill:#555}"
     ".step{fill:none;stroke:#111;stroke-width:1.4;marker-end:url(#head)}.far{stroke:#b00}.wrap{stroke-dasharray:3 2}"
 )
 
@@ -37,13 +36,12 @@ _STYLE = (
 def svg(view: AssignmentView) -> str:
     assignment = view.assignment
     shown = {placed.device for placed in view.shown}
-    axis = _drawn_axis(assignment.mesh, view.draw)
-    cost, sheet = assignment.costs[axis], _Sheet(view)
+    axis, sheet = view.drawn_axis, _Sheet(view)
     captions = [
         summary(assignment),
-        f"arrows: the rings of {cost.name}={cost.size}; gather {cost.figures.gather:.4g}, "
-        f"load {cost.figures.load}, hops {cost.figures.hops}" + ("; optimal" if cost.optimal else ""),
-        f"labels: {view.legend}; grey box: a host; dashed: wraps round; red: a long step or another layer",
+        f"arrows: the rings of {_ring_costs(assignment.costs[axis])}",
+        f"labels: {view.legend}; colour: {view.colour_legend}",
+        "grey box h0: host 0; dashed: wraps round; red: a long step, or one to another layer or slice",
     ]
     width = round(max(sheet.width, 2 * _MARGIN + _CHARACTER * max(map(display_width, captions))))
     steps = [
@@ -68,13 +66,14 @@ def svg(view: AssignmentView) -> str:
     )
 
 
-def _drawn_axis(mesh: Mesh, name: str | None) -> int:
-    """The one named, or else the busiest."""
-    if name is None:
-        return max(range(len(mesh.names)), key=lambda axis: (mesh.weights[axis], mesh.sizes[axis] > 1, axis))
-    if name not in mesh.names:
-        raise InputError(f"--draw names {quoted(name)}, which is not an axis", suggest(name, mesh.names))
-    return mesh.names.index(name)
+def _ring_costs(cost: AxisCost) -> str:
+    gather, load, hops = cost.figures
+    parts = [f"{cost.name}={cost.size}"]
+    if cost.slices > 1:
+        parts.append(f"they cross {cost.slices} slices")
+    if not cost.only_crosses:
+        parts.append(f"{'within each, ' * (cost.slices > 1)}gather {gather:.4g}, load {load}, hops {hops}")
+    return "; ".join(parts + ["optimal"] * cost.optimal)
 
 
 def _text(at: Point, text: str, css_class: str) -> str:
@@ -110,7 +109,7 @@ class _Sheet:
         self.height = _HEADER + layers_down * self._layer_height
 
     def layers(self) -> Iterator[str]:
-        """Their titles, and a box for each host."""
+        """Their titles, and a box for each host, with its name."""
         for index, tpu_slice in enumerate(self._slices):
             for z in range(self._depth):
                 left, top = self._corner(index, z)
@@ -119,12 +118,15 @@ class _Sheet:
                 for z in sorted({device.coords[2] for device in devices}):
                     in_layer = [device for device in devices if device.coords[2] == z]
                     yield self._box_around(in_layer, _HOST_PADDING, 'class="host"')
+                    x, y = min(map(self._centre, in_layer))
+                    above = (x - self._device_width / 2 - _HOST_PADDING + 3, y - _DEVICE_HEIGHT / 2 - 3)
+                    yield _text(above, f"h{devices[0].host}", "number")
 
     def devices(self) -> Iterator[str]:
         shown = {placed.device: placed for placed in self._view.shown}
         for device in (device for tpu_slice in self._slices for device in tpu_slice.devices):
             placed = shown.get(device)
-            fill = colour_of(placed.replica) if placed else "#fff"
+            fill = self._view.colour(placed) if placed else "#fff"
             yield self._box_around([device], 0, f'class="device" fill="{fill}"')
             if placed:
                 x, y = self._centre(device)

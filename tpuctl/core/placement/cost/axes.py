@@ -53,7 +53,7 @@ def axis_cost(slices: Sequence[Slice], mesh: Mesh, devices: Sequence[Device], ax
 
 
 def overall(costs: Sequence[AxisCost]) -> Figures:
-    """An axis that only crosses slices is left out. Its figures are 0 because they are unknown, not because it is free."""
+    """An axis that only crosses slices is left out. Its figures are 0 as they are unknown, not as it is free."""
     weights = [0 if cost.only_crosses else cost.weight for cost in costs]
     return weighted_mean([cost.figures for cost in costs], weights)
 

@@ -1,7 +1,7 @@
 """A claim: what a file says about a placement, before any of it is believed. Every format's reader gives one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -43,6 +43,7 @@ class Claim(NamedTuple):
     devices: Sequence[ClaimedDevice] = ()
     violations: Sequence[Violation] = ()
     notes: Sequence[str] = ()
+    weights: Mapping[str, float] | None = None
 
 
 def check_mesh(names: Sequence[str], sizes: Sequence[int], file_name: str) -> None:

@@ -67,7 +67,7 @@ def _topology(tpu_slice: Slice, layout_2017: bool) -> bytes:
             f"a TopologyProto needs as many devices on every host, but these have from {counts[0]} to {counts[-1]}",
             "Use a dump of whole hosts, or `Assignment.devices`.",
         )
-    warn_of_assumed_tasks(tpu_slice)
+    warn_of_assumed_tasks([tpu_slice])
     if tpu_slice.measured and list(hosts) != list(range(len(hosts))):
         warn("the hosts' numbers have gaps, and a TopologyProto counts its tasks from 0 in the same order")
     devices = [device for on_host in hosts.values() for device in on_host]

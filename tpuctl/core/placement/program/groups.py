@@ -120,7 +120,8 @@ def _transposed(sides: Sequence[int], order: Sequence[int], devices: int) -> lis
 
 def _all_of(item: re.Pattern[str], text: str) -> list[tuple[str, ...]]:
     """A list of up to 64 items, with the quotes taken off each one's name."""
-    items, start = [], 0
+    items: list[tuple[str, ...]] = []
+    start = 0
     while start < len(text):
         found = item.match(text, start)
         if not found or len(items) == 64:
@@ -141,10 +142,10 @@ def _mesh_members(text: str, devices: int) -> tuple[list[int], int]:
     assert found
     axes = _mesh_axes(found["axes"])
     along = []  # each as its axis, the size of all that is before it, and that times its own size
-    for name, before, size in _all_of(_AXIS_PART, found["along"]):
+    for name, before, part in _all_of(_AXIS_PART, found["along"]):
         if name not in axes:
             raise ValueError(f"the groups run along {quoted(name)}, which is not an axis of their mesh")
-        along.append((name, int(before or 1), int(before or 1) * int(size or axes[name])))
+        along.append((name, int(before or 1), int(before or 1) * int(part or axes[name])))
     pieces = []
     for name, size in axes.items():
         cuts = sorted({1, size, *(cut for axis, *ends in along if axis == name for cut in ends)})

@@ -1,11 +1,11 @@
-"""A program: what one step sends, and among which partitions. A partition is a position in the mesh, in row-major order."""
+"""A program: what one step sends, and among which partitions. A partition is a row-major place in the mesh."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from tpuctl.core.errors import InputError, counted
-from tpuctl.core.placement.mesh import REPLICA_AXES, Mesh, brief_text
+from tpuctl.core.placement.mesh import Mesh, brief_text
 
 Groups = tuple[tuple[int, ...], ...]
 
@@ -63,7 +63,7 @@ class Program:
 
     def mesh_notes(self, mesh: Mesh) -> list[str]:
         """The order of devices serves the program whatever the mesh, but the axes that it is reported in would not."""
-        if self.mesh is None or mesh.names == REPLICA_AXES:
+        if self.mesh is None or mesh.is_replica_form:
             return []
         names, sizes = zip(*self.mesh, strict=True)
         if [size for size in sizes if size > 1] == [size for size in mesh.sizes if size > 1]:

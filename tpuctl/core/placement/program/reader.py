@@ -82,8 +82,8 @@ def _device_count(header: str, file_name: str) -> int:
 def _sending(running: Sequence[tuple[Computation, int]]) -> Iterator[tuple[Computation, Instruction, int]]:
     """Each operation once: not the end of an asynchronous one, and not the copies of one that is fused.
 
-    A TPU's compiler spreads a fused collective over several computations, and writes it in each. The first of them calls
-    AsyncCollectiveStart.
+    A TPU's compiler spreads a fused collective over several computations, and writes it in each. The first of them
+    calls AsyncCollectiveStart.
     """
     starts = {each.name for each, _ in running if _calls_target(each, "AsyncCollectiveStart")}
     started = {one.opcode for each, _ in running if each.name in starts for one in each.instructions} - {"custom-call"}

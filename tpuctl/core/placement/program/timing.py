@@ -1,4 +1,4 @@
-"""The model of a step: the sum of its collectives' times, with no overlap and no latency. docs/programs.md defines it."""
+"""The model of a step: the sum of its collectives' times, with no overlap and no latency. See docs/programs.md."""
 
 import math
 from collections.abc import Sequence

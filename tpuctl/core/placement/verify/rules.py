@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tpuctl.core.hardware.slices import Device
 from tpuctl.core.hardware.stated import StatedHardware
@@ -14,8 +14,11 @@ from tpuctl.core.placement.formats.claims import Claim, ClaimedDevice, Violation
 from tpuctl.core.placement.formats.readers import read_claim
 from tpuctl.core.placement.formats.replicate import METADATA_KIND
 from tpuctl.core.placement.mesh import Mesh, make_mesh
-from tpuctl.core.placement.model import Assignment, topology_notes
+from tpuctl.core.placement.model import Assignment, program_notes, topology_notes
 from tpuctl.core.placement.verify.signature import Signature, read_signature
+
+if TYPE_CHECKING:
+    from tpuctl.core.placement.program.model import Program
 
 
 @dataclass(frozen=True)
@@ -42,15 +45,22 @@ class _Problem(NamedTuple):
     message: str
 
 
-def verify_file(file: InputFile, stated: StatedHardware | None, weights: Mapping[str, float]) -> Report:
+def verify_file(
+    file: InputFile, stated: StatedHardware | None, weights: Mapping[str, float], program: "Program | None" = None
+) -> Report:
     claim, signature_field = read_claim(file, stated)
-    mesh = make_mesh(claim.names, claim.sizes, weights)
+    mesh = make_mesh(claim.names, claim.sizes, weights or claim.weights)
     devices, device_violations = _check_devices(claim)
     violations = [*claim.violations, *_empty_axes(mesh, claim.kind), *device_violations, *_uneven_tasks(claim)]
     notes = (*claim.notes, *(topology_notes(claim.slices[0]) if claim.slices else ()))
     assignment = signature = None
     if devices and not violations:
-        assignment = Assignment(claim.slices, mesh, tuple(devices), claim.kind, notes)
+        if program:
+            program.check_fits(mesh.size)
+        notes += tuple(program_notes(program, mesh, claim.slices[0]))
+        assignment = Assignment(claim.slices, mesh, tuple(devices), claim.kind, notes, program)
+    elif program:
+        notes += (f"{program.name} is not timed, since there is no valid placement of devices",)
     if signature_field:
         signature, conflicts = read_signature(signature_field, mesh.replicas)
         violations += conflicts

@@ -11,7 +11,7 @@ from tpuctl.core.placement.factors import divisors
 from tpuctl.core.placement.mesh import make_mesh
 from tpuctl.core.placement.strategies.auto.deals import all_free, deals
 from tpuctl.core.placement.strategies.auto.digit_costs import digit_figures
-from tpuctl.core.placement.strategies.auto.digits import Line, lay_out
+from tpuctl.core.placement.strategies.auto.digits import Line, lay_out, ring_cells
 
 # A line of a block, and the side of the slice along it. Real rings are multiples of 4.
 LINES = strategies.one_of(
@@ -54,7 +54,7 @@ def regular_placements(draw):
 @given(regular_placements())
 def test_the_two_cost_models_agree(case):
     topology, lines, sizes, axes = case
-    positions = lay_out(axes, lines)
+    positions = lay_out(axes, [ring_cells(digits, lines) for digits in axes], lines)
     assert len(set(positions)) == math.prod(line.length for line in lines)
     mesh = make_mesh([str(axis) for axis in range(len(sizes))], sizes)
     for axis, digits in enumerate(axes):

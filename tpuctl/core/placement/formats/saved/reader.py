@@ -1,8 +1,9 @@
-"""The reader of a saved assignment. It takes the hardware and the devices, and never the figures."""
+"""The reader of a saved assignment. It takes the hardware, the devices and the weights, and never the figures."""
 
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from tpuctl.core.errors import InputError
@@ -15,6 +16,7 @@ from tpuctl.core.inputs.fields import Field
 from tpuctl.core.limits import MAX_DEVICES, MAX_SLICES
 from tpuctl.core.placement.formats.claims import Claim, ClaimedDevice, Violation, check_mesh, length_violations
 from tpuctl.core.placement.formats.jax_dump import read_position
+from tpuctl.core.placement.mesh import MAX_WEIGHT
 
 _FAR = 2**31  # a coordinate outside the slice is a violation to report, so nearly any number is read
 
@@ -44,7 +46,16 @@ def saved_claim(document: Field, stated: StatedHardware | None) -> Claim:
     check_mesh(names, sizes, document.origin)
     devices, violations = _read_rows(document["devices"].items(MAX_DEVICES), sizes)
     slices = _read_slices(document, devices, stated)
-    return Claim("tpuctl", names, sizes, slices=slices, devices=devices, violations=violations)
+    weights = {name: _weight(axis["weight"]) for name, axis in zip(names, axes, strict=True) if axis["weight"]}
+    return Claim("tpuctl", names, sizes, slices=slices, devices=devices, violations=violations, weights=weights)
+
+
+def _weight(field: Field) -> float:
+    """YAML leaves a number such as 1e-3 as text."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if 0 <= (weight := float(field.value)) <= MAX_WEIGHT:
+            return weight
+    raise field.expected("a number from 0 to 1e12")
 
 
 def _read_rows(rows: Sequence[Field], sizes: Sequence[int]) -> tuple[list[ClaimedDevice], list[Violation]]:
@@ -85,13 +96,22 @@ def _read_slices(document: Field, devices: Sequence[ClaimedDevice], stated: Stat
     record = document["slice"]
     slice_count = document["slices"].integer(1, MAX_SLICES) if document["slices"] else 1
     own = _own_accelerator(record)
+    if own and stated and _only_repeats_type(stated, own):  # the file knows the shape, the links and the hosts too
+        stated = None
     host_order = record["host_order"].text().lower()
-    if host_order == "assumed":
-        return copies(_catalog_slice(record, own, stated), slice_count)
-    if host_order != "measured":
+    if host_order not in ("assumed", "measured"):
         raise record["host_order"].expected("assumed or measured")
+    if host_order == "assumed" and not record["measured_slices"]:
+        return copies(slice_of(stated.accelerator) if stated else _catalog_slice(record, own), slice_count)
+    measured = record["measured_slices"].integer(1, slice_count) if host_order == "assumed" else slice_count
     hardware = _captured_hardware(record, own, stated, slice_count)
-    return _with_listed_devices(hardware, slice_count, devices, record["missing"].items())
+    slices = _with_listed_devices(hardware, slice_count, devices, record["missing"].items())
+    return tuple(replace(each, measured=index < measured) for index, each in enumerate(slices))
+
+
+def _only_repeats_type(stated: StatedHardware, own: Accelerator) -> bool:
+    is_same_size = stated.chips in (None, own.topology.chips)
+    return stated.generation == own.generation and is_same_size and not stated.has_topology
 
 
 def _own_accelerator(record: Field) -> Accelerator | None:
@@ -106,12 +126,7 @@ def _own_accelerator(record: Field) -> Accelerator | None:
     return replace(usual, topology=usual.topology.with_wrap(wrap))
 
 
-def _catalog_slice(record: Field, own: Accelerator | None, stated: StatedHardware | None) -> Slice:
-    """Stated hardware replaces the file's, unless it only repeats the type: the file knows the shape and hosts too."""
-    if stated:
-        only_repeats_type = own is not None and own.name == stated.accelerator.name and not stated.has_topology
-        if not only_repeats_type:
-            return slice_of(stated.accelerator)
+def _catalog_slice(record: Field, own: Accelerator | None) -> Slice:
     if own is None:
         raise record["accelerator_type"].expected("a type such as v5p-32")
     return slice_of(own, record["hosts"].integer(1))

@@ -36,12 +36,14 @@ def slice_record(assignment: Assignment) -> dict[str, Any]:
         "chips": chips_present(first),
         "devices": len(first.devices),
         "hosts": len(first.hosts),
-        "host_order": host_order(first),
+        "host_order": host_order(assignment.slices),
     }
     if first.measured:  # the catalog cannot tell a reader these
         record["devices_per_chip"] = first.devices_per_chip
         if missing := _missing_devices(assignment.slices):
             record["missing"] = missing
+        if record["host_order"] == "assumed":  # the later slices are copies
+            record["measured_slices"] = sum(each.measured for each in assignment.slices)
     return record
 
 
@@ -69,8 +71,8 @@ def plain_weight(cost: AxisCost) -> float:
     return int(cost.weight) if cost.weight == int(cost.weight) else cost.weight
 
 
-def host_order(tpu_slice: Slice) -> str:
-    return "measured" if tpu_slice.measured else "assumed"
+def host_order(slices: Sequence[Slice]) -> str:
+    return "measured" if all(each.measured for each in slices) else "assumed"
 
 
 def chips_present(tpu_slice: Slice) -> int:

@@ -8,6 +8,7 @@ digits       what a regular placement is, and how it is laid out
 digit_costs  an axis's figures, from its digits alone
 deals        the digits that an axis can still take
 search       branch and bound over those
+side_costs   the precautions that are taken under a baseline
 
 Where there is none:
 irregular    walks the hosts, and cuts the walk into groups

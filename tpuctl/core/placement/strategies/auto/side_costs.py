@@ -91,10 +91,14 @@ def _parts(digits: AxisDigits, order: Sequence[int]) -> Iterator[AxisDigits]:
     for at, physical in enumerate(order):
         digit = digits[physical]
         for low in divisors(digit.radix)[1:]:
-            leading = {line: digits[line] for line in order[:at]} | {physical: Digit(digit.radix // low, digit.stride * low)}
+            leading = {line: digits[line] for line in order[:at]} | {
+                physical: Digit(digit.radix // low, digit.stride * low)
+            }
             trailing = {line: digits[line] for line in order[at + 1 :]} | {physical: digit._replace(radix=low)}
             if any(each.radix > 1 for each in leading.values()):
-                yield from (tuple(part.get(line, UNUSED) for line in range(len(digits))) for part in (leading, trailing))
+                yield from (
+                    tuple(part.get(line, UNUSED) for line in range(len(digits))) for part in (leading, trailing)
+                )
 
 
 def _union_gather(axes: Axes, mirrors: Sequence[int], lines: Lines) -> float:
@@ -107,7 +111,9 @@ def _union_gather(axes: Axes, mirrors: Sequence[int], lines: Lines) -> float:
         [_uses(columns[physical], mirrors[physical], lines[physical]) for physical in used],
         chips=math.prod(members[:CORE]),
         groups_per_chip=lines[CORE].length // members[CORE],
-        is_whole_axes=all(lines[physical].is_whole and members[physical] == lines[physical].length for physical in used),
+        is_whole_axes=all(
+            lines[physical].is_whole and members[physical] == lines[physical].length for physical in used
+        ),
     )
 
 

@@ -4,13 +4,13 @@ A climb takes any step to a neighbour that lowers the time, until there is none.
 are many climbs, from layouts that a seeded generator draws. They use the rough time, which is quick. The best few then
 climb on with the fine time.
 
-A worked example: on a ring of 4, a program gathers 100 bytes over the high digit of a partition's number, and 10 over
-the low one. A climb from the plain layout, in which the high digit joins chips 0 and 2, goes like this:
+A worked example: on an open line of 4, a program gathers 100 bytes over the high digit of a partition's number, and 10
+over the low one. A digit whose pairs are neighbours costs 0.5 a byte, and one whose pairs interleave costs 1.
 
-    layout                                high   low    time
-    plain                                 0.5    0.5    55     the high digit's pairs are two hops apart, both ways round
-    with the digits changed round         0.5    0.5    55     no better, so the step is not taken
-    with the low slot reflected           0.5    0.5    55     nor this
+    layout                       partitions along the line   high   low    time
+    the start                    0 1 2 3                     1      0.5    105
+    the digits change places     0 2 1 3                     0.5    1      60     lower, so the step is taken
+    they change back             0 1 2 3                     1      0.5    105    no step is lower, so the climb ends
 
 The search is limited by work and never by the clock, so that every process of a job finds the same layout.
 """

@@ -112,7 +112,7 @@ class Estimator:
             if estimate >= to_beat:
                 break
             count = math.prod(line.length for line in self._lines)
-            chips = chips or list(zip(*(line_coordinates(slots, count) for slots in layout[:CORE]), strict=True))  # type: ignore[arg-type]
+            chips = chips or list(zip(*(line_coordinates(slots, count) for slots in layout[:CORE]), strict=True))
             groups = [[chips[member] for member in group] for group in collective.groups]
             time = collective.bytes * time_per_byte(collective.kind, groups, self._topology)
             estimate = Estimate(estimate.excess, estimate.time + time)

@@ -1,4 +1,4 @@
-"""The entry to the search for a program: the best layouts on each block, with their axes in ring order where that pays."""
+"""The entry to the search for a program: the best layouts on each block, with axes in ring order where that pays."""
 
 import itertools
 import math
@@ -49,7 +49,7 @@ def _devices(tpu_slice: Slice, block: Block, layout: Layout) -> tuple[Device, ..
 
 
 def _in_ring_order(assignment: Assignment, request: PlacementRequest) -> Assignment:
-    """Each axis in turn, unless that costs time: it changes who is in a group over part of the axis, and every permute."""
+    """Each axis in turn, unless that costs time: it changes the groups over parts of the axis, and permutes."""
     mesh, tpu_slice = assignment.mesh, assignment.slices[0]
     for axis in sorted(range(len(mesh.sizes)), key=lambda axis: -mesh.weights[axis]):
         if mesh.sizes[axis] > 2:

@@ -1,0 +1,30 @@
+"""Reading a baseline from a file, in any form that `verify` reads."""
+
+import os
+
+from tpuctl.core.errors import InputError, counted, quoted
+from tpuctl.core.hardware.slices import Slice
+from tpuctl.core.hardware.stated import stated_hardware
+from tpuctl.core.inputs.files import read_file
+from tpuctl.core.inputs.kinds import naming_misfits
+from tpuctl.core.placement import BASELINES
+from tpuctl.core.placement.model import Assignment
+from tpuctl.core.placement.verify.rules import verify_file
+
+
+def read_baseline(path: str, tpu_slice: Slice) -> Assignment:
+    """A file that names no hardware is taken to be for `tpu_slice`."""
+    if path != "-" and not os.path.exists(path):
+        hint = f"Give {', '.join(BASELINES)}, or the path of a placement."
+        raise InputError(f"`baseline` names {quoted(path)}, which is neither a strategy nor a file", hint)
+    file = read_file(path)
+    with naming_misfits(file, "verify"):
+        try:
+            report = verify_file(file, None, {})
+        except InputError:
+            stated = stated_hardware(tpu_slice.accelerator_type, str(tpu_slice.topology))
+            report = verify_file(file, stated, {})
+    if report.assignment is None:
+        problem = f"has {counted(len(report.violations), 'violation')}" if report.violations else "places no devices"
+        raise InputError(f"the baseline in {file.name} {problem}", "See what `tpuctl verify` says of it.")
+    return report.assignment
