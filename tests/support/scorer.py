@@ -17,12 +17,12 @@ class Grid:
     def moved(self, chip, axis, way):
         return tuple((at + way) % self.shape[axis] if index == axis else at for index, at in enumerate(chip))
 
-    def route(self, start, end):
+    def route(self, start, end, downward_on_a_tie=False):
         """The directed links of a message: along x, y and z, the shorter way round, and upward on a tie."""
         links = []
         for axis, side in enumerate(self.shape):
             upward = (end[axis] - start[axis]) % side
-            goes_up = upward <= side - upward if self.wrap[axis] else end[axis] > start[axis]
+            goes_up = upward + downward_on_a_tie <= side - upward if self.wrap[axis] else end[axis] > start[axis]
             way = 1 if goes_up else -1
             while start[axis] != end[axis]:
                 links.append((start, axis, way))
@@ -98,3 +98,19 @@ def score(sizes, chips, shape, wrap):
 def score_assignment(assignment):
     topology = assignment.slices[0].topology
     return score(assignment.mesh.sizes, [each.coords for each in assignment.devices], topology.shape, topology.wrap)
+
+
+def collective_time(kind, groups, grid):
+    """Per byte, as docs/programs.md has it. `groups` hold chips, and a permute's are pairs."""
+    if kind == "collective-permute":
+        return max(Counter(link for pair in groups for link in grid.route(*pair)).values(), default=0)
+    if kind != "all-to-all":
+        return score_rings(groups, grid)["gather"] * (2 if kind == "all-reduce" else 1)
+    loads = Counter()
+    for group in groups:
+        for start, end in itertools.permutations(group, 2):
+            for link in grid.route(start, end):
+                loads[link] += 1 / len(group) / 2
+            for link in grid.route(start, end, downward_on_a_tie=True):
+                loads[link] += 1 / len(group) / 2
+    return max(loads.values(), default=0)

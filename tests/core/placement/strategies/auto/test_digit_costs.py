@@ -6,12 +6,13 @@ import pytest
 from hypothesis import assume, given, settings, strategies
 
 from tpuctl.core.hardware.topology import Topology
-from tpuctl.core.placement.cost.traffic import ring_figures
+from tpuctl.core.placement.cost.traffic import gather_time, ring_figures
 from tpuctl.core.placement.factors import divisors
 from tpuctl.core.placement.mesh import make_mesh
 from tpuctl.core.placement.strategies.auto.deals import all_free, deals
 from tpuctl.core.placement.strategies.auto.digit_costs import digit_figures
 from tpuctl.core.placement.strategies.auto.digits import Line, lay_out, ring_cells
+from tpuctl.core.placement.strategies.auto.side_costs import counted_cells, union_gather
 
 # A line of a block, and the side of the slice along it. Real rings are multiples of 4.
 LINES = strategies.one_of(
@@ -60,3 +61,16 @@ def test_the_two_cost_models_agree(case):
     for axis, digits in enumerate(axes):
         walked = ring_figures(mesh.groups(axis, [position[:3] for position in positions]), topology)
         assert list(digit_figures(digits, lines)) == pytest.approx(list(walked), abs=2e-6), (digits, lines)
+
+
+@settings(max_examples=100)
+@given(regular_placements())
+def test_counting_changes_no_gather_and_side_costs_are_the_models(case):
+    topology, lines, sizes, axes = case
+    chips = [position[:3] for position in lay_out(axes, [counted_cells(digits, lines) for digits in axes], lines)]
+    mesh = make_mesh([str(axis) for axis in range(len(sizes))], sizes)
+    for axis, digits in enumerate(axes):
+        assert gather_time(mesh.groups(axis, chips), topology) == pytest.approx(digit_figures(digits, lines)[0], 1e-5)
+    if len(axes) > 1:
+        first_two = make_mesh(["both", "rest"], [sizes[0] * sizes[1], math.prod(sizes[2:])]).groups(0, chips)
+        assert union_gather(axes, (0, 1), lines) == pytest.approx(gather_time(first_two, topology))

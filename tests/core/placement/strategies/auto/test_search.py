@@ -47,6 +47,25 @@ def test_it_finds_what_trying_everything_finds(kind, sizes, weights, prefer):
     assert score(overall(found.costs), prefer).coarse == min(score(mean, prefer).coarse for mean in means)
 
 
+@pytest.mark.parametrize(
+    ("kind", "sizes"), [("v6e-64", (8, 8)), ("v6e-256", (4, 8, 8)), ("v5p-384", (12, 2, 8)), ("tpu7x-128", (4, 4, 8))]
+)
+def test_under_a_baseline_it_finds_the_best_that_keeps_every_limit(kind, sizes):
+    """The baseline favours the first axis, so the best without it is out of bounds."""
+    baseline, free = placed(kind, sizes, weights={"axis0": 100, "axis1": 10}), placed(kind, sizes)
+    limits = [cost.figures.gather for cost in baseline.costs]
+
+    def keeps_limits(layout):
+        return all(figures.gather <= limit for figures, limit in zip(layout, limits, strict=True))
+
+    found = placed(kind, sizes, baseline=baseline)
+    (block,) = candidate_blocks(found.slices[0], found.mesh.size)
+    allowed = filter(keeps_limits, every_layout(sizes, tuple(map(all_free, block.lines)), block.lines))
+    assert keeps_limits(cost.figures for cost in found.costs)
+    assert not keeps_limits(cost.figures for cost in free.costs)
+    assert overall(found.costs).gather == min(weighted_mean(each, found.mesh.weights).gather for each in allowed)
+
+
 def test_a_top_digit_can_be_mirrored_after_the_rest_of_its_line_is_taken():
     """The busiest axis takes y in fours. Without a mirror over those, the gather would be 0.55."""
     assert overall(placed("v5p-1024", (8, 2, 32)).costs).gather < 0.53

@@ -69,8 +69,7 @@ def _gather(digits: AxisDigits, lines: Lines) -> float:
 
 
 def _side_cost(axes: Axes, lines: Lines) -> float:
-    mirrors = tuple(max(digit.mirror for digit in column) for column in zip(*axes, strict=True))
-    unions = [_union_gather(pair, mirrors, lines) for pair in itertools.combinations(axes, 2)]
+    unions = [union_gather(axes, pair, lines) for pair in itertools.combinations(range(len(axes)), 2)]
     return math.fsum([*unions, *(_best_order(digits, lines)[0] for digits in axes)])
 
 
@@ -101,8 +100,10 @@ def _parts(digits: AxisDigits, order: Sequence[int]) -> Iterator[AxisDigits]:
                 )
 
 
-def _union_gather(axes: Axes, mirrors: Sequence[int], lines: Lines) -> float:
-    columns = list(zip(*axes, strict=True))
+def union_gather(axes: Axes, chosen: Sequence[int], lines: Lines) -> float:
+    """Over the `chosen` axes together. Another axis's mirror moves their chips too."""
+    mirrors = [max(digit.mirror for digit in column) for column in zip(*axes, strict=True)]
+    columns = list(zip(*(axes[axis] for axis in chosen), strict=True))
     members = [math.prod(digit.radix for digit in column) for column in columns]
     used = [physical for physical in range(CORE) if members[physical] > 1]
     if not used:
