@@ -88,8 +88,8 @@ def test_errors_do_not_carry_escape_codes(tpuctl):
 
 
 WITH_A_BUG = """
-import tpuctl.cli.main, tpuctl.core.placement.placer as placer
-placer.fit_mesh = lambda *args: {}["hid" + "den"]
+import tpuctl.cli.main, tpuctl.core.placement.task as task
+task.fit_mesh = lambda *args: {}["hid" + "den"]
 tpuctl.cli.main.main()
 """
 

@@ -28,6 +28,8 @@ def results(tpuctl, cloud):
     pod = library.Settings(environ=os.environ | pod | {"MEGASCALE_NUM_SLICES": "2", "MEGASCALE_SLICE_ID": "0"})
     query, request = library.TpuQuery(names=["a"]), library.PlacementRequest(mesh={"a": 2, "b": 4}, weights={"a": 2})
     cluster, assignment = library.resolve(query, api), library.assign(library.find_slices("v6e-8"), request)
+    program = library.read_program(ROOT / "examples/step.hlo")
+    timed = library.assign(library.find_slices("v6e-64"), library.PlacementRequest(program=program, baseline="xla"))
     with (
         closing(library.Cores()) as cores,
         closing(library.OrdinalSelector()) as selector,
@@ -38,6 +40,7 @@ def results(tpuctl, cloud):
         *(query, cluster, cluster.slices[0].accelerator(), library.resolve(None, pod), library.list_tpus(None, api)),
         *(request, assignment, *assignment.costs, *assignment.select(), *library.input_feeds(assignment, 8)),
         *(library.verify(ROOT / "examples/signature.yaml"), library.verify(tpuctl.folder / "bad.json")),
+        *(timed, timed.step),
         library.Settings(ROOT / "examples/config.yaml").config,
         *selecting,
     ]

@@ -12,7 +12,7 @@ from jax.experimental import mesh_utils
 import tpuctl.jax as ours
 from tests.support.command import ROOT
 from tests.support.stand_ins import ids, placed_ids, stand_ins
-from tpuctl.core import InputError, PlacementRequest, assign, find_slices
+from tpuctl.core import InputError, PlacementRequest, assign, find_slices, read_program
 
 PROGRAM = ROOT / "examples/step.hlo"
 
@@ -102,7 +102,7 @@ def test_weights_and_a_program_lift_the_bound():
         assert ids(ours.make_mesh((16, 4), names, devices=devices, weights=weights).devices) == by_weights
     for program in (PROGRAM, PROGRAM.read_text()):
         mesh = ours.create_device_mesh((16, 4), devices, program=program)
-        assert {len({each.coords[0] // 4 for each in ring}) for ring in mesh.T} == {1}  # fsdp is a 4x4 block
+        assert ids(mesh) == placed_ids(assigned("v6e-64", (16, 4), program=read_program(PROGRAM)))
     with pytest.raises(InputError, match="not an axis"):
         ours.make_mesh((16, 4), names, devices=devices, weights={"fsbp": 2})
     with pytest.raises(InputError, match="compiled for 64 devices, but the mesh has 16"):

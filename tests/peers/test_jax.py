@@ -7,7 +7,7 @@ import pytest
 from tests.support.cloud import node
 from tests.support.command import recorded
 from tests.support.generated import recipe
-from tests.support.peers import LIBTPU, OFFLINE, for_libtpu, needs_libtpu, python_of
+from tests.support.peers import LIBTPU, OFFLINE, OURS, for_libtpu, needs_libtpu, python_of
 
 GATHER = """
 import jax
@@ -21,6 +21,10 @@ import jax
 from jax.experimental import topologies
 described = topologies.get_topology_desc(given["name"], "tpu", **given["options"]).devices
 jax.devices = lambda: described
+"""
+MESH = """
+from tpuctl.jax import make_mesh
+mesh = make_mesh(given["sizes"], [f"axis{axis}" for axis in range(len(given["sizes"]))], **given["ours"])
 """
 COMPILE = """
 from jax.sharding import NamedSharding, PartitionSpec
@@ -41,6 +45,10 @@ MESHES = [
     if 16 <= len(row["jax_ids"]) <= 256
 ]
 ASYNCHRONOUS = ("v5litepod-64", "v5litepod-256")
+
+
+def question(kind, mesh, **ours):
+    return for_libtpu(kind) | {"sizes": list(map(int, mesh.split(","))), "ours": ours}
 
 
 def test_four_processes_form_a_cluster_from_env_alone(tpuctl, cloud):
@@ -68,18 +76,18 @@ def test_the_recipes_capture_devices_and_make_a_mesh(tpuctl, peer, kind, mesh):
     tpuctl.write("devices.json", peer("jax", capture, for_libtpu(kind), LIBTPU))
     placement = tpuctl(f"assign --from devices.json -t {kind} --mesh {mesh} -o json").json
     assert placement["devices"] == tpuctl(f"assign -t {kind} --mesh {mesh} -o json").json["devices"]
-    tpuctl.write("placement.json", placement)
-    build = capture + recipe("assign.md", "A JAX mesh")
-    dump = peer("jax", build + recipe("verify.md", "A JAX mesh"), for_libtpu(kind), LIBTPU)
-    assert tpuctl(f"verify - -t {kind} -o json", stdin=json.dumps(dump)).json["axes"] == placement["axes"]
-    assert [row["id"] for row in dump["devices"]] == [row["id"] for row in placement["devices"]]
+    placement = tpuctl(f"assign -t {kind} --mesh {mesh} --weight axis0=2 -o json").json
+    script = capture + MESH + recipe("verify.md", "A JAX mesh")
+    dump = peer("jax", script, question(kind, mesh, weights={"axis0": 2}), LIBTPU | OURS)
+    report = tpuctl(f"verify - -t {kind} --weight axis0=2 -o json", stdin=json.dumps(dump)).json
+    assert report["axes"] == placement["axes"]
 
 
 @needs_libtpu
 @pytest.mark.parametrize(
     ("kind", "mesh"), [case for at, case in enumerate(MESHES) if at % 6 == 0 or case[0] in ASYNCHRONOUS]
 )
-def test_collectives_compile(tpuctl, peer, kind, mesh):
-    tpuctl.write("placement.json", tpuctl(f"assign -t {kind} --mesh {mesh} -o json").raw)
-    axes = peer("jax", COMPILE_ONLY + recipe("assign.md", "A JAX mesh") + COMPILE, for_libtpu(kind), LIBTPU)
+def test_collectives_compile(peer, kind, mesh):
+    weights = [4**axis for axis in range(mesh.count(",") + 1)]
+    axes = peer("jax", COMPILE_ONLY + MESH + COMPILE, question(kind, mesh, weights=weights), LIBTPU | OURS)
     assert all(reduces and (is_asynchronous or kind not in ASYNCHRONOUS) for reduces, is_asynchronous in axes)

@@ -4,11 +4,7 @@ import pytest
 
 from tests.recording.answers import RECORDERS
 from tests.support.command import recorded
-from tests.support.peers import installed_version, needs_libtpu
-
-needs_recorded_jax = pytest.mark.skipif(
-    installed_version("jax", "jax") != "0.12.1", reason="the meshes are JAX 0.12.1's, which needs Python 3.12"
-)
+from tests.support.peers import needs_libtpu, needs_recorded_jax
 
 
 @pytest.mark.parametrize(
@@ -18,6 +14,7 @@ needs_recorded_jax = pytest.mark.skipif(
         "tensorflow_assignments.jsonl",
         "wire.jsonl",
         pytest.param("meshes.jsonl", marks=needs_recorded_jax),
+        pytest.param("step_times.jsonl", marks=needs_recorded_jax),
     ],
 )
 def test_recording_again_changes_nothing(tpuctl, name):

@@ -13,12 +13,12 @@ from pathlib import Path
 from tests.support import scorer
 from tests.support.command import ROOT, Command, recorded
 from tests.support.peers import LIBTPU, ask, for_libtpu, has_libtpu
+from tests.support.programs import recorded_mesh
 from tpuctl.core import find_slices
+from tpuctl.jax.strategy import DEVICE_KINDS
 
 HERE = Path(__file__).parent
 REQUEST = ("type", "computation_shape", "computation_stride", "replicas", "order")
-# v3 is left out: on stand-ins, JAX orders most of its meshes otherwise than on libtpu's own devices.
-DEVICE_KINDS = {"v4": "TPU v4", "v5e": "TPU v5 lite", "v5p": "TPU v5", "v6e": "TPU v6 lite", "tpu7x": "TPU7x"}
 
 
 def picked(row, keys):
@@ -55,28 +55,35 @@ def record_slices(tpuctl, rows):
     return [row | answer for row, answer in zip(rows, answers, strict=True)]
 
 
+def jaxs_answers(tpuctl, kinds_and_meshes):
+    return ask(tpuctl, "jax", [HERE / "in_jax.py"], [mesh_question(*each) for each in kinds_and_meshes], LIBTPU)
+
+
+def mesh_question(kind, sizes):
+    if has_libtpu():
+        return {"mesh": sizes, **for_libtpu(kind)}
+    (tpu_slice,) = find_slices(kind)
+    name = DEVICE_KINDS[tpu_slice.generation.name]
+    devices = (device for on_host in tpu_slice.hosts.values() for device in on_host)  # the order matters on v3
+    return {"mesh": sizes, "stand_ins": [(each.id, each.host, each.coords, each.core, name) for each in devices]}
+
+
 def record_meshes(tpuctl, rows):
-    """A row that cannot be asked here stays as it is. So does `best_known`, which is only a mark to beat."""
-    questions = {number: question for number, row in enumerate(rows) if (question := mesh_question(row))}
-    answers = ask(tpuctl, "jax", [HERE / "in_jax.py"], list(questions.values()), LIBTPU)
-    fresh = list(rows)
-    for number, answer in zip(questions, answers, strict=True):
-        row = rows[number]
+    """`best_known` stays as it is, since it is only a mark to beat."""
+    fresh = []
+    for row, answer in zip(rows, jaxs_answers(tpuctl, [(row["type"], row["mesh"]) for row in rows]), strict=True):
         (tpu_slice,) = find_slices(row["type"])
         chips = [tpu_slice.devices[device_id].coords for device_id in answer["jax_ids"]]
         figures = scorer.score(row["mesh"], chips, tpu_slice.topology.shape, tpu_slice.topology.wrap)
-        fresh[number] = row | answer | {"jax": figures}
+        fresh.append(row | answer | {"jax": figures})
     return fresh
 
 
-def mesh_question(row):
-    if has_libtpu():
-        return {"mesh": row["mesh"], **for_libtpu(row["type"])}
-    (tpu_slice,) = find_slices(row["type"])
-    if kind := DEVICE_KINDS.get(tpu_slice.generation.name):
-        stand_ins = [(device.id, device.host, device.coords, device.core, kind) for device in tpu_slice.devices]
-        return {"mesh": row["mesh"], "stand_ins": stand_ins}
-    return None
+def record_step_times(tpuctl, rows):
+    """Only JAX's placements. A test shows if the times are no longer theirs."""
+    sizes = {step["program"]: recorded_mesh(step).sizes for step in recorded("steps.jsonl")}
+    answers = jaxs_answers(tpuctl, [(row["type"], sizes[row["program"]]) for row in rows])
+    return [row | answer for row, answer in zip(rows, answers, strict=True)]
 
 
 RECORDERS = {
@@ -84,6 +91,7 @@ RECORDERS = {
     "tensorflow_assignments.jsonl": record_tensorflow_assignments,
     "wire.jsonl": record_wire,
     "meshes.jsonl": record_meshes,
+    "step_times.jsonl": record_step_times,
 }
 
 if __name__ == "__main__":

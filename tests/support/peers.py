@@ -10,6 +10,7 @@ from tests.support.command import ROOT
 from tpuctl.core import find_slices
 
 OFFLINE = {"TPU_SKIP_MDS_QUERY": "1", "JAX_PLATFORMS": "cpu", "TF_CPP_MIN_LOG_LEVEL": "3"}
+OURS = {"PYTHONPATH": str(ROOT)}  # lets a peer import tpuctl, and the tests' support
 # libtpu wants these even to describe a slice.
 LIBTPU = {"TPU_ACCELERATOR_TYPE": "v4-8", "TPU_WORKER_HOSTNAMES": "localhost", "TPU_WORKER_ID": "0"}
 
@@ -31,6 +32,9 @@ def has_libtpu():
 
 needs_libtpu = pytest.mark.skipif(
     not has_libtpu(), reason="libtpu could not be installed here, so nothing is checked against the TPU compiler"
+)
+needs_recorded_jax = pytest.mark.skipif(
+    installed_version("jax", "jax") != "0.12.1", reason="the meshes are JAX 0.12.1's, which needs Python 3.12"
 )
 
 

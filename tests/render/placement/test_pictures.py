@@ -11,7 +11,7 @@ def test_the_grid_reads_without_colour(tpuctl):
     assert tpuctl(options).lines[-6:] == [
         "z=1",
         "y/x   0     1",
-        "   ┌───────────┐",
+        "   ┌h1─────────┐",
         " 0 │ 1:1   2:1 │",
         " 1 │  ·     ·  │",
         "   └───────────┘",

@@ -16,7 +16,7 @@ _DESCRIBE = "`gcloud compute tpus tpu-vm describe NAME --format=json`"
 PROGRAM_READER = "--program"  # in the place of a command, since several have this option
 STABLE_HLO = r"\bfunc\.func\b|\bstablehlo\.|\bmodule @"
 HOW_TO_GET_A_PROGRAM = (
-    "Save jit(f).lower(...).compile().as_text(), or give the *after_optimizations.txt that --xla_dump_to writes."
+    "Save jit(f).lower(...).compile().as_text(), or give *after_optimizations.txt from XLA_FLAGS=--xla_dump_to=DIR."
 )
 _WHAT_FITS = {
     PROGRAM_READER: HOW_TO_GET_A_PROGRAM,

@@ -35,7 +35,7 @@ def table(view: AssignmentView, colour: bool) -> str:
 
 
 def costs_alone(view: AssignmentView, colour: bool) -> str:
-    return f"{summary(view.assignment)}\n{cost_tables(view.assignment, colour)}"
+    return f"{summary(view.assignment)}\n{cost_tables(view.assignment, colour, with_overall=True)}"
 
 
 def document(view: AssignmentView) -> dict[str, Any]:

@@ -31,12 +31,12 @@ def shown_axes(mesh: Mesh) -> Sequence[int]:
     return range(len(mesh.names)) if mesh.is_replica_form else mesh.long_axes
 
 
-def cost_tables(assignment: Assignment, colour: bool) -> str:
+def cost_tables(assignment: Assignment, colour: bool, *, with_overall: bool = False) -> str:
     """A row for each axis, and then where the time of any program goes."""
-    return "\n".join([_axes_table(assignment, colour), *step_tables(assignment, colour)])
+    return "\n".join([_axes_table(assignment, colour, with_overall), *step_tables(assignment, colour)])
 
 
-def _axes_table(assignment: Assignment, colour: bool) -> str:
+def _axes_table(assignment: Assignment, colour: bool, with_overall: bool) -> str:
     baselines = [assignment.baseline] if assignment.baseline else []
     headings = ("axis", "size", "weight", "gather", "load", "hops", *(f"{each.strategy} gather" for each in baselines))
     rows: list[tuple[object, ...]] = []
@@ -45,7 +45,7 @@ def _axes_table(assignment: Assignment, colour: bool) -> str:
         figures = (*cost.figures, *(each.costs[axis].figures.gather for each in baselines))
         known = [None] * len(figures) if cost.only_crosses else figures
         rows.append((cost.name, cost.size, plain_weight(cost), *known, _remark(cost)))
-    if len(assignment.mesh.long_axes) > 1:
+    if with_overall:
         figures = (*overall(assignment.costs), *(overall(each.costs).gather for each in baselines))
         rows.append(("overall", "", "", *figures, ""))
     return padded_table((*headings, ""), rows, colour)

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import scorer
 from tpuctl.core import Assignment, PlacementRequest, assign, find_slices
-from tpuctl.core.placement.strategies.auto.irregular import candidates
+from tpuctl.core.placement.strategies.auto.irregular import candidates, place_irregularly
 
 AWKWARD = [("v6e-16", (5, 2)), ("v6e-16", (2, 5)), ("v6e-64", (11, 4)), ("v5p-128", (7, 8)), ("v3-128", (3, 22))]
 
@@ -23,12 +23,12 @@ def scored(assignment, order=scorer.FIGURES):
 @pytest.mark.parametrize(("kind", "sizes"), AWKWARD)
 @pytest.mark.parametrize(("prefer", "order"), [("gather", scorer.FIGURES), ("shift", ("load", "hops", "gather"))])
 def test_the_best_candidate_is_taken(kind, sizes, prefer, order):
-    chosen = placed(kind, sizes, prefer=prefer)
-    others = [
-        Assignment(chosen.slices, chosen.mesh, tuple(each), "") for each in candidates(chosen.slices[0], chosen.mesh)
-    ]
-    scores = [scored(other, order) for other in others]
-    assert scored(chosen, order) == min(scores) < max(scores)
+    slices, mesh = find_slices(kind), placed(kind, sizes).mesh
+    best = place_irregularly(slices[0], mesh, PlacementRequest(prefer=prefer))
+    chosen, *others = (
+        scored(Assignment(slices, mesh, tuple(each), ""), order) for each in [best, *candidates(slices[0], mesh)]
+    )
+    assert chosen == min(others) < max(others)
 
 
 @pytest.mark.parametrize(("kind", "size"), [("v6e-64", 44), ("v6e-64", 52), ("v5e-256", 124), ("v5p-128", 28)])

@@ -26,7 +26,7 @@ def test_a_real_step_is_placed_as_well_as_is_known(half):
     [
         [("all-to-all", "[2,3]<=[3,2]T(1,0)", 50), ("all-gather", "[3,2]<=[6]", 10)],
         [("collective-permute", [[at, (at + 2) % 6] for at in range(6)], 100), ("all-reduce", "[3,2]<=[6]", 10)],
-        [("all-gather", "[3,2]<=[2,3]T(1,0)", 90), ("collective-permute", [[0, 5], [5, 0], [1, 4]], 20)],
+        [("all-gather", "[2,3]<=[3,2]T(1,0)", 90), ("collective-permute", [[0, 5], [5, 0], [1, 4]], 20)],
     ],
 )
 def test_no_order_at_all_is_better_on_six_devices(collectives):

@@ -3,15 +3,15 @@
 A compiler gathers over such groups too, as when it moves an array from one sharding to another. A placement that must
 not fall behind a baseline therefore takes two precautions, neither of which changes any axis's gather.
 
-It *counts* through each axis, as JAX does, in place of going round a ring. The load of a shift is the same and its hops
-are more, but every part of the axis is a grid again. Here is an axis of 8 on 4x2 chips, and its even members:
+It *counts* through each axis, as JAX does, in place of going round a ring. A shift then takes more hops, but every
+part of the axis is a grid again. Here is an axis of 8 on 4x2 chips, and its even members:
 
-    as a ring    0 1 2 3    0 . 2 .        counted    0 2 4 6    0 2 4 6
-                 7 6 5 4    . 6 . 4                   1 3 5 7    . . . .
+    as a ring    0 1 2 3    0 . 2 .        counted    0 1 2 3    0 . 2 .
+                 7 6 5 4    . 6 . 4                   4 5 6 7    4 . 6 .
 
 >>> lines = [Line(4, True, False), Line(2, True, False), *[Line(1, True, False)] * 2]
->>> [cell[:2] for cell in counted_cells((Digit(4), Digit(2), UNUSED, UNUSED), tuple(lines))][:4]
-[(0, 0), (0, 1), (1, 0), (1, 1)]
+>>> [cell[:2] for cell in counted_cells((Digit(4), Digit(2), UNUSED, UNUSED), tuple(lines))][::2]
+[(0, 0), (2, 0), (0, 1), (2, 1)]
 
 And of the layouts that are as cheap on every axis, it takes the one whose side costs are least.
 """
