@@ -104,8 +104,8 @@ def test_a_bug_shows_its_frames_only_when_verbose_and_never_its_message(tpuctl):
         2,
     ) and "a bug in tpuctl: KeyError" in quiet.err
     assert re.findall(r"(\w+\.py)\", line \d+, in (\w+)", verbose.err)[-2:] == [
-        ("assigning.py", "assign"),
-        ("placer.py", "place"),
+        ("placer.py", "_task"),
+        ("task.py", "fit_task"),
     ]
     assert verbose.err.endswith(quiet.err) and "hidden" not in verbose.err
 

@@ -123,6 +123,18 @@ def test_each_form_counts_once(instructions, expected):
     assert totals(module(4, *instructions, before=inner)) == [expected]
 
 
+def test_a_fused_collective_that_is_written_in_three_computations_counts_once():
+    gather = f"f32[16] all-gather(%p), {PAIRS}"
+    parts = {
+        "begin": [gather, 'f32[16] custom-call(%p), custom_call_target="AsyncCollectiveStart"'],
+        "async_collective_fusion.1": [gather],
+        "end": [gather, 'f32[16] custom-call(%p), custom_call_target="AsyncCollectiveDone"'],
+    }
+    fusions = (f"f32[16] fusion(%p), kind=kCustom, calls=%{name}" for name in parts)
+    before = "".join(computation(name, *instructions) for name, instructions in parts.items())
+    assert totals(module(4, *fusions, before=before)) == [("all-gather", 1, 64)]
+
+
 @pytest.mark.parametrize(
     ("instruction", "note"),
     [
@@ -130,6 +142,7 @@ def test_each_form_counts_once(instructions, expected):
         ("f32[8] conditional(%p, %p), branch_computations={%inner}", "branches of a conditional"),
         (f"f32[8] collective-broadcast(%p), {PAIRS}", r"leaves out each collective-broadcast .*of 32 bytes"),
         ("(f32[8], u32[], token[]) send(%p, %p), channel_id=2", "leaves out each send"),
+        ('f32[8] custom-call(%p), backend_config={"has_communication":true}', "leaves out each communicating kernel"),
         (f"f32[8] ragged-all-to-all(%p), {PAIRS}", "timed as an even all-to-all"),
         ("f32[8] add(%p, %p)", "no collective to time"),
     ],

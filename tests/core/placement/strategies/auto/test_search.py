@@ -48,7 +48,7 @@ def test_it_finds_what_trying_everything_finds(kind, sizes, weights, prefer):
 
 
 @pytest.mark.parametrize(
-    ("kind", "sizes"), [("v6e-64", (8, 8)), ("v6e-256", (4, 8, 8)), ("v5p-384", (2, 12, 8)), ("tpu7x-128", (4, 4, 8))]
+    ("kind", "sizes"), [("v6e-64", (8, 8)), ("v6e-256", (4, 8, 8)), ("v5p-384", (6, 4, 8)), ("tpu7x-128", (4, 4, 8))]
 )
 def test_under_a_baseline_it_finds_the_best_that_keeps_every_limit(kind, sizes):
     """The baseline favours the first axis, so the best without it is out of bounds."""
