@@ -15,6 +15,7 @@ from tests.support.stand_ins import ids, placed_ids, stand_ins
 from tpuctl.core import InputError, PlacementRequest, assign, find_slices, read_program
 
 PROGRAM = ROOT / "examples/step.hlo"
+PREDATES_TPU7X = jax.__version_info__ < (0, 7)
 
 
 def assigned(kind, mesh, slices=1, **options):
@@ -44,7 +45,7 @@ def test_the_signatures_are_jaxs_and_two_more(function, original):
     [
         ("v6e-64", (1, 16, 1, 4)),
         ("v5p-512", (16, 8, 2)),
-        ("tpu7x-128", (2, 8, 8)),
+        pytest.param("tpu7x-128", (2, 8, 8), marks=pytest.mark.skipif(PREDATES_TPU7X, reason="this JAX refuses TPU7x")),
         ("v3-64", (4, 16)),
         ("v5e-32", (8, 4)),
     ],
@@ -74,6 +75,11 @@ def test_devices_that_form_no_box_are_placed():
         jaxs((3, 4), devices)
     mesh = ours.create_device_mesh((3, 4), devices)
     assert [len({each.process_index for each in row}) for row in mesh] == [1, 1, 1]
+
+
+def test_tpu7x_is_placed_whether_or_not_jax_knows_it():
+    mesh = ours.create_device_mesh((64, 2), stand_ins("tpu7x-128"))
+    assert [len({each.coords for each in row}) for row in mesh] == [1] * 64
 
 
 def test_the_order_of_the_list_and_the_numbers_of_processes_do_not_matter():

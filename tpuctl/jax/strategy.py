@@ -48,7 +48,7 @@ def place(tpu_slice: Slice, mesh: Mesh, request: PlacementRequest) -> tuple[list
         placed = originals.create_device_mesh(mesh.sizes, stand_ins, allow_split_physical_axes=True)
     except originals.REFUSALS:
         raise PlacementError(
-            f"JAX places a mesh only on a whole box of chips, and does not take these {mesh.size} devices as one",
-            "Use another `baseline`, or none.",
+            f"the installed JAX refuses these {mesh.size} devices",
+            "It needs a whole box of chips, of a generation that it knows. Use another `baseline`, or none.",
         ) from None
     return [tpu_slice.at[(*each.coords, each.core_on_chip)] for each in placed.flat], []
