@@ -15,7 +15,7 @@ from tests.support.stand_ins import ids, placed_ids, stand_ins
 from tpuctl.core import InputError, PlacementRequest, assign, find_slices, read_program
 
 PROGRAM = ROOT / "examples/step.hlo"
-PREDATES_TPU7X = jax.__version_info__ < (0, 7)
+PREDATES_TPU7X = jax.__version_info__ < (0, 7, 1)
 
 
 def assigned(kind, mesh, slices=1, **options):

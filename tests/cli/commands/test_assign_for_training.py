@@ -65,6 +65,11 @@ def test_a_wrong_baseline_is_refused(tpuctl):
     assert "--baseline places the mesh 8,8, not fsdp=16,tensor=4" in tpuctl.fails(2, REQUEST, "--baseline other.json")
 
 
+def test_devices_that_jax_refuses_have_no_jax_baseline(tpuctl):
+    error = tpuctl.fails(8, "assign -t v5p-64 --mesh data=5 --allow-partial --baseline jax")
+    assert "the installed JAX refuses these 5 devices" in error and "Use another --baseline" in error
+
+
 def test_compare_gives_jax_a_column(tpuctl):
     lines = tpuctl(REQUEST, "--baseline jax --compare --program", STEP).lines
     assert lines[2].split() == ["AXIS", "SIZE", "AUTO", "TENSORFLOW", "XLA", "JAX"]
