@@ -25,10 +25,11 @@ def medians(tpuctl, commands, rounds, code=0):
     return call_medians([partial(run, words) for words in commands], rounds)
 
 
-def call_medians(calls, rounds):
+def call_medians(calls, rounds, before_round=lambda: None):
     """Seconds for each call, after one round that warms the caches."""
     times = [[] for _ in calls]
     for _ in range(rounds + 1):
+        before_round()
         for call, taken in zip(calls, times, strict=True):
             start = time.perf_counter()
             call()

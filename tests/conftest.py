@@ -1,6 +1,6 @@
 import os
 import signal
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import settings
@@ -8,6 +8,9 @@ from hypothesis import settings
 from tests.support.cloud import FakeCloud, pointing_at
 from tests.support.command import Command
 from tests.support.network import Authority, Proxy
+from tests.support.pod import Pod, why_no_pods
+
+REQUIRE_SSHD = bool(os.environ.get("REQUIRE_SSHD"))  # read before a test's own variables hide it
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -54,3 +57,18 @@ def proxy(secure_cloud):
     """Every host name behind it is the secure cloud."""
     with closing(Proxy(secure_cloud.server_port)) as server:
         yield server
+
+
+@pytest.fixture
+def make_pod(tpuctl, cloud):
+    """Makes the TPU `train`, or other slices, whose workers are real sshd servers on loopback."""
+    if reason := why_no_pods():
+        (pytest.fail if REQUIRE_SSHD else pytest.skip)(reason)
+    with ExitStack() as stack:
+        yield lambda *args, **options: stack.enter_context(closing(Pod(tpuctl, cloud, *args, **options)))
+
+
+@pytest.fixture
+def pod(make_pod):
+    """Two workers, which already have the user's key."""
+    return make_pod()

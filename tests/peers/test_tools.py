@@ -1,16 +1,8 @@
-import shutil
-
 import pytest
 
 from tests.support.cloud import ZONE, node, pointing_at
-from tests.support.peers import python_of
-
-GCLOUD, SSH = shutil.which("gcloud"), shutil.which("ssh")  # found before a test's own PATH hides them
-OFFLINE_GCLOUD = {
-    "CLOUDSDK_CORE_CHECK_GCE_METADATA": "false",
-    "CLOUDSDK_CORE_DISABLE_USAGE_REPORTING": "true",
-    "CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK": "true",
-}
+from tests.support.peers import GCLOUD, OFFLINE_GCLOUD, gcloud_at, python_of
+from tests.support.pod import SSH
 
 
 @pytest.fixture(autouse=True)
@@ -24,12 +16,7 @@ def two_slices(cloud):
     ("verb", "names"), [("describe a", "a"), ("describe a --format json", "a"), ("list --format yaml", "a b")]
 )
 def test_gclouds_output_pipes_in(tpuctl, cloud, verb, names):
-    env = OFFLINE_GCLOUD | {
-        "CLOUDSDK_API_ENDPOINT_OVERRIDES_TPU": f"{cloud.url}/",
-        "CLOUDSDK_AUTH_ACCESS_TOKEN": None,
-        "CLOUDSDK_AUTH_DISABLE_CREDENTIALS": "true",
-        "no_proxy": "127.0.0.1",
-    }
+    env = gcloud_at(cloud)
     printed = tpuctl.program(GCLOUD, *f"compute tpus tpu-vm {verb} --project demo --zone {ZONE}".split(), env=env)
     assert printed.code == 0, printed.err
     assert tpuctl(f"resolve {names} --from - -o json", stdin=printed.raw).raw == tpuctl(f"resolve {names} -o json").raw

@@ -79,7 +79,7 @@ class Seen:
 
 
 @cache
-def _validator(version, name):
+def validator(version, name, api="tpu"):
     def converted(schema):
         if "$ref" in schema:
             return {"$ref": f"#/$defs/{schema['$ref']}"}
@@ -93,7 +93,7 @@ def _validator(version, name):
             )
         return result
 
-    schemas = json.loads(get_static_doc("tpu", version))["schemas"]
+    schemas = json.loads(get_static_doc(api, version))["schemas"]
     definitions = {key: converted(schema) for key, schema in schemas.items()}
     return jsonschema.Draft202012Validator({"$defs": definitions, "$ref": f"#/$defs/{name}"})
 
@@ -102,7 +102,8 @@ class FakeCloud(ThreadingHTTPServer):
     """A resource has a script of replies, whose last one repeats: a resource, None for 404, or a way to fail.
 
     A list is a script in `metadata` too, and `tokens` is the token server's, in which None mints one. With a `tls`
-    context it serves HTTPS.
+    context it serves HTTPS. `routes` has a function for each further "METHOD /path" pattern, which takes the match, the
+    query and the parsed body.
     """
 
     request_queue_size = 256
@@ -114,6 +115,7 @@ class FakeCloud(ThreadingHTTPServer):
         self.tls = tls
         self.tokens = [None]
         self.scripts = {}
+        self.routes = {}
         self.metadata = None
         self.unreachable = []
         self.accepted_token = None
@@ -141,6 +143,13 @@ class FakeCloud(ThreadingHTTPServer):
     def handle_error(self, request, client_address):
         """A client that gave up is no fault of the fake's."""
 
+    def route(self, method, path, query, headers, body):
+        for pattern, function in self.routes.items():
+            if match := re.fullmatch(pattern, f"{method} {path}"):
+                return function(match, query, json.loads(body or "null"))
+        assert method != "PATCH"
+        return self.answer(path, query, headers)
+
     def answer(self, path, query, headers):
         if path.startswith("/computeMetadata/v1/") and self.metadata is not None:
             assert headers["metadata-flavor"] == "Google"
@@ -164,7 +173,7 @@ class FakeCloud(ThreadingHTTPServer):
         reply = _next(self.scripts[name]) if single or name in self.scripts else self._page(zone, collection, query)
         schema = _SCHEMAS[collection] if single else f"List{_SCHEMAS[collection]}sResponse"
         if isinstance(reply, dict) and self._checked.get((version, name)) is not reply:
-            _validator(version, schema).validate(reply)
+            validator(version, schema).validate(reply)
             self._checked[version, name] = reply
         return reply
 
@@ -192,7 +201,7 @@ class _Handler(BaseHTTPRequestHandler):
         cloud.seen.append(Seen(url.path, headers, time.monotonic(), self.command, body))
         time.sleep(cloud.delay)
         try:
-            reply = cloud.answer(url.path, dict(parse_qsl(url.query)), headers)
+            reply = cloud.route(self.command, url.path, dict(parse_qsl(url.query)), headers, body)
         except (AssertionError, KeyError, jsonschema.ValidationError) as problem:
             cloud.problems.append(f"{self.command} {self.path}: {problem!r}")
             reply = Fault(418)
@@ -210,7 +219,7 @@ class _Handler(BaseHTTPRequestHandler):
         elif reply != DROP:
             self._send(Fault(404, "not found") if reply is None else reply)
 
-    do_POST = do_GET
+    do_POST = do_PATCH = do_GET
 
     def do_CONNECT(self):
         """As a proxy, it notes where a client wants to go, and refuses."""

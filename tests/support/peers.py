@@ -1,6 +1,7 @@
 """The environments that `make peers` installs real clients in. All of them are pointed at loopback."""
 
 import json
+import shutil
 from functools import cache
 from importlib import metadata
 
@@ -13,6 +14,22 @@ OFFLINE = {"TPU_SKIP_MDS_QUERY": "1", "JAX_PLATFORMS": "cpu", "TF_CPP_MIN_LOG_LE
 OURS = {"PYTHONPATH": str(ROOT)}  # lets a peer import tpuctl, and the tests' support
 # libtpu wants these even to describe a slice.
 LIBTPU = {"TPU_ACCELERATOR_TYPE": "v4-8", "TPU_WORKER_HOSTNAMES": "localhost", "TPU_WORKER_ID": "0"}
+GCLOUD = shutil.which("gcloud")  # found before a test's own PATH hides it
+OFFLINE_GCLOUD = {
+    "CLOUDSDK_CORE_CHECK_GCE_METADATA": "false",
+    "CLOUDSDK_CORE_DISABLE_USAGE_REPORTING": "true",
+    "CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK": "true",
+}
+
+
+def gcloud_at(cloud):
+    """The variables that send real gcloud to the fake, with no credentials."""
+    return OFFLINE_GCLOUD | {
+        "CLOUDSDK_API_ENDPOINT_OVERRIDES_TPU": f"{cloud.url}/",
+        "CLOUDSDK_AUTH_ACCESS_TOKEN": None,
+        "CLOUDSDK_AUTH_DISABLE_CREDENTIALS": "true",
+        "no_proxy": "127.0.0.1",
+    }
 
 
 def python_of(peer):

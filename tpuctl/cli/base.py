@@ -1,7 +1,8 @@
 """What every command shares: the invocation, help that begins with examples, `--config` and `-v`."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+import importlib
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import click
 
@@ -9,9 +10,23 @@ from tpuctl.cli.output import log
 
 if TYPE_CHECKING:
     from tpuctl.core.cluster.query import TpuQuery
+    from tpuctl.core.remote.ssh.options import SshOptions
     from tpuctl.core.settings import Settings
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Signalled(KeyboardInterrupt):
+    """An end like Ctrl-C's, for another signal."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+    @classmethod
+    def by_closed_pipe(cls) -> "Signalled":
+        import signal
+
+        return cls(signal.SIGPIPE)
 
 
 class Invocation:
@@ -22,6 +37,7 @@ class Invocation:
         self.verbose = False
         self.runs_job = False  # which changes what the exit codes mean
         self.query_options: dict[str, Any] = {}  # by their names in TpuQuery
+        self.ssh_options: dict[str, Any] = {}  # those that were given, by their names in SshOptions
 
     def settings(self) -> "Settings":
         from tpuctl.core.settings import Settings
@@ -35,6 +51,11 @@ class Invocation:
 
         return TpuQuery(**self.query_options)
 
+    def ssh(self) -> "SshOptions":
+        from tpuctl.core.remote.ssh.options import SshOptions
+
+        return SshOptions(**self.ssh_options)
+
 
 class Command(click.Command):
     def __init__(self, *args: Any, examples: str, **kwargs: Any) -> None:
@@ -44,6 +65,35 @@ class Command(click.Command):
     def format_help(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         formatter.write("Examples:\n" + "".join(f"  {example}\n" for example in self.examples) + "\n")
         super().format_help(ctx, formatter)
+
+
+class LazyCommands(MutableMapping[str, click.Command]):
+    """Commands by name, each imported when it is asked for. click still has all the names, for its suggestions.
+
+    `modules` are under `commands`, and each has its command under the last part of its own name.
+    """
+
+    def __init__(self, modules: Mapping[str, str]) -> None:
+        self._commands: dict[str, click.Command | str] = dict(modules)
+
+    def __getitem__(self, name: str) -> click.Command:
+        command = self._commands[name]
+        if not isinstance(command, str):
+            return command
+        module = importlib.import_module(f"tpuctl.cli.commands.{command}")
+        return cast(click.Command, getattr(module, command.rpartition(".")[2]))
+
+    def __setitem__(self, name: str, command: click.Command) -> None:
+        self._commands[name] = command
+
+    def __delitem__(self, name: str) -> None:
+        del self._commands[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._commands)
+
+    def __len__(self) -> int:
+        return len(self._commands)
 
 
 class Group(Command, click.Group):

@@ -16,6 +16,10 @@ class NoSuchCommandError(TpuctlError):
     """The command was not found."""
 
 
+class NotConnectedError(TpuctlError):
+    """ssh would have ended with its own status, 255."""
+
+
 def check_runnable(program: str) -> None:
     import shutil
 

@@ -10,17 +10,8 @@ from typing import NoReturn
 import click
 
 from tpuctl import __version__
-from tpuctl.cli.base import Group, Invocation, common_options
-from tpuctl.cli.commands.assign import assign
-from tpuctl.cli.commands.completion import completion
-from tpuctl.cli.commands.cores import cores
-from tpuctl.cli.commands.list_tpus import list_tpus
-from tpuctl.cli.commands.release_core import release_core
-from tpuctl.cli.commands.resolve import resolve
-from tpuctl.cli.commands.select_core import select_core
-from tpuctl.cli.commands.types import types
-from tpuctl.cli.commands.verify import verify
-from tpuctl.cli.job import CannotRunError, NoSuchCommandError
+from tpuctl.cli.base import Group, Invocation, LazyCommands, Signalled, common_options
+from tpuctl.cli.job import CannotRunError, NoSuchCommandError, NotConnectedError
 from tpuctl.cli.output import report, say
 from tpuctl.core import errors
 from tpuctl.core.messages import warnings_to
@@ -33,6 +24,8 @@ EXIT_CODES: dict[type[errors.TpuctlError], int] = {
     errors.GoneError: 6,
     errors.ApiError: 7,
     errors.PlacementError: 8,
+    errors.WorkerError: 9,
+    NotConnectedError: 255,
     errors.TpuctlError: 1,
 }
 # With a command to run, low codes belong to that command, so these follow timeout(1).
@@ -42,23 +35,36 @@ JOB_EXIT_CODES: dict[type[errors.TpuctlError], int] = {
     NoSuchCommandError: 127,
     errors.TpuctlError: 125,
 }
-_INTERRUPTED = 130
+_SIGNALLED, _SIGINT = 128, 2  # a shell adds the first to a signal's number
+_COMMANDS = {
+    "resolve": "resolve",
+    "list": "list_tpus",
+    "assign": "assign",
+    "verify": "verify",
+    "types": "types",
+    "select-core": "select_core",
+    "release-core": "release_core",
+    "cores": "cores",
+    **{name: f"workers.{name}" for name in ("run", "logs", "cancel", "ssh", "doctor")},
+    "completion": "completion",
+}
 
 
 @click.group(
     cls=Group,
-    commands=[resolve, list_tpus, assign, verify, types, select_core, release_core, cores, completion],
+    commands=LazyCommands(_COMMANDS),
     context_settings={"help_option_names": ["-h", "--help"], "terminal_width": 100},
     examples="""
         tpuctl resolve train --project demo --zone us-east5-a
         tpuctl assign -t v5p-32 --replicas 4 --cores-per-replica 4
         tpuctl select-core -- pytest tests/shard_3
+        tpuctl run train --sync . -- python train.py
     """,
 )
 @click.version_option(__version__, message="%(prog)s %(version)s")
 @common_options
 def tpuctl() -> None:
-    """Find a TPU's workers, place replicas on its devices, and share a host's cores."""
+    """Find a TPU's workers and run jobs on them, place replicas on its devices, and share a host's cores."""
 
 
 def main() -> NoReturn:
@@ -79,8 +85,9 @@ def _run(invocation: Invocation) -> int:
     try:
         with warnings_to(lambda message: report("warning", message)):
             return tpuctl.main(prog_name="tpuctl", obj=invocation, standalone_mode=False) or 0
-    except (click.Abort, KeyboardInterrupt):
-        return _INTERRUPTED
+    except (click.Abort, KeyboardInterrupt) as interrupt:
+        cause = interrupt.__cause__ or interrupt  # click wraps it
+        return _SIGNALLED + (cause.number if isinstance(cause, Signalled) else _SIGINT)
     except click.exceptions.NoArgsIsHelpError as usage:
         usage.show()
         return EXIT_CODES[errors.InputError]

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from tpuctl.cli import completers, values
 from tpuctl.cli.base import F, Invocation, options
-from tpuctl.core.cluster import API_VERSIONS
+from tpuctl.core.cluster import API_VERSIONS, COORDINATOR_PORT, FRAMEWORKS, MEGASCALE_PORT
 from tpuctl.core.errors import InputError
 from tpuctl.core.messages import warn
 from tpuctl.core.selector import DEFAULT_STATE_DIR
@@ -70,6 +71,39 @@ def query_option(*declarations: str, **attributes: Any) -> Callable[[F], F]:
     return click.option(*declarations, expose_value=False, callback=_add_to_query, **attributes)
 
 
+def _add_to_ssh(ctx: click.Context, parameter: click.Parameter, value: object) -> None:
+    if value not in (None, ()):
+        ctx.ensure_object(Invocation).ssh_options[str(parameter.name)] = value
+
+
+def _choose_route(ctx: click.Context, parameter: click.Parameter, is_given: bool) -> None:
+    if is_given:
+        route = ctx.ensure_object(Invocation).ssh_options.setdefault("ssh_route", parameter.name)
+        if route != parameter.name and not ctx.resilient_parsing:
+            refuse_together(f"--{route}", {f"--{parameter.name}": True}, "Give one of them.")
+
+
+def ssh_options(
+    external: str = "Reach the workers by external address. [default: if they have one]",
+) -> Callable[[F], F]:
+    """The fields of SshOptions. The command gets them from `Invocation.ssh()`."""
+    option = partial(click.option, expose_value=False, callback=_add_to_ssh)
+    route = partial(click.option, is_flag=True, expose_value=False, callback=_choose_route)
+    return options(
+        option("--ssh-user", metavar="USER", help="Who logs in. [default: as gcloud would]"),
+        option(
+            "--ssh-key", type=click.Path(readable=False), metavar="FILE", help="A key that the workers already have."
+        ),
+        option("--ssh-port", type=values.PORT, help="The port of the workers' sshd."),
+        option(
+            "--ssh-option", "ssh_options", metavar="K=V", multiple=True, help="An option for ssh; it may be repeated."
+        ),
+        route("--internal", help="Reach the workers by internal address."),
+        route("--external", help=external),
+        route("--iap", help="Reach the workers through IAP tunnels, which needs gcloud."),
+    )
+
+
 def open_pool(invocation: Invocation, accelerator_type: str | None, state_dir: str | None) -> "Pool":
     """What the options of `host_options` name."""
     if os.name != "posix":
@@ -117,6 +151,12 @@ weight_option = click.option(
     multiple=True,
     callback=_by_axis,
     help="How busy an axis is; the others then weigh 1. [default: each 4 times the one before]",
+)
+launch_options = options(
+    click.option("--framework", type=values.choice(FRAMEWORKS), default=FRAMEWORKS[0], show_default=True),
+    click.option("--self-contained", is_flag=True, help="Add the variables that replace the metadata server."),
+    click.option("--coordinator-port", type=values.PORT, help=f"JAX's coordinator port. [default: {COORDINATOR_PORT}]"),
+    click.option("--megascale-port", type=values.PORT, help=f"The port between slices. [default: {MEGASCALE_PORT}]"),
 )
 job_name_option = click.option(
     "--job-name", type=values.JOB_NAME, default="worker", show_default=True, help="TensorFlow's name for the job."

@@ -49,7 +49,7 @@ def report(kind: str, message: str) -> None:
 @contextmanager
 def progress(wants_spinner: bool) -> Iterator[Callable[[str], None]]:
     """A listener for a wait: a spinner on a terminal, and in a log a line for each change."""
-    if not (wants_spinner and _is_capable_terminal(STDERR)):
+    if not (wants_spinner and is_capable_terminal(STDERR)):
         yield lambda message: say(f"waiting: {message}")
         return
     from rich.console import Console
@@ -77,8 +77,8 @@ def _write_line(line: str) -> None:
 
 
 def _wants_colour(descriptor: int) -> bool:
-    return _is_capable_terminal(descriptor) and not os.environ.get("NO_COLOR")
+    return is_capable_terminal(descriptor) and not os.environ.get("NO_COLOR")
 
 
-def _is_capable_terminal(descriptor: int) -> bool:
+def is_capable_terminal(descriptor: int) -> bool:
     return os.isatty(descriptor) and os.environ.get("TERM") != "dumb"

@@ -50,6 +50,12 @@ def _job_name(text: str) -> str:
     return text
 
 
+def _ranks(text: str) -> tuple[int, ...]:
+    from tpuctl.core.remote.ranks import parse_ranks
+
+    return parse_ranks(text)
+
+
 def choice(names: Iterable[str]) -> "click.Choice[str]":
     return click.Choice(list(names), case_sensitive=False)
 
@@ -66,3 +72,5 @@ AXES = Parsed("a,b", "names of axes", lambda text: tuple(map(str.strip, text.spl
 WEIGHT = Parsed("axis=w", "an axis and a weight from 0 up, such as model=8", _weight)
 LABEL = Parsed("k[=v]", "a label such as team=vision", _label)
 JOB_NAME = Parsed("name", "a job name: a letter, then letters, digits and underscores", _job_name)
+RANKS = Parsed("ranks", "a list of ranks such as 0,2-5", _ranks)
+RANKS_OR_NONE = Parsed("ranks", "none, or ranks such as 0,2-5", lambda text: () if text == "none" else _ranks(text))

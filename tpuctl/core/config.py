@@ -8,7 +8,17 @@ from tpuctl.core.frozen import FrozenDict
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.inputs.files import InputFile
 
-SETTING_NAMES = ("project", "zone", "api_endpoint", "state_dir", "sysroot")
+SETTING_NAMES = (
+    "project",
+    "zone",
+    "api_endpoint",
+    "state_dir",
+    "sysroot",
+    "ssh_user",
+    "ssh_key",
+    "ssh_port",
+    "ssh_route",
+)
 
 
 @dataclass(frozen=True)
@@ -23,20 +33,24 @@ class Alias:
 
 @dataclass(frozen=True)
 class Config:
-    """A config file. The last three fields are its `host` section, and `bounds` is by the chips in a lease."""
+    """A config file. `chip_ids`, `bounds` and `out_of_service` are its `host` section.
+
+    `bounds` is by the chips in a lease, and each of `ssh_options` is KEYWORD=VALUE.
+    """
 
     settings: Mapping[str, str] = field(default_factory=FrozenDict)
     clusters: Mapping[str, Alias] = field(default_factory=FrozenDict)
     chip_ids: tuple[int, ...] = ()
     bounds: Mapping[int, str] = field(default_factory=FrozenDict)
     out_of_service: tuple[int, ...] = ()
+    ssh_options: tuple[str, ...] = ()
 
 
 def parse_config(file: InputFile) -> Config:
     if not file.documents:
         return Config()
     document = file.document()
-    document.allow_only(("schema", *SETTING_NAMES, "clusters", "host"))
+    document.allow_only(("schema", *SETTING_NAMES, "ssh_options", "clusters", "host"))
     document.check_schema()
     host = document["host"]
     host.allow_only(("chip_ids", "bounds", "out_of_service"))
@@ -54,7 +68,19 @@ def parse_config(file: InputFile) -> Config:
         chip_ids=tuple(chip_ids),
         bounds=FrozenDict(_bounds(chips, bounds) for chips, bounds in host["bounds"].entries()),
         out_of_service=tuple(host["out_of_service"].integers(0)),
+        ssh_options=_ssh_options(document["ssh_options"]),
     )
+
+
+def _ssh_options(options: Field) -> tuple[str, ...]:
+    """A mapping, or a list for a keyword that is repeated."""
+    if isinstance(options.value, list):
+        return tuple(item.text() for item in options.items())
+    return tuple(f"{keyword}={_ssh_value(value)}" for keyword, value in options.entries())
+
+
+def _ssh_value(value: Field) -> str:
+    return ("yes" if value.value else "no") if isinstance(value.value, bool) else value.text()
 
 
 def _alias(name: str, alias: Field) -> Alias:

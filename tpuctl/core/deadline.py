@@ -69,6 +69,11 @@ class Deadline:
         """Never past the deadline."""
         self._clock.sleep(min(seconds, self.remaining, LONGEST_WAIT))
 
+    def extend(self, seconds: float) -> None:
+        """For a slow step that a default limit did not allow for."""
+        self.seconds += seconds
+        self._end += seconds
+
     def within(self, seconds: float) -> "Deadline":
         """An earlier deadline, for a step that is not worth all of the time."""
         return Deadline(min(seconds, self.remaining), self._clock)

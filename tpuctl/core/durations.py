@@ -25,3 +25,11 @@ def seconds(text: str) -> float:
 def timeout_seconds(text: str) -> float:
     """A duration, or `never`."""
     return math.inf if text.lower() == "never" else seconds(text)
+
+
+def age_text(seconds: int) -> str:
+    """In the largest unit of which it has two."""
+    for unit, length in (("d", 86_400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds // length}{unit}"
+    return f"{seconds}s"

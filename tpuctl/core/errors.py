@@ -72,6 +72,10 @@ class PlacementError(TpuctlError):
     """A placement or a request for cores cannot fit."""
 
 
+class WorkerError(TpuctlError):
+    """A command or a check failed on a worker."""
+
+
 class LedgerError(TpuctlError):
     """The lease ledger is damaged, unsafe or cannot be written."""
 

@@ -23,3 +23,6 @@ MAX_LEDGER_ENTRIES = 4096
 MAX_LEDGER_KEYS = 1024
 MAX_SPARE_BYTES = 16 << 20  # of the ledger's copy; a full one with the longest labels is smaller
 MAX_LABEL_LENGTH = 200
+MAX_LINE_BYTES = 1 << 20  # of a job's output; a longer line is passed on in parts
+MAX_SETUP_BYTES = 1 << 20
+MAX_SYNCED_FILES = 200_000

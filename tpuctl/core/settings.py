@@ -75,7 +75,7 @@ class Settings:
     def config(self) -> "Config | None":
         """None where no file is named and the usual one does not exist."""
         named = self._config_path or self.variable("TPUCTL_CONFIG")
-        path = named or os.path.join(self._config_home(), "tpuctl", "config.yaml")
+        path = named or os.path.join(self.config_home, "tpuctl", "config.yaml")
         if not named and not os.path.exists(path):
             return None
         from tpuctl.core.config import parse_config
@@ -96,10 +96,21 @@ class Settings:
         parent = self.variable("APPDATA") if os.name == "nt" else None
         return self.variable("CLOUDSDK_CONFIG") or os.path.join(parent or self._dot_config(), "gcloud")
 
-    def _dot_config(self) -> str:
-        return os.path.join(self.variable("HOME") or os.path.expanduser("~"), ".config")
+    @property
+    def home(self) -> str:
+        return self.variable("HOME") or os.path.expanduser("~")
 
-    def _config_home(self) -> str:
+    @property
+    def state_home(self) -> str:
+        """Where this user's programs keep what they have learnt."""
+        folder = self.variable("XDG_STATE_HOME")
+        return folder if folder and os.path.isabs(folder) else os.path.join(self.home, ".local", "state")
+
+    def _dot_config(self) -> str:
+        return os.path.join(self.home, ".config")
+
+    @property
+    def config_home(self) -> str:
         folder = self.variable("APPDATA" if os.name == "nt" else "XDG_CONFIG_HOME")
         return folder if folder and os.path.isabs(folder) else self._dot_config()
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from tpuctl.core.durations import age_text
 from tpuctl.core.errors import counted
 from tpuctl.core.inputs import SCHEMA
 from tpuctl.core.selector.status import ChipStatus, HostStatus, RequestStatus
@@ -52,16 +53,9 @@ def _chip_rows(chip: ChipStatus) -> Iterator[tuple[object, ...]]:
 
 def _request_cells(request: RequestStatus) -> tuple[object, ...]:
     name = f"{request.request_id} in {request.within}" if request.within else request.request_id
-    return name, request.user, request.pid, _age(request.age_seconds), request.command, request.label
+    return name, request.user, request.pid, age_text(request.age_seconds), request.command, request.label
 
 
 def _demand_text(request: RequestStatus) -> str:
     cores = counted(request.cores_per_replica, "shared core" if request.shared else "core")
     return cores if request.ordinal is None else f"{cores} at {request.ordinal}"
-
-
-def _age(seconds: int) -> str:
-    for unit, length in (("d", 86_400), ("h", 3600), ("m", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds // length}{unit}"
-    return f"{seconds}s"

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 # Parameters whose flag is their own name, with dashes.
 _SAME_NAME = """
     allow_partial api_endpoint api_version baseline batch_axes chips computation_shape computation_stride
-    cores_per_replica dcn discovery_url external force label mesh no_auth order ordinal owner program project
-    queued_resource rank replicas require_healthy self_contained state_dir strategy timeout topology ttl wait
-    within_lease zone
+    cores_per_replica dcn detach discovery_url env external force label mesh no_auth order ordinal owner program
+    project queued_resource rank replicas require_healthy self_contained setup silence_limit ssh_key ssh_port ssh_user
+    state_dir strategy sync time_limit timeout topology ttl wait within_lease workdir zone
 """
 FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME.split()} | {
     "accelerator_type": "-t",
@@ -21,13 +21,16 @@ FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME.split()} | {
     "from_file": "--from",
     "names": "NAME",
     "request_id": "--request",
+    "ssh_options": "--ssh-option",
     "weights": "--weight",
 }
-# What is a function or an attribute in the library, and a format on the command line.
+# What is a function, an attribute or a value in the library, and a format or a flag of its own on the command line.
 FORMATS = {
     "Assignment.devices": "-o json",
     "launch_environment": "-o env and -o dotenv",
     "layout_2017=False": "-o tpu-replicate",
+    "ssh_route='iap'": "--iap",
+    "ssh_route='internal'": "--internal",
 }
 
 

@@ -22,6 +22,7 @@ class _LazyModule:
 if TYPE_CHECKING:
     from tpuctl.core.cluster.listing import Listing
     from tpuctl.core.placement.verify.rules import Report
+    from tpuctl.core.remote.doctor.model import Diagnosis
     from tpuctl.core.selector.model import Lease
     from tpuctl.core.selector.status import HostStatus
     from tpuctl.render import catalog, cores, documents, leases
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from tpuctl.render.cluster.view import ClusterView
     from tpuctl.render.placement import assignment, comparison, exports, grid, report, svg
     from tpuctl.render.placement.view import AssignmentView
+    from tpuctl.render.remote import diagnosis
 else:
     catalog, cores, documents, leases = map(_LazyModule, ["catalog", "cores", "documents", "leases"])
     fan_out, launch, listing, workers = (
@@ -37,6 +39,7 @@ else:
     assignment, comparison, exports, grid, report, svg = (
         _LazyModule(f"placement.{name}") for name in ["assignment", "comparison", "exports", "grid", "report", "svg"]
     )
+    diagnosis = _LazyModule("remote.diagnosis")
 
 
 class Format(Generic[V]):
@@ -127,4 +130,9 @@ CORES_FORMATS: "dict[str, Format[HostStatus]]" = {
     "table": Format(lambda status, colour: cores.table(status, colour)),
     "json": _json(lambda status: cores.document(status)),
     "yaml": _yaml(lambda status: cores.document(status)),
+}
+DOCTOR_FORMATS: "dict[str, Format[Diagnosis]]" = {
+    "table": Format(lambda found, colour: diagnosis.table(found, colour)),
+    "json": _json(lambda found: diagnosis.document(found)),
+    "yaml": _yaml(lambda found: diagnosis.document(found)),
 }

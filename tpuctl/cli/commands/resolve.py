@@ -6,11 +6,20 @@ import click
 
 from tpuctl.cli import values
 from tpuctl.cli.base import Command, Invocation, common_options
-from tpuctl.cli.options import format_option, job_name_option, query_option, tpu_options, warn_of_idle
+from tpuctl.cli.options import (
+    format_option,
+    job_name_option,
+    launch_options,
+    query_option,
+    ssh_options,
+    tpu_options,
+    warn_of_idle,
+)
 from tpuctl.cli.output import progress, show
-from tpuctl.core.cluster import COORDINATOR_PORT, FRAMEWORKS, MEGASCALE_PORT
 from tpuctl.core.messages import warn
 from tpuctl.render.formats import RESOLVE_FORMATS
+
+_CARRYING_SSH = ("ssh-config", "ansible")
 
 
 @click.command(
@@ -26,13 +35,10 @@ from tpuctl.render.formats import RESOLVE_FORMATS
 @query_option("--wait", is_flag=True, help="Poll until every slice is ready, or one never will be.")
 @query_option("--require-healthy", is_flag=True, help="Count a READY but unhealthy TPU as not ready.")
 @click.option("--rank", type=values.INDEX, help="The worker that env, dotenv or tf-config is for. [default: this one]")
-@click.option("--framework", type=values.choice(FRAMEWORKS), default=FRAMEWORKS[0], show_default=True)
-@click.option("--self-contained", is_flag=True, help="Add the variables that replace the metadata server.")
-@click.option("--external", is_flag=True, help="Use external addresses in hosts, ssh-config and ansible.")
+@launch_options
 @job_name_option
 @click.option("--port", type=values.PORT, help="The workers' port, in place of the one reported.")
-@click.option("--coordinator-port", type=values.PORT, help=f"JAX's coordinator port. [default: {COORDINATOR_PORT}]")
-@click.option("--megascale-port", type=values.PORT, help=f"The port between slices. [default: {MEGASCALE_PORT}]")
+@ssh_options(external="Use external addresses in hosts, ssh-config and ansible.")
 @format_option(RESOLVE_FORMATS)
 @common_options
 @click.pass_obj
@@ -41,7 +47,6 @@ def resolve(
     rank: int | None,
     framework: str,
     self_contained: bool,
-    external: bool,
     job_name: str,
     port: int | None,
     coordinator_port: int | None,
@@ -57,9 +62,16 @@ def resolve(
     from tpuctl.render.cluster.view import ClusterView
 
     chosen, query = RESOLVE_FORMATS[format_name], invocation.query()
+    external = invocation.ssh_options.get("ssh_route") == "external"
+    logins: dict[int, list[tuple[str, str]]] = {}
     with progress(wants_spinner=query.wait and not invocation.verbose) as listener:
-        find_rank = chosen.is_for_one_worker and rank is None
-        cluster = resolving.resolve(query, invocation.settings(), listener, find_rank=find_rank)
+        if format_name in _CARRYING_SSH:
+            from tpuctl.core.usecases.workers.exporting import resolve_with_logins
+
+            cluster, external, logins = resolve_with_logins(query, invocation.settings(), invocation.ssh(), listener)
+        else:
+            find_rank = chosen.is_for_one_worker and rank is None
+            cluster = resolving.resolve(query, invocation.settings(), listener, find_rank=find_rank)
     cluster = cluster.with_ports(worker=port, coordinator=coordinator_port)
     # Both are checked whatever the format, so that a wrong value is never passed over.
     cluster.addresses(external=external)
@@ -77,6 +89,7 @@ def resolve(
         job_name=job_name,
         megascale_port=megascale_port,
         inherited=os.environ,
+        logins=logins,
     )
     show(chosen, view)
 
@@ -90,6 +103,9 @@ def _warn_of_idle_options(format_name: str, framework: str, *, is_multislice: bo
         "--framework": is_variables or (is_for_tensorflow and framework == "tensorflow"),
         "--self-contained": is_variables,
         "--external": not is_description,
+        **dict.fromkeys(
+            ("--ssh-user", "--ssh-key", "--ssh-port", "--ssh-option", "--iap"), format_name in _CARRYING_SSH
+        ),
         "--job-name": is_for_tensorflow,
         "--port": is_description or is_for_tensorflow,
         "--coordinator-port": is_description or (is_variables and framework == "jax"),

@@ -84,6 +84,8 @@ class Tpu:
     is_in_multislice: bool = False  # it was made as one slice of several
     vm_metadata: VmMetadata = "complete"
     hardware_origin: str | None = field(default=None, compare=False)  # the variables that gave the type and topology
+    id: str | None = None  # which tells it from an earlier TPU of the same name
+    symptom_workers: tuple[int | None, ...] = ()  # for each symptom, the worker that it is about
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "labels", FrozenDict(self.labels))

@@ -32,6 +32,7 @@ def _slice_record(tpu: Tpu) -> dict[str, Any]:
         "workers": [_worker_record(worker) for worker in tpu.workers],
         **({"processes_per_host": tpu.processes_per_host} if tpu.processes_per_host > 1 else {}),
         **({"in_multislice": True} if tpu.is_in_multislice else {}),
+        **({"id": tpu.id} if tpu.id else {}),
     }
 
 
@@ -81,6 +82,7 @@ def read_saved_slice(record: Field, target: Target) -> Tpu:
         processes_per_host=per_host,
         is_in_multislice=record["in_multislice"].flag(),
         vm_metadata="complete" if target.name else "incomplete",  # a pod has no name
+        id=record["id"].optional_text(),
     )
 
 

@@ -66,6 +66,17 @@ class Authorizer:
                 self._find()
             return self._token | self._billing(project)
 
+    def account(self) -> str | None:
+        """A user's own credentials seldom say whose they are, and then gcloud's account is the best guess."""
+        if self._origin == _THIS_VM:
+            return self._metadata.get("instance/service-accounts/default/email")
+        own = getattr(self._credentials, "service_account_email", None) or getattr(self._credentials, "account", None)
+        return (
+            own
+            or self._settings.gcloud_property("auth", "impersonate_service_account")[0]
+            or self._settings.gcloud_property("core", "account")[0]
+        )
+
     def mend(self, refusal: AccessError, refused: Headers) -> None:
         """Change what can be changed after the API has refused some headers, once however many threads report them."""
         with self._lock:

@@ -16,6 +16,7 @@ from tpuctl.core.errors import (
     TpuctlError,
     TransientApiError,
 )
+from tpuctl.core.inputs.fields import Field
 
 LOG_IN = "Run `gcloud auth application-default login` or `gcloud auth login`, or set CLOUDSDK_AUTH_ACCESS_TOKEN."
 _LONGEST_MESSAGE = 400
@@ -59,8 +60,25 @@ class QuotaProjectError(AccessError):
     """The request may not be billed to its quota project. It may pass without one."""
 
 
+class ConflictError(ApiError):
+    """The resource exists already, or somebody else is changing it."""
+
+
 class UnconfirmedWriteError(ApiError):
     """A write failed in a way that leaves open whether it took effect. Read before writing again."""
+
+
+class _Reply(Field):
+    """A document from the API: a value that makes no sense is the API's fault, not the user's."""
+
+    __slots__ = ()
+
+    def error(self, problem: str, hint: str = "") -> TpuctlError:
+        return GarbledReplyError(str(super().error(problem)), "Try again; if it lasts, check `api_endpoint`.")
+
+
+def read_reply(document: dict[str, Any], path: str) -> Field:
+    return _Reply(document, f"the API's reply for {path}")
 
 
 def is_passing(status: int) -> bool:
@@ -87,7 +105,8 @@ def http_fault(api: Api, path: str, status: int, headers: Mapping[str, str], bod
         return NotFoundError(f"the API has no {path}: {said}", hint)
     if status == 400:
         return InputError(f"the API rejected {path}: {said}", "Check the name, the project and the zone.")
-    return ApiError(f"the API answered {said}", f"Check `{api.endpoint_parameter}`, and any proxy in between.")
+    kind_of_rest = ConflictError if status == 409 else ApiError
+    return kind_of_rest(f"the API answered {said}", f"Check `{api.endpoint_parameter}`, and any proxy in between.")
 
 
 def json_object(body: str | bytes) -> dict[str, Any] | None:

@@ -53,8 +53,8 @@ class HttpSession:
         max_attempts: int | None = None,
     ) -> None:
         self._api = api
-        self._log = settings.log
-        self._deadline = deadline
+        self.settings = settings
+        self.deadline = deadline
         self._transport = transport
         self._authorizer = authorizer
         self._max_attempts = max_attempts
@@ -64,8 +64,20 @@ class HttpSession:
     def in_passing(self, seconds: float) -> "HttpSession":
         """This session for something that the caller can do without: one attempt at each request, and little time."""
         brief = copy.copy(self)
-        brief._deadline, brief._max_attempts = self._deadline.within(seconds), 1
+        brief.deadline, brief._max_attempts = self.deadline.within(seconds), 1
         return brief
+
+    def for_api(self, api: Api) -> "HttpSession":
+        """One for another API, with the same credentials and deadline."""
+        other = copy.copy(self)
+        other._api, other._has_answered = api, False
+        return other
+
+    def account(self) -> str | None:
+        """The address of whoever the requests are made as, where that is known."""
+        if self._authorizer:
+            return self._authorizer.account()
+        return self.settings.gcloud_property("core", "account")[0]
 
     def check_credentials(self) -> None:
         """Get a token now, and not at the first request."""
@@ -114,7 +126,7 @@ class HttpSession:
 
     def _retry(self, attempt: Callable[[], T]) -> T:
         try:
-            return self._deadline.retry(attempt, _BACKOFF, self._goes_on)
+            return self.deadline.retry(attempt, _BACKOFF, self._goes_on)
         except WrongServerError as error:
             if self._has_answered:  # so the settings are right, and a captive portal or the like has come between
                 raise GarbledReplyError(str(error), error.hint) from None
@@ -123,7 +135,7 @@ class HttpSession:
     def _goes_on(self, error: TpuctlError, failures: int) -> bool:
         if not isinstance(error, TransientApiError):
             return False
-        if error.retry_after > self._deadline.remaining:
+        if error.retry_after > self.deadline.remaining:
             cause = f"{error}; it asks for a pause of {error.retry_after:.0f} s, which is past the timeout"
             raise ApiError(cause, error.hint) from None
         if isinstance(error, UnreachableError) and failures >= _ATTEMPTS_UNREACHABLE:
@@ -156,12 +168,12 @@ class HttpSession:
         try:
             if self._transport:
                 complete = Request(url, method, {**request.headers, **headers}, request.body)
-                reply = self._transport.send(complete, self._deadline, hint, is_repeatable=is_repeatable)
+                reply = self._transport.send(complete, self.deadline, hint, is_repeatable=is_repeatable)
             else:
                 reply = self._over_callers_connection(request, url)
             outcome = f"HTTP {reply.status}"
         finally:
-            self._log(f"{method} {url}: {outcome}")
+            self.settings.log(f"{method} {url}: {outcome}")
         if reply.status >= 300:
             body = _without_token(reply.data.decode(errors="replace"), headers)
             raise http_fault(self._api, path, reply.status, reply.headers, body)
@@ -182,7 +194,7 @@ class HttpSession:
 
         hint = self._api.check_endpoint
         try:
-            document = self._deadline.run(execute, f"waiting for a reply from {url}", LONGEST_REPLY_SECONDS)
+            document = self.deadline.run(execute, f"waiting for a reply from {url}", LONGEST_REPLY_SECONDS)
             return Reply(200, {}, json.dumps(document, default=str).encode())
         except HttpError as error:
             return Reply(error.resp.status, error.resp, error.content)

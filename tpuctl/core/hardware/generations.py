@@ -121,3 +121,8 @@ def find_generation(name: str) -> Generation | None:
     """By either of its names, and also as the API's enum spells it: `V5LITE_POD`."""
     wanted = name.strip().lower().replace("_", "")
     return next((known for known in GENERATIONS if wanted in (known.name, known.api_name or known.name)), None)
+
+
+def generation_of_function(device: str, subsystem: str) -> Generation | None:
+    """From the ids of one of Google's PCI functions, which may also be a network card."""
+    return next((each for each in GENERATIONS if each.pci_id in (device, f"{device}:{subsystem}")), None)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tpuctl.core.errors import InputError, NotFoundError, counted
 from tpuctl.core.hardware.catalog import Accelerator
-from tpuctl.core.hardware.generations import GENERATIONS, NEWER_CHIPS, Generation
+from tpuctl.core.hardware.generations import NEWER_CHIPS, Generation, generation_of_function
 from tpuctl.core.messages import warn
 from tpuctl.core.settings import Settings
 
@@ -157,9 +157,7 @@ def _google_functions(sysroot: str) -> list[str]:
 
 
 def _generation(function: str) -> Generation | None:
-    device = _pci_id(function, "device")
-    ids = (device, f"{device}:{_pci_id(function, 'subsystem_device')}")
-    return next((generation for generation in GENERATIONS if generation.pci_id in ids), None)
+    return generation_of_function(_pci_id(function, "device"), _pci_id(function, "subsystem_device"))
 
 
 def _pci_id(function: str, name: str) -> str:

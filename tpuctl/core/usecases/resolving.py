@@ -9,7 +9,7 @@ from tpuctl.core import arguments
 from tpuctl.core.cluster.model import Cluster, Tpu
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.cluster.resolver import choose_source, patiently, resolve_cluster
-from tpuctl.core.cluster.sources.base import Source
+from tpuctl.core.cluster.sources.base import Gatekeeper, Source
 from tpuctl.core.cluster.sources.registry import Sources
 from tpuctl.core.cluster.targets import UNNAMED, Target, named_targets, targets_from_variables
 from tpuctl.core.deadline import Deadline
@@ -50,8 +50,8 @@ class Resolution:
         self._query = query
         self._progress = progress
         self._settings = settings
-        self._deadline = Deadline(query.seconds)
-        self._sources = Sources(query, settings, self._deadline)
+        self.deadline = Deadline(query.seconds)
+        self._sources = Sources(query, settings, self.deadline)
 
     @cached_property
     def file(self) -> InputFile | None:
@@ -59,14 +59,14 @@ class Resolution:
         if path is None:
             return None
         with blaming("from_file"):
-            return self._deadline.run(lambda: read_file(path), f"reading {path}")
+            return self.deadline.run(lambda: read_file(path), f"reading {path}")
 
     def cluster(self) -> Cluster:
         source, targets = self._source_and_targets
         cluster = resolve_cluster(
             source,
             targets,
-            self._deadline,
+            self.deadline,
             wait=self._query.wait,
             require_healthy=self._query.require_healthy,
             progress=self._progress,
@@ -78,6 +78,9 @@ class Resolution:
         """The hardware that is asked for, where the query is about requests alone."""
         source, targets = self._source_and_targets
         return source.planned_slices(targets)
+
+    def gatekeeper(self) -> Gatekeeper | None:
+        return self._source_and_targets[0].gatekeeper()
 
     def with_this_rank(self, cluster: Cluster) -> Cluster:
         if cluster.this_rank is not None:
@@ -97,7 +100,7 @@ class Resolution:
 
     def _patiently(self, step: Callable[[], T]) -> T:
         """For the steps before and after a wait, which may ask the metadata server."""
-        return patiently(step, self._deadline, self._progress) if self._query.wait else step()
+        return patiently(step, self.deadline, self._progress) if self._query.wait else step()
 
     def _targets(self) -> list[Target]:
         targets = named_targets(self._query, self._settings)

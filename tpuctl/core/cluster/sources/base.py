@@ -39,6 +39,32 @@ class Observation(NamedTuple):
     member_of: Membership | None = None
 
 
+class HostIdentity(NamedTuple):
+    """What a worker has published of itself. Each key is a type and a key, and `instance` is its VM's name."""
+
+    host_keys: tuple[str, ...] = ()
+    instance: str | None = None
+
+
+class Admission(NamedTuple):
+    """What was done for a key. `user` is the name to log in with, where the source decides that."""
+
+    user: str | None = None
+    news: str | None = None  # what was changed, if anything was
+
+
+class Gatekeeper(ABC):
+    """The part of a source that knows how its workers are logged in to."""
+
+    @abstractmethod
+    def identities(self, tpu: Tpu) -> Sequence[HostIdentity]:
+        """One for each worker, or none."""
+
+    @abstractmethod
+    def admit(self, tpu: Tpu, user: str, public_key: str, *, may_write: bool) -> Admission:
+        """Make sure that the key is published for this TPU; or without `may_write`, only find the user's name."""
+
+
 class Source(ABC):
     """One source, for the length of one query. It may remember what it saw at its last look."""
 
@@ -61,6 +87,10 @@ class Source(ABC):
     def planned_slices(self, targets: Sequence[Target]) -> Sequence[Tpu]:
         """Where the targets are all requests, the slices that they ask for. Those have hardware but no workers."""
         return ()
+
+    def gatekeeper(self) -> Gatekeeper | None:
+        """None where the source has no API to ask."""
+        return None
 
     def list_place(self, place: Place) -> Listing:
         """Its TPUs in a project and zone. Most sources know of no project, and have none."""

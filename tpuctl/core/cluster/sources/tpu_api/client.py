@@ -1,7 +1,7 @@
 """Calls to the Cloud TPU API. google-api-python-client builds each request, and the HTTP session sends it."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -11,10 +11,11 @@ from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.cluster.sources.tpu_api.resources import Page, joined, read_page
 from tpuctl.core.cluster.targets import Target
 from tpuctl.core.deadline import Deadline
-from tpuctl.core.errors import ApiError, GarbledReplyError, InputError, NotFoundError, TpuctlError, quoted
+from tpuctl.core.errors import ApiError, InputError, NotFoundError, quoted
 from tpuctl.core.gcp.credentials import Authorizer
-from tpuctl.core.gcp.faults import Api
+from tpuctl.core.gcp.faults import Api, read_reply
 from tpuctl.core.gcp.metadata import Metadata
+from tpuctl.core.gcp.operations import wait_for
 from tpuctl.core.gcp.session import HttpSession
 from tpuctl.core.gcp.transport import Request, Transport
 from tpuctl.core.gcp.urls import check_safe_for_tokens, checked_url
@@ -31,20 +32,12 @@ TPU_API = Api(
 _ATTEMPTS_WHILE_WAITING = 5  # then the next look takes over, so that news of other slices is not held up
 
 
-class Reply(Field):
-    """A document from the API: a value that makes no sense is the API's fault, not the user's."""
-
-    __slots__ = ()
-
-    def error(self, problem: str, hint: str = "") -> TpuctlError:
-        return GarbledReplyError(str(super().error(problem)), "Try again; if it lasts, check `api_endpoint`.")
-
-
 class TpuClient:
     """Threads may share a client. `build_service` gives the API client's object, and is called once."""
 
-    def __init__(self, session: HttpSession, build_service: Callable[[], Any]) -> None:
-        self._session = session
+    def __init__(self, session: HttpSession, build_service: Callable[[], Any], *, is_redirected: bool) -> None:
+        self.session = session
+        self.is_redirected = is_redirected  # to another endpoint than Google's
         self._build_service = build_service
         self._lock = threading.Lock()
         self._service: Any = None
@@ -52,17 +45,38 @@ class TpuClient:
 
     def get(self, target: Target) -> Field:
         request = self._collection(target.queued).get(name=target.full_name)
-        return _reply(self._session.read(request, target.full_name), target.full_name)
+        return read_reply(self.session.read(request, target.full_name), target.full_name)
 
     def list_all(self, place: Place, *, queued: bool = False, seconds: float | None = None) -> Page:
         """Every page of a place's nodes, or of its queued resources, as one. With `seconds`, it is one brief try."""
         parent = f"projects/{place.project}/locations/{place.zone}"
-        session = self._session if seconds is None else self._session.in_passing(seconds)
+        session = self.session if seconds is None else self.session.in_passing(seconds)
 
         def request_for(token: str | None) -> Any:
             return self._collection(queued).list(parent=parent, **({"pageToken": token} if token else {}))
 
-        return joined(read_page(_reply(page, parent)) for page in session.read_pages(request_for, parent))
+        return joined(read_page(read_reply(page, parent)) for page in session.read_pages(request_for, parent))
+
+    def guest_attributes(self, node: Target, seconds: float) -> Field:
+        """Of all its workers, with the body that gcloud sends. It is a POST, but changes nothing."""
+        request = self._method("getGuestAttributes")(name=node.full_name, body={"workerIds": [""]})
+        return read_reply(self.session.in_passing(seconds).read(request, node.full_name), node.full_name)
+
+    def set_metadata(self, node: Target, metadata: Mapping[str, str]) -> None:
+        """Replace all of it, and wait until that is done."""
+        request = self._method("patch")(name=node.full_name, updateMask="metadata", body={"metadata": metadata})
+        operation = read_reply(self.session.write(request, node.full_name), node.full_name)
+        operations = self._service.projects().locations().operations()
+
+        def look(name: str) -> Field:
+            return read_reply(self.session.read(operations.get(name=name), name), name)
+
+        wait_for(operation, look, self.session.deadline)
+
+    def _method(self, name: str) -> Any:
+        if not hasattr(nodes := self._collection(queued=False), name):
+            raise InputError(f"this version of the API has no {name}", "Use `api_version='v2'`.")
+        return getattr(nodes, name)
 
     def _collection(self, queued: bool) -> Any:
         name = "queuedResources" if queued else "nodes"
@@ -76,17 +90,13 @@ class TpuClient:
             return self._collections[name]
 
 
-def _reply(document: dict[str, Any], path: str) -> Field:
-    return Reply(document, f"the API's reply for {path}")
-
-
 def open_client(query: TpuQuery, settings: Settings, deadline: Deadline, metadata: Metadata) -> TpuClient:
     """A client with the query's endpoint, version and credentials."""
     attempts = _ATTEMPTS_WHILE_WAITING if query.wait else None
     new_session = partial(HttpSession, TPU_API, settings, deadline, max_attempts=attempts)
     endpoint = settings.get("api_endpoint", query.api_endpoint, check=_checked_endpoint)
     if query.service:
-        return TpuClient(new_session(transport=None), lambda: query.service)
+        return TpuClient(new_session(transport=None), lambda: query.service, is_redirected=True)
     version = query.api_version or API_VERSIONS[0]
     location = query.discovery_url or settings.variable("TPU_API_DISCOVERY_URL")
     if location:
@@ -102,7 +112,8 @@ def open_client(query: TpuQuery, settings: Settings, deadline: Deadline, metadat
             check_safe_for_tokens(endpoint)
         session = new_session(transport, Authorizer(settings, deadline, metadata, transport, query.credentials))
         session.check_credentials()  # before the API client's slow import, so that missing ones are reported at once
-    return TpuClient(session, lambda: _build_service(version, endpoint, location, anonymous))
+    build_service = partial(_build_service, version, endpoint, location, anonymous)
+    return TpuClient(session, build_service, is_redirected=bool(endpoint or location))
 
 
 def _checked_endpoint(url: str) -> str:

@@ -1,5 +1,6 @@
 """Readers for the Cloud TPU API's Node, QueuedResource and pages of them. Its field names stay in this module."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -83,10 +84,10 @@ def read_node(node: Field, *, addresses: bool = True) -> Tpu:
     state = (node["state"].optional_text() or UNSPECIFIED).upper()
     health = (node["health"].optional_text() or "").upper()
     accelerator_type, topology = _hardware(node)
-    symptoms = [_symptom(symptom) for symptom in node["symptoms"].items()]
+    symptoms = [(_symptom(symptom), _worker_with(symptom)) for symptom in node["symptoms"].items()]
     # A healthy node may still carry the description of an old fault.
     if node["healthDescription"] and health != "HEALTHY":
-        symptoms.insert(0, node["healthDescription"].text())
+        symptoms.insert(0, (node["healthDescription"].text(), None))
     return Tpu(
         name=target.name,
         project=target.project,
@@ -96,11 +97,13 @@ def read_node(node: Field, *, addresses: bool = True) -> Tpu:
         accelerator_type=accelerator_type,
         topology=topology,
         workers=_workers(node) if addresses and state == READY else (),
-        symptoms=tuple(symptoms),
+        symptoms=tuple(text for text, _ in symptoms),
+        symptom_workers=tuple(worker for _, worker in symptoms),
         spot=_is_spot(node["schedulingConfig"]),
         maintenance=_maintenance(node["upcomingMaintenance"]),
         labels={key: value.optional_text() or "" for key, value in node["labels"].entries()},
         is_in_multislice=node["multisliceNode"].flag(),
+        id=node["id"].optional_text(),
     )
 
 
@@ -200,6 +203,11 @@ def _symptom(symptom: Field) -> str:
     if symptom["details"]:
         text += f" ({symptom['details'].text()})"
     return text
+
+
+def _worker_with(symptom: Field) -> int | None:
+    worker = symptom["workerId"].optional_text() or ""
+    return int(worker) if re.fullmatch("[0-9]{1,6}", worker) else None
 
 
 def _maintenance(upcoming: Field) -> str | None:

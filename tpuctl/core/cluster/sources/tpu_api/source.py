@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from tpuctl.core.cluster.listing import Listing
 from tpuctl.core.cluster.places import DefaultPlace, Place
-from tpuctl.core.cluster.sources.base import Observation, SliceReport, Source
+from tpuctl.core.cluster.sources.base import Gatekeeper, Observation, SliceReport, Source
 from tpuctl.core.cluster.sources.tpu_api import resources, states
 from tpuctl.core.cluster.targets import Target, not_a_name
 from tpuctl.core.errors import InputError, NotFoundError, TpuctlError, TransientApiError
@@ -75,6 +75,11 @@ class TpuApiSource(Source):
 
     def handles(self, target: Target) -> bool:
         return is_resource_id(target.name)
+
+    def gatekeeper(self) -> Gatekeeper:
+        from tpuctl.core.cluster.sources.tpu_api.gatekeeper import NodeGatekeeper
+
+        return NodeGatekeeper(self._client)
 
     def list_place(self, place: Place) -> Listing:
         page = self._client.list_all(place)

@@ -1,0 +1,1 @@
+"""The commands that reach a TPU's workers over ssh, and what they share."""

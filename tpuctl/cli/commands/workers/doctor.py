@@ -1,0 +1,36 @@
+"""The command `tpuctl doctor`: why a pod hangs."""
+
+import click
+
+from tpuctl.cli.base import Command, Invocation
+from tpuctl.cli.commands.workers.shared import find_pod, reaching_options
+from tpuctl.cli.options import format_option
+from tpuctl.cli.output import show
+from tpuctl.core.errors import WorkerError, counted
+from tpuctl.render.formats import DOCTOR_FORMATS
+
+
+@click.command(
+    cls=Command,
+    examples="""
+        tpuctl doctor train
+        tpuctl doctor train --python venv/bin/python -o json
+    """,
+)
+@click.option("--python", metavar="PATH", default="python3", show_default=True, help="The workers' Python to compare.")
+@format_option(DOCTOR_FORMATS)
+@reaching_options
+@click.pass_obj
+def doctor(invocation: Invocation, python: str, format_name: str) -> None:
+    """Compare a TPU's workers, and say why a job hangs.
+
+    It changes nothing, and never opens a chip. The exit code is 9 if it finds a fault.
+    """
+    from tpuctl.cli.commands.workers.display import Display
+    from tpuctl.core.usecases.workers.diagnosing import diagnose
+
+    with Display(is_verbose=invocation.verbose).showing() as display:
+        diagnosis = diagnose(find_pod(invocation), display, python)
+    show(DOCTOR_FORMATS[format_name], diagnosis)
+    if diagnosis.faults:
+        raise WorkerError(f"the doctor found {counted(diagnosis.faults, 'fault')}", "Each finding says what to do.")

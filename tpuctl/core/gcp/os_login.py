@@ -1,0 +1,79 @@
+"""OS Login, under which a key belongs to a Google account and not to a VM's metadata."""
+
+import json
+from collections.abc import Mapping
+from urllib.parse import quote, urlencode
+
+from tpuctl.core.errors import AccessError, InputError, NotFoundError, coming_from
+from tpuctl.core.gcp.faults import Api, read_reply
+from tpuctl.core.gcp.session import HttpSession
+from tpuctl.core.gcp.transport import Request
+from tpuctl.core.gcp.urls import checked_url
+from tpuctl.core.inputs.fields import Field
+
+_SWITCH = "enable-oslogin"
+_COMPUTE = Api("compute.googleapis.com", "api_endpoint", r"compute\.projects\.", "Ask for compute.projects.get.")
+_OS_LOGIN = Api("oslogin.googleapis.com", "api_endpoint", r"os.?login", "Ask for roles/compute.osLogin on the project.")
+
+
+class OsLogin:
+    """Where the TPU API `is_redirected`, the other two are asked only if gcloud's settings redirect them too.
+
+    So an endpoint for tests never leads to a request to Google.
+    """
+
+    def __init__(self, session: HttpSession, *, is_redirected: bool) -> None:
+        self._session = session
+        self._is_redirected = is_redirected
+
+    def is_on(self, project: str, metadata: Mapping[str, str]) -> bool:
+        """A machine's own `metadata` outranks its project's. A project that we may not read counts as having it off."""
+        value = metadata.get(_SWITCH)
+        endpoint = self._endpoint("compute", "https://compute.googleapis.com/compute/v1")
+        if value is None and endpoint:
+            path = f"projects/{project}"
+            try:
+                reply = read_reply(self._session.for_api(_COMPUTE).read(Request(f"{endpoint}/{path}"), path), path)
+            except (AccessError, NotFoundError) as error:
+                self._session.settings.log(f"OS Login is taken to be off: {error}")
+                return False
+            items = reply["commonInstanceMetadata"]["items"].items()
+            value = next((each["value"].optional_text() for each in items if each["key"].text() == _SWITCH), None)
+        return (value or "").strip().lower() == "true"
+
+    def admit(self, project: str, public_key: str, *, may_write: bool) -> tuple[str | None, str | None]:
+        """The name to log in with, and the account that the key was added to if it had to be."""
+        account = self._session.account()
+        if not account:
+            raise AccessError(
+                "OS Login is on, but nothing says which account these credentials belong to",
+                "Set it with `gcloud config set account`, or in CLOUDSDK_CORE_ACCOUNT.",
+            )
+        endpoint = self._endpoint("oslogin", "https://oslogin.googleapis.com")
+        if not endpoint:
+            raise InputError(
+                "OS Login is on, but only the TPU API has been given another endpoint",
+                "Set CLOUDSDK_API_ENDPOINT_OVERRIDES_OSLOGIN too.",
+            )
+        session, path = self._session.for_api(_OS_LOGIN), f"projects/{project}/users/{account}"
+        url, query = f"{endpoint}/v1/users/{quote(account, safe='@')}", urlencode({"projectId": project})
+        profile = read_reply(session.read(Request(f"{url}/loginProfile?{query}"), path), path)
+        keys = [" ".join(each["key"].text().split()[:2]) for _, each in profile["sshPublicKeys"].entries()]
+        if not may_write or (public_key in keys and _user(profile)):
+            return _user(profile), None
+        body, headers = json.dumps({"key": public_key}), {"content-type": "application/json"}
+        request = Request(f"{url}:importSshPublicKey?{query}", "POST", headers, body)
+        profile = read_reply(session.write(request, path, is_idempotent=True), path)["loginProfile"]
+        if not _user(profile):
+            raise AccessError(f"OS Login gives {account} no user name in {project}", _OS_LOGIN.permission_hint)
+        return _user(profile), account
+
+    def _endpoint(self, name: str, googles: str) -> str | None:
+        url, origin = self._session.settings.gcloud_property("api_endpoint_overrides", name)
+        with coming_from(origin):
+            return checked_url(url, "the endpoint").rstrip("/") if url else None if self._is_redirected else googles
+
+
+def _user(profile: Field) -> str | None:
+    accounts = sorted(profile["posixAccounts"].items(), key=lambda account: not account["primary"].flag())
+    return accounts[0]["username"].text() if accounts else None

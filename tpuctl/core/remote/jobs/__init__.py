@@ -1,0 +1,1 @@
+"""Jobs: one command on several workers, from its start to the verdict on how it ended."""

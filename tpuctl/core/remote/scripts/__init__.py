@@ -1,0 +1,35 @@
+"""The bash that runs on a worker, and the calls to it.
+
+Nothing is installed on a worker. ssh starts a plain `bash -s`, and these files are the first thing on its standard
+input. They only define functions. Each later line is one call, so no argument or value is on any command line, and the
+user's login shell never parses one.
+"""
+
+import os
+import re
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+Word = str | bytes | int
+
+
+@cache
+def definitions(name: str) -> bytes:
+    """A file without its comments and indentation, since bash reads a pipe one byte at a time."""
+    return re.sub(rb"(?m)^ *(#.*\n|\n)?", b"", Path(__file__).with_name(f"{name}.sh").read_bytes())
+
+
+def call_line(words: Iterable[Word]) -> bytes:
+    r"""A call that ends by reporting its status. With the braces, a line that is cut short does nothing.
+
+    >>> print(call_line(["greet", "it's $5\n", 7]).decode(), end="")
+    { $'greet' $'it\x27s $5\x0a' $'7'; finish $?; }
+    """
+    return b"{ %s; finish $?; }\n" % b" ".join(map(_quoted, words))
+
+
+def _quoted(word: Word) -> bytes:
+    """Plain ASCII on one line, which means the same bytes in any locale."""
+    content = b"%d" % word if isinstance(word, int) else os.fsencode(word)
+    return b"$'%s'" % re.sub(rb"[^ -~]|['\\]", lambda match: b"\\x%02x" % match[0][0], content)

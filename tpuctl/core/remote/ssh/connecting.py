@@ -1,0 +1,124 @@
+"""Opening a shell on every worker. Only this is ever tried again, and until it is over nothing has run.
+
+It goes in rounds. Each tries all the workers that are not reached yet, a few handshakes at a time. Between rounds a
+refused key may be published, or there is a pause in which a new TPU's sshd may come up.
+"""
+
+import itertools
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from tpuctl.core.deadline import Backoff, Deadline
+from tpuctl.core.errors import TpuctlError, counted
+from tpuctl.core.remote.listener import JobListener
+from tpuctl.core.remote.ssh.client import Machine, SshClient
+from tpuctl.core.remote.ssh.failures import CrowdedAgentError, OutOfReachError, RefusedError, connection_failure
+from tpuctl.core.remote.ssh.shell import Shell
+from tpuctl.core.remote.ssh.switchboard import Switchboard
+
+_HANDSHAKES, _TUNNELS = 32, 8  # at once; each tunnel starts a gcloud
+_PAUSES = Backoff(first=0.2, growth=2, longest=5, jitter=0.25)
+_IMPATIENT_ROUNDS = 2
+_LOGIN_SECONDS = 35  # beyond the time to connect; by then a shared connection that has died is known to be dead
+_UNATTENDED = (("BatchMode", "yes"), ("RequestTTY", "no"), ("RemoteCommand", "none"))
+
+
+class Reached(NamedTuple):
+    """The shells in rank order, and the error of each rank that has none."""
+
+    shells: list[Shell]
+    failures: dict[int, TpuctlError]
+
+
+class Connector:
+    """`admit` is told of refusals once, and says for how many seconds further ones may pass by themselves."""
+
+    def __init__(
+        self,
+        board: Switchboard,
+        client: SshClient,
+        deadline: Deadline,
+        listener: JobListener,
+        admit: Callable[[Sequence[Machine]], float],
+    ) -> None:
+        self._board = board
+        self._client = client
+        self._deadline = deadline
+        self._listener = listener
+        self._admit = admit
+        self._asked_about: set[object] = set()  # the TPUs that `admit` has heard of
+        self._refusals_pass_until = -math.inf
+        self._shells: dict[int, Shell] = {}
+        self._failures: dict[int, TpuctlError] = {}
+
+    def connect(self, machines: Sequence[Machine], scripts: Sequence[str], *, needs_all: bool) -> Reached:
+        """Who `needs_all` waits for them until the deadline, and gives up as soon as one will never be reached."""
+        pending, has_said_why = list(machines), False
+        for rounds in itertools.count(1):
+            self._round(pending, scripts, len(machines))
+            failed = [machine for machine in machines if machine.rank in self._failures]
+            may_mend = self._mend_refusals(failed)
+            waits = needs_all or rounds < _IMPATIENT_ROUNDS
+            passing = (*([RefusedError] if may_mend else []), *([OutOfReachError] if waits else []))
+            pending = [machine for machine in failed if isinstance(self._failures[machine.rank], passing)]
+            if not pending or (needs_all and len(pending) < len(failed)):
+                break
+            first = self._failures[pending[0].rank]
+            if rounds >= _IMPATIENT_ROUNDS and not has_said_why:
+                has_said_why = True
+                self._listener.news(f"waiting for {counted(len(pending), 'worker')}: {first}")
+            self._deadline.sleep(_PAUSES.pause_after(rounds))
+            if self._deadline.has_passed:
+                break
+        return Reached([self._shells[rank] for rank in sorted(self._shells)], self._failures)
+
+    def _mend_refusals(self, failed: Sequence[Machine]) -> bool:
+        """Whether those that refused may yet let us in."""
+        refusals = {each: error for each in failed if isinstance(error := self._failures[each.rank], RefusedError)}
+        if any(isinstance(error, CrowdedAgentError) for error in refusals.values()) and not self._client.offers_one_key:
+            self._client.offers_one_key = True
+            return True
+        if new := [machine for machine in refusals if machine.tpu not in self._asked_about]:
+            self._asked_about.update(machine.tpu for machine in new)
+            try:
+                patience = self._admit(new)
+                self._refusals_pass_until = time.monotonic() + patience
+            except TpuctlError as error:
+                self._failures |= dict.fromkeys((machine.rank for machine in refusals), error)
+        return time.monotonic() < self._refusals_pass_until
+
+    def _round(self, machines: Sequence[Machine], scripts: Sequence[str], total: int) -> None:
+        waiting = deque(machines)
+        trying: dict[Shell, Deadline] = {}
+        at_once = _TUNNELS if machines[0].tunnel else _HANDSHAKES
+        while waiting or trying:
+            self._listener.progress("connecting", len(self._shells), total)
+            if waiting and len(trying) < at_once:
+                machine = waiting.popleft()
+                if self._deadline.has_passed:
+                    cause = f"{machine} was not tried before the timeout"
+                    self._failures.setdefault(machine.rank, OutOfReachError(cause, "Raise `timeout`."))
+                    continue
+                shell = self._board.add(Shell(machine, self._client.command(machine, _UNATTENDED), scripts))
+                trying[shell] = self._deadline.within(self._client.connect_seconds + _LOGIN_SECONDS)
+                self._board.turn(0)
+            else:
+                self._board.turn()
+            for shell, deadline in list(trying.items()):
+                if not shell.is_busy or deadline.has_passed:
+                    del trying[shell]
+                    self._settle(shell)
+
+    def _settle(self, shell: Shell) -> None:
+        rank = shell.machine.rank
+        if shell.greeting.status is not None:
+            self._shells[rank] = shell
+            self._failures.pop(rank, None)
+        elif shell.is_lost:
+            self._failures[rank] = connection_failure(shell)
+        else:
+            self._board.drop(shell)
+            self._failures.setdefault(rank, connection_failure(shell))  # an earlier reason says more than a timeout

@@ -1,0 +1,69 @@
+"""Why a worker was not reached, from what ssh said."""
+
+import re
+from collections.abc import Mapping
+
+from tpuctl.core.errors import AccessError, ApiError, InputError, TpuctlError, counted
+from tpuctl.core.remote.ssh.shell import Shell
+
+_SSHS_OWN_STATUS = 255
+_HINTS = {
+    "iap": "Check that the firewall admits 35.235.240.0/20 to ssh's port, and that you have "
+    "roles/iap.tunnelResourceAccessor.",
+    "external": "Check that the firewall admits ssh. From inside its network use `ssh_route='internal'`, and from "
+    "outside `ssh_route='iap'`.",
+    "internal": "An internal address is reached only from inside its network; from outside, use `ssh_route='iap'`.",
+}
+
+
+class OutOfReachError(ApiError):
+    """No connection was made, or one was lost. A later try may work."""
+
+
+class RefusedError(AccessError):
+    """The worker accepted none of the keys."""
+
+
+class CrowdedAgentError(RefusedError):
+    """The worker hung up after too many keys, perhaps before ours was offered."""
+
+
+def connection_failure(shell: Shell) -> TpuctlError:
+    """For a shell that was lost before its first answer."""
+    machine, said = shell.machine, shell.recent_errors
+    reason = last_words(shell)
+    if re.search("Host key verification failed|HOST IDENTIFICATION HAS CHANGED", said):
+        file, is_published = machine.tpu.known_hosts(machine.worker)
+        expected = "the API publishes" if is_published else "it had when it was first reached"
+        return AccessError(
+            f"{machine} has another host key than {expected}",
+            f"Something else may be answering at that address. If the worker was rebuilt, remove {file}.",
+        )
+    if "Too many authentication failures" in said:
+        return CrowdedAgentError(f"{machine} refused the key", "Check `ssh_user` and `ssh_key`.")
+    if "Permission denied (" in said:
+        return RefusedError(f"{machine} refused the key: {reason}", "Check `ssh_user` and `ssh_key`.")
+    if found := re.search(r"(?m)^(command-line|.* line \d+): .*|^Bad owner or permissions.*", said):
+        return InputError(f"ssh refuses its settings: {found[0].strip()}", "Correct `ssh_options`, or the ssh config.")
+    if shell.exit_status is not None and 0 <= shell.exit_status < _SSHS_OWN_STATUS:
+        cause = f"{machine} let us in, but gave no shell: {reason}"
+        return AccessError(cause, "The account needs a login shell, and bash on its PATH.")
+    return OutOfReachError(f"{machine} cannot be reached: {reason}", _HINTS[machine.route])
+
+
+def lost_connection(shell: Shell) -> OutOfReachError:
+    return OutOfReachError(f"the connection to {shell.machine} was lost", "`tpuctl doctor` checks each worker.")
+
+
+def last_words(shell: Shell) -> str:
+    lines = shell.recent_errors.splitlines()
+    return lines[-1].strip().removeprefix("ssh: ") if lines else "it gave no answer"
+
+
+def most_telling(failures: Mapping[int, TpuctlError]) -> TpuctlError:
+    """One error for all the ranks that failed. What trying again cannot mend comes first."""
+    first = min(failures, key=lambda rank: (isinstance(failures[rank], OutOfReachError), rank))
+    error, others = failures[first], len(failures) - 1
+    if not others or isinstance(error, InputError):
+        return error
+    return type(error)(f"{str(error).rstrip('.')}; {counted(others, 'other worker')} failed too", error.hint)

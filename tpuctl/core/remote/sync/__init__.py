@@ -1,0 +1,1 @@
+"""Copying a folder to the workers, with nothing on them but bash, coreutils and tar."""
