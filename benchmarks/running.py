@@ -39,6 +39,15 @@ def measure(tpuctl):
         yield "The same, over `gcloud ... ssh --worker=all`", ratio(first, by_gcloud), "0.6x"
         yield "A repeated one, over pdsh", ratio(again, by_pdsh), "0.5x"
 
+        saved = small.write("train.json", small("resolve train -o json").raw)
+        from_file = partial(_echo, small, command(f"run --from {saved} -- echo ok"), 64)
+        by_pdsh, first, again, lookup = call_medians(
+            [pdsh, from_file, from_file, partial(small, "resolve train")], 9, small_pod.close_shared_connections
+        )
+        yield "A first one with `--from`, which like pdsh asks no API, over pdsh", ratio(first, by_pdsh), ""
+        yield "A repeated one with `--from`, over pdsh", ratio(again, by_pdsh), ""
+        yield "`resolve` alone, over pdsh", ratio(lookup, by_pdsh), ""
+
         def close_both():
             small_pod.close_shared_connections()
             large_pod.close_shared_connections()

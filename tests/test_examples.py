@@ -13,17 +13,17 @@ EXAMPLES = ROOT / "examples"
 
 
 @pytest.fixture
-def request_for_two(tpuctl, cloud):
-    """A queued resource that becomes two slices, and an ssh that runs its command here."""
-    write_script(tpuctl.folder / "bin/ssh", 'export REACHED="$3"; shift 3; exec "$@"')
+def train(tpuctl, cloud, make_pod):
+    """Runs train.sh from a folder of code, on a queued resource that becomes two slices."""
+    make_pod({"q-0": 2, "q-1": 2})
     cloud.add(*(queued("q", state, {"multisliceParams": {"nodeCount": 2}}) for state in ("PROVISIONING", "ACTIVE")))
-    cloud.add(node("q-0"))
-    cloud.add(node("q-1", ["10.0.1.7", "10.0.1.3"]))
+    tpuctl.write("code/job.sh", 'echo "$JAX_PROCESS_ID $1"; [ "$JAX_PROCESS_ID" != "$2" ]')
+    return lambda *words: tpuctl.program("env", "-C", "code", EXAMPLES / "train.sh", "q", *words)
 
 
 @pytest.mark.skipif(not shutil.which("shellcheck"), reason="needs shellcheck")
 def test_shellcheck(tpuctl):
-    result = tpuctl.program("shellcheck", ROOT / ".ci/run", *EXAMPLES.glob("*.sh"))
+    result = tpuctl.program("shellcheck", ROOT / ".ci/run", *EXAMPLES.glob("*.sh"), *ROOT.glob("tpuctl/**/*.sh"))
     assert result.code == 0, result.out
 
 
@@ -32,22 +32,21 @@ def test_the_demo(tpuctl):
     assert result.code == 0 and "2,3" in result.lines and not (tpuctl.folder / "state").exists()
 
 
-def test_launch(tpuctl, request_for_two):
-    result = tpuctl.program(EXAMPLES / "launch.sh", "q", "sh", "-c", 'echo "$JAX_PROCESS_ID $REACHED $0"', "a 'b' $c")
-    hosts = ["10.0.0.9", "10.0.0.2", "10.0.1.7", "10.0.1.3"]
-    assert (result.code, sorted(result.lines)) == (0, [f"{rank} {host} a 'b' $c" for rank, host in enumerate(hosts)])
+def test_train(tpuctl, train):
+    result = train("sh", "job.sh", "a 'b' $c")
+    assert (result.code, result.lines) == (0, ["[0] 0 a 'b' $c"])
+    assert (tpuctl.folder / "results/3.log").read_text() == "3 a 'b' $c\n"
 
 
-def test_launch_reports_a_failed_worker(tpuctl, request_for_two):
-    result = tpuctl.program(EXAMPLES / "launch.sh", "q", "sh", "-c", '[ "$JAX_PROCESS_ID" != 2 ] || exit 9')
-    assert result.code == 1 and "rank 2 failed with status 9" in result.err
+def test_train_reports_a_failed_worker(train):
+    result = train("sh", "job.sh", "x", "2")
+    assert result.code == 9 and "failed first on rank 2 " in result.err and "VERDICT" in result.err
 
 
-def test_launch_starts_nothing_without_a_whole_cluster(tpuctl, cloud, request_for_two):
+def test_train_starts_nothing_without_a_whole_cluster(cloud, train):
     cloud.add(node("q-1", state="PREEMPTED"))
-    result = tpuctl.program(EXAMPLES / "launch.sh", "q", "echo", "started")
-    assert (result.code, result.out) == (6, "")
-    assert tpuctl.program(EXAMPLES / "launch.sh", "q").code == 1
+    result = train("echo", "started")
+    assert (result.code, result.out, train().code) == (6, "", 1)
 
 
 def test_sharding(tpuctl):

@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.cloud import node
-from tests.support.command import recorded
+from tests.support.command import CLOSED, recorded
 from tests.support.generated import recipe
 from tests.support.peers import LIBTPU, OFFLINE, OURS, for_libtpu, needs_libtpu, python_of
+from tests.support.pod import by_rank
 
 GATHER = """
 import jax
@@ -65,6 +66,20 @@ def test_four_processes_form_a_cluster_from_env_alone(tpuctl, cloud):
     with ThreadPoolExecutor(4) as threads:
         results = list(threads.map(worker, range(4)))
     assert [result.lines[-1:] for result in results] == [[f"{rank} [0, 1, 2, 3]"] for rank in range(4)], results[0].err
+
+
+def test_four_processes_started_by_run_form_a_cluster(tpuctl, make_pod):
+    make_pod({"s0": 2, "s1": 2})
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    tpuctl.write("code/gather.py", GATHER)
+    offline = OFFLINE | {"JAX_FORCE_TPU_INIT": "1", "GCE_METADATA_HOST": CLOSED, "GCE_METADATA_IP": CLOSED}
+    variables = [f"--env={name}={value}" for name, value in offline.items()]
+    options = f"--sync code --self-contained --coordinator-port {port} --time-limit 100"
+    result = tpuctl("run s0 s1", options, variables, "--", python_of("jax"), "gather.py")
+    assert {rank: lines[-1] for rank, lines in by_rank(result.out).items()} == {
+        rank: f"{rank} [0, 1, 2, 3]" for rank in range(4)
+    }
 
 
 @needs_libtpu

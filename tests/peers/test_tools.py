@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.cloud import ZONE, node, pointing_at
 from tests.support.peers import GCLOUD, OFFLINE_GCLOUD, gcloud_at, python_of
-from tests.support.pod import SSH
+from tests.support.pod import SSH, make_key
 
 
 @pytest.fixture(autouse=True)
@@ -58,3 +58,28 @@ def test_ansible_reads_the_inventory(tpuctl):
     assert "[WARNING]" not in result.err and result.json["tpu"]["children"] == ["slice_0", "slice_1"]
     variables = {"ansible_host": "10.0.1.3", "tpu_rank": 3, "tpu_slice": 1, "tpu_worker": 1}
     assert result.json["_meta"]["hostvars"]["b-w1"] == variables
+
+
+def test_ansible_logs_in_from_the_inventory_alone(tpuctl, make_pod):
+    pod = make_pod(has_key=False)
+    pod.authorize(make_key(tpuctl.folder / "my key"), "alice")
+    inventory = tpuctl.write("inventory", tpuctl("resolve train -o ansible --ssh-user alice --ssh-key", ["my key"]).raw)
+    ansible = python_of("ansible").with_name("ansible")
+    env = {"ANSIBLE_SSH_CONTROL_PATH_DIR": tpuctl.env["XDG_RUNTIME_DIR"]}
+    result = tpuctl.program(ansible, "tpu", "-i", inventory, "-m", "raw", "-a", "echo $USER > ~/who", env=env)
+    assert result.code == 0 and pod.files("who") == ["alice\n"] * 2, result.out + result.err
+
+
+@pytest.mark.skipif(not GCLOUD, reason="needs gcloud")
+@pytest.mark.parametrize("first", ["gcloud", "tpuctl"])
+def test_gcloud_and_tpuctl_use_each_others_key(tpuctl, cloud, make_pod, first):
+    pod = make_pod(has_key=False)
+    pod.ssh_config.write_text(f"Port {pod.port}\n")
+    theirs = [GCLOUD, *f"compute tpus tpu-vm ssh train --project demo --zone {ZONE} --worker=all --quiet".split()]
+    clients = {
+        "gcloud": lambda: tpuctl.program(*theirs, "--command=echo ok", env=gcloud_at(cloud)),
+        "tpuctl": lambda: tpuctl("run train -- echo ok"),
+    }
+    for name in sorted(clients, key=lambda name: name != first):
+        result = clients[name]()
+        assert (result.code, result.out.count("ok\n"), len(pod.logins.writes)) == (0, 2, 1), result.err

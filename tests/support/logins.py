@@ -21,6 +21,7 @@ class FakeLogins:
         self.profile = {"name": "1"}
         self.patch_faults = []
         self.writes = []
+        self._patched = None
         self.env = {
             "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE": f"{cloud.url}/compute/v1/",
             "CLOUDSDK_API_ENDPOINT_OVERRIDES_OSLOGIN": f"{cloud.url}/",
@@ -54,6 +55,7 @@ class FakeLogins:
     def _patch(self, match, query, body):
         assert query["updateMask"] == "metadata" and list(_checked(body, "Node")) == ["metadata"]
         self.writes.append(body)
+        self._patched = match["path"]
         reply, takes_effect = self.patch_faults.pop(0) if self.patch_faults else (None, True)
         if takes_effect:
             self._cloud.add(self._cloud.scripts[match["path"]][-1] | body)
@@ -63,7 +65,7 @@ class FakeLogins:
         return reply or {"name": f"{match['path'].rsplit('/', 2)[0]}/operations/operation-{len(self.writes)}"}
 
     def _operation(self, match, query, body):
-        return _checked({"name": match[1], "done": True}, "Operation")
+        return _checked({"name": match[1], "done": True, "response": {"name": self._patched}}, "Operation")
 
     def _project(self, match, query, body):
         items = [{"key": key, "value": value} for key, value in self.project_metadata.items()]

@@ -7,6 +7,7 @@ too, since sshd takes a user's home from it.
 
 import getpass
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -39,11 +40,11 @@ PermitUserRC no
 PidFile none
 StrictModes no
 """
+# It starts the sshd of each folder that it is told, and ends, with all the rest, if the test's process does.
 _START = """
 mount --bind passwd /etc/passwd && mount --bind shadow /etc/shadow && mount -t tmpfs -o mode=755 tmpfs /run || exit
 mkdir /run/sshd
-for folder in "$PWD"/w*; do "$0" -D -f "$folder/sshd_config" -E "$folder/sshd.log" & done
-while true; do sleep 1000 & wait; done
+while read -r folder; do "$0" -D -f "$folder/sshd_config" -E "$folder/sshd.log" & done
 """
 
 
@@ -79,7 +80,7 @@ class Worker:
 
     @property
     def log(self):
-        return (self.folder / "sshd.log").read_text() if (self.folder / "sshd.log").exists() else ""
+        return (self.folder / "sshd.log").read_text()
 
     @property
     def logins(self):
@@ -144,11 +145,18 @@ class Pod:
     def close_shared_connections(self):
         for path in Path(self._sockets.name).glob("*/*"):
             subprocess.run([SSH, "-F", "none", "-S", path, "-O", "exit", "127.0.0.1"], capture_output=True)
-        wait_until(
-            lambda: (
-                not any(line.startswith("sshd: ") and "[listener]" not in line for line in self.processes().values())
-            )
-        )
+        wait_until(lambda: not self.connections())
+
+    def connections(self):
+        """The ids of the sshd processes that serve one."""
+        return [pid for pid, line in self.processes().items() if line.startswith("sshd") and "[listener]" not in line]
+
+    def bring_up(self, *ranks):
+        workers = [self.workers[rank] for rank in ranks]
+        for worker in workers:
+            (worker.folder / "sshd.log").write_text("")
+            os.write(self._process.stdin.fileno(), f"{worker.folder}\n".encode())
+        wait_until(lambda: all("Server listening" in worker.log for worker in workers))
 
     def take_down(self, rank):
         """Its sshd stops listening."""
@@ -160,7 +168,7 @@ class Pod:
     def close(self):
         """With the servers gone, the shared connections end by themselves."""
         self._process.kill()
-        self._process.wait()
+        self._process.communicate()
         self._reserved.close()
         with suppress(OSError):  # which remove their sockets meanwhile
             self._sockets.cleanup()
@@ -173,9 +181,22 @@ class Pod:
         (self.folder / "passwd").write_text("".join(users) + others)
         (self.folder / "shadow").write_text("".join(f"{name}:*:::::::\n" for name in _USERS))
         self._process = subprocess.Popen(
-            [*_UNSHARE, "bash", "-c", _START, SSHD], cwd=self.folder, stdin=subprocess.DEVNULL, start_new_session=True
+            [*_UNSHARE, "bash", "-c", _START, SSHD], cwd=self.folder, stdin=subprocess.PIPE, start_new_session=True
         )
-        for worker in self.workers:
-            wait_until(lambda worker=worker: "Server listening" in worker.log or self._process.poll() is not None)
+        self.bring_up(*range(len(self.workers)))
         self._namespace = os.readlink(f"/proc/{self._process.pid}/ns/pid_for_children")
         assert self._namespace != os.readlink("/proc/self/ns/pid")
+
+
+def bash(line):
+    """The end of a command line that runs a shell line on the workers."""
+    return ["--", "bash", "-c", line]
+
+
+def by_rank(text):
+    """Labelled lines without their labels, by rank. Other lines are under None."""
+    found = {}
+    for line in text.split("\n")[:-1]:
+        match = re.fullmatch(r"\[(\d+)\] (.*)", line)
+        found.setdefault(match and int(match[1]), []).append(match[2] if match else line)
+    return found

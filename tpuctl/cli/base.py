@@ -22,12 +22,6 @@ class Signalled(KeyboardInterrupt):
     def __init__(self, number: int) -> None:
         self.number = number
 
-    @classmethod
-    def by_closed_pipe(cls) -> "Signalled":
-        import signal
-
-        return cls(signal.SIGPIPE)
-
 
 class Invocation:
     """One run of the program. Options that many commands share put their values here, and are not passed to each."""

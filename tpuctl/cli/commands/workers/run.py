@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tpuctl.cli import values
-from tpuctl.cli.base import Invocation, Signalled
+from tpuctl.cli.base import Invocation
 from tpuctl.cli.commands.workers.shared import (
     WithCommand,
     find_pod,
@@ -21,6 +21,7 @@ from tpuctl.core.remote import GRACE_SECONDS, SILENCE_SECONDS
 if TYPE_CHECKING:
     from tpuctl.core.usecases.workers.running import Run
 
+_BY_CLOSED_PIPE = 141  # as a shell reports SIGPIPE; the job was stopped, so 0 would be untrue
 _FILE, _FOLDER = click.Path(readable=False), click.Path(readable=False, file_okay=False)
 
 
@@ -104,7 +105,7 @@ def run(
             with signals_as_interrupts():
                 job = job_run.on(pod, launch)
         except BrokenPipeError:
-            raise Signalled.by_closed_pipe() from None
+            raise click.exceptions.Exit(_BY_CLOSED_PIPE) from None
         finally:
             _write_report(report, job_run)
     if request.detach:

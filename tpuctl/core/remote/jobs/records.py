@@ -4,10 +4,11 @@ import json
 import os
 import shlex
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
+from tpuctl.core.remote.jobs.request import JobRequest
 from tpuctl.core.remote.ssh.shell import Shell
 
 _LONGEST_COMMAND = 200
@@ -22,6 +23,7 @@ class Job(NamedTuple):
     command: str
     is_detached: bool
     keeps_going: bool
+    grace: float
 
     def to_text(self) -> str:
         return json.dumps(self._asdict())
@@ -35,11 +37,11 @@ class Record(NamedTuple):
     condition: str
 
 
-def new_job(command: Sequence[str], workers: int, *, is_detached: bool, keeps_going: bool) -> Job:
-    now, line = time.time(), shlex.join(command)
+def new_job(request: JobRequest, workers: int) -> Job:
+    now, line = time.time(), shlex.join(request.command)
     job_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{os.urandom(3).hex()}"
     shown = line if len(line) <= _LONGEST_COMMAND else f"{line[:_LONGEST_COMMAND]}..."
-    return Job(job_id, now, workers, shown, is_detached, keeps_going)
+    return Job(job_id, now, workers, shown, request.detach, request.keep_going, request.grace)
 
 
 def records_by_job(shells: Iterable[Shell]) -> dict[Job, list[Record]]:
@@ -68,5 +70,6 @@ def _read_job(text: str) -> Job | None:
             command=str(about["command"]),
             is_detached=bool(about["is_detached"]),
             keeps_going=bool(about["keeps_going"]),
+            grace=float(about["grace"]),
         )
     return None

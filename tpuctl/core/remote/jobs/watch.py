@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from tpuctl.core.errors import counted
 from tpuctl.core.messages import warn
-from tpuctl.core.remote import GRACE_SECONDS, SILENCE_SECONDS
+from tpuctl.core.remote import SILENCE_SECONDS
 from tpuctl.core.remote.jobs.lines import Lines
 from tpuctl.core.remote.jobs.results import Outcome, RankResult
 from tpuctl.core.remote.listener import JobListener
@@ -81,7 +81,7 @@ class Watch:
         results: Mapping[int, RankResult],
         listener: JobListener,
         *,
-        grace: float = GRACE_SECONDS,
+        grace: float,
         silence: float = SILENCE_SECONDS,
     ) -> None:
         self._board = board

@@ -15,9 +15,11 @@ Word = str | bytes | int
 
 
 @cache
-def definitions(name: str) -> bytes:
-    """A file without its comments and indentation, since bash reads a pipe one byte at a time."""
-    return re.sub(rb"(?m)^ *(#.*\n|\n)?", b"", Path(__file__).with_name(f"{name}.sh").read_bytes())
+def definitions(*names: str) -> bytes:
+    """The files without their comments and indentation. `read -N` takes them at once, and not byte by byte."""
+    files = b"".join(Path(__file__).with_name(f"{name}.sh").read_bytes() for name in names)
+    code = re.sub(rb"(?m)^ *(#.*\n|\n)?", b"", files)
+    return b'read -r -N %d code && eval "$code"\n%s' % (len(code), code)
 
 
 def call_line(words: Iterable[Word]) -> bytes:

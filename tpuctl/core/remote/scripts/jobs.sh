@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2034,SC2154
-# Starting a job and watching over it. Its folder holds `record`, and later `stopping` and `status`. A detached job's
-# also holds `stdout` and `stderr`; any other job's is removed at its end.
+# Starting a job and watching over it. Its files are ID.record, and later ID.stopping and ID.status. A detached job
+# also has ID.stdout and ID.stderr, and only a detached job's files are kept after its end.
 
 # describe_job ID MARK ABOUT GRACE SILENCE TIME_LIMIT WORKDIR VARIABLE... -- COMMAND...
 # A variable is NAME=VALUE, or NAME to unset it.
@@ -15,24 +15,27 @@ describe_job() {
     arguments=("${@:2}")
 }
 
+make_private() {
+    # shellcheck disable=SC2174
+    [[ -d $1 ]] || mkdir -p -m 700 -- "$1"
+}
+
 # A job still runs where its record cannot be written, so that a full disk can be cleared with one.
 run_attached() {
     describe_job "$@"
-    # shellcheck disable=SC2174
-    mkdir -p -m 700 -- "$job" 2> /dev/null
+    make_private "$state/jobs" 2> /dev/null
     (supervise attached) 3>&1 4>&2 2> /dev/null
     local status=$?
-    rm -rf -- "$job"
+    rm -f -- "$job".{record,stopping,status}
     return "$status"
 }
 
 run_detached() {
     describe_job "$@"
-    # shellcheck disable=SC2174
-    mkdir -p -m 700 -- "$job" || return
-    read -r _ < <(exec < /dev/null 3>> "$job/stdout" 4>> "$job/stderr" 2> /dev/null && supervise detached)
-    [[ -s $job/record ]] && return
-    echo "the job's record cannot be written in $job" >&2
+    make_private "$state/jobs" || return
+    read -r _ < <(exec < /dev/null 3>> "$job.stdout" 4>> "$job.stderr" 2> /dev/null && supervise detached)
+    [[ -s $job.record ]] && return
+    echo "the job's record cannot be written in $state/jobs" >&2
     return 1
 }
 
@@ -41,7 +44,7 @@ run_detached() {
 run_setup() {
     local file=$state/setup/$1
     [[ -e $file.done ]] && return
-    mkdir -p -- "$state/setup" && (umask 077 && printf %s "$2" > "$file") && chmod 700 -- "$file" || return
+    make_private "$state/setup" && printf %s "$2" > "$file" && chmod +x -- "$file" || return
     run_attached "${@:3}" "$file" && : > "$file.done"
 }
 
@@ -95,13 +98,13 @@ supervise() {
         helpers+=($!)
     fi
     set +m
-    echo "$supervisor $supervisor_start $boot $group $grace $mark $about" > "$job/record"
-    [[ $1 == attached || -s $job/record ]] || stop_job unrecorded
+    echo "$supervisor $supervisor_start $boot $group $grace $mark $about" > "$job.record"
+    [[ $1 == attached || -s $job.record ]] || stop_job unrecorded
     tell started
 
     wait "$group"
     status=$?
-    read -r reason < "$job/stopping"
+    read -r reason < "$job.stopping"
     ending="$status ${EPOCHREALTIME:-$(date +%s.%N)} $reason"
     tell exited "$ending"
     if ((status != 0)) || [[ $reason ]]; then
@@ -119,6 +122,6 @@ supervise() {
         ((helper > 1)) && kill -- "-$helper"
     done
     wait
-    echo "$ending" > "$job/status"
+    echo "$ending" > "$job.status"
     ((status == 0)) && [[ ! $reason ]]
 }

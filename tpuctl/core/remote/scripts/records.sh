@@ -9,16 +9,16 @@ show_job() {
     while true; do
         # Asked before the output is read, so that none is missed.
         is_over=yes
-        [[ ! -s $job/status ]] && is_supervised && is_over=
+        [[ ! -s $job.status ]] && is_supervised && is_over=
         cat <&5 && cat <&6 >&2 || return
         [[ $is_over || ! $2 ]] && break
         read -r -n 1 -t 0.5 sign || (($? > 128)) || return
         [[ $sign ]] && (stop_job stopped)
-    done 5< "$job/stdout" 6< "$job/stderr"
+    done 5< "$job.stdout" 6< "$job.stderr"
     if [[ ! $is_over ]]; then
         tell running
-    elif [[ -s $job/status ]]; then
-        tell exited "$(< "$job/status")"
+    elif [[ -s $job.status ]]; then
+        tell exited "$(< "$job.status")"
     fi
 }
 
@@ -26,7 +26,7 @@ show_job() {
 # It returns once the supervisor has written down the job's end, so that the next command sees that.
 cancel_job() {
     local round
-    read_record "$1" && [[ ! -s $job/status ]] || return 0
+    read_record "$1" && [[ ! -s $job.status ]] || return 0
     (stop_job cancelled) || tell survivors
     for ((round = 0; round < 30; round++)); do
         is_supervised || break

@@ -42,7 +42,7 @@ is_running() {
 # Sets the variables that describe a job. jobs.sh writes the file.
 read_record() {
     job=$state/jobs/$1
-    { read -r supervisor supervisor_start job_boot group grace mark about < "$job/record"; } 2> /dev/null
+    { read -r supervisor supervisor_start job_boot group grace mark about < "$job.record"; } 2> /dev/null
 }
 
 is_supervised() {
@@ -51,12 +51,13 @@ is_supervised() {
 
 # A line for each job: whether it is running, has ended or was lost, and what the client said about it.
 list_jobs() {
-    local folder condition
-    for folder in "$state"/jobs/*; do
-        read_record "${folder##*/}" || continue
+    local file condition
+    for file in "$state"/jobs/*.record; do
+        file=${file##*/}
+        read_record "${file%.record}" || continue
         condition=lost
         is_supervised && condition=running
-        [[ -s $job/status ]] && condition=ended
+        [[ -s $job.status ]] && condition=ended
         tell job "$condition" "$about"
     done
 }

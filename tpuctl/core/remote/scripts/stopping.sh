@@ -51,7 +51,7 @@ signal_members() {
 
 # Succeeds for the first caller only. On a full disk there is no file to tell by, and every caller is the first.
 claim_stop() {
-    (set -o noclobber && echo "$1" > "$job/stopping") 2> /dev/null || [[ ! -s $job/stopping ]]
+    (set -o noclobber && echo "$1" > "$job.stopping") 2> /dev/null || [[ ! -s $job.stopping ]]
 }
 
 # stop_job REASON

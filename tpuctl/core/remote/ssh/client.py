@@ -11,6 +11,7 @@ import shutil
 import stat
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -52,6 +53,7 @@ class SshClient:
         self.offers_one_key = False  # else an agent's other keys are offered too
         self._settings = settings
         self._silence = silence
+        self._default_users: dict[TpuFolder, str | None] = {}
 
     @property
     def connect_seconds(self) -> int:
@@ -61,7 +63,7 @@ class SshClient:
         """Those that any program needs in order to reach this worker as we do."""
         known_hosts, is_published = machine.tpu.known_hosts(machine.worker)
         settings = {
-            "User": self.options.ssh_user or machine.tpu.user or self._gclouds_user,
+            "User": self.options.ssh_user or machine.tpu.user or self._gclouds_user(machine),
             "Port": self.options.ssh_port,
             "IdentityFile": key_exists(self.key) and path_value(self.key),
             "HostKeyAlias": machine.tpu.alias(machine.worker),
@@ -97,16 +99,17 @@ class SshClient:
         """The one who logs in, which may be the ssh config's choice."""
         return checked_user(self._configured_user(self.command(machine)[1:]))
 
-    @cached_property
-    def _gclouds_user(self) -> str | None:
+    def _gclouds_user(self, machine: Machine) -> str | None:
         """gcloud believes $USER, and ssh the password file. Where they differ and the config is silent, gcloud wins."""
-        import pwd
+        if machine.tpu not in self._default_users:
+            import pwd
 
-        try:
-            own, gclouds = pwd.getpwuid(os.getuid()).pw_name, checked_user(getpass.getuser())
-        except (KeyError, InputError):
-            return None
-        return gclouds if gclouds != own and self._configured_user(["tpuctl"]) == own else None
+            self._default_users[machine.tpu] = None
+            with suppress(KeyError, InputError):
+                own, gclouds = pwd.getpwuid(os.getuid()).pw_name, checked_user(getpass.getuser())
+                if gclouds != own and self._configured_user(["--", machine.address]) == own:
+                    self._default_users[machine.tpu] = gclouds
+        return self._default_users[machine.tpu]
 
     def _configured_user(self, arguments: Sequence[str]) -> str:
         done = subprocess.run(

@@ -80,7 +80,7 @@ class Shell:
         self._outbox: deque[Iterator[bytes]] = deque()
         self._unsent = b""
         self._write_lock = threading.Lock()
-        self._outbox.append(definitions(name) for name in ("shell", *scripts))
+        self._outbox.append(iter([definitions("shell", *scripts)]))
         self.greeting = self.answer = self.call(["begin", self._token, machine.name])
 
     @property

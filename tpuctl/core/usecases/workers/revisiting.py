@@ -31,7 +31,8 @@ def show_logs(
         results = {shell.machine.rank: RankResult(shell.machine, "running") for shell in keepers}
         call = ["show_job", job.id, "follow" if follow else ""]
         stops_others = follow and not job.keeps_going
-        Watch(board, keepers, results, listener).run(lambda _: call, stops_others=stops_others, owns_job=False)
+        watch = Watch(board, keepers, results, listener, grace=job.grace)
+        watch.run(lambda _: call, stops_others=stops_others, owns_job=False)
         if follow and (error := verdict(list(results.values()))):
             raise error
         if not follow:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from tpuctl.core.cluster.launch import launch_environment
@@ -88,7 +89,7 @@ class Run:
 
     def _set_up(self, board: Switchboard, shells: Sequence[Shell], calls: JobCalls, script: str) -> None:
         name = str(self._request.setup)
-        job = new_job([name], len(shells), is_detached=False, keeps_going=self._request.keep_going)
+        job = new_job(replace(self._request, command=[name], detach=False), len(shells))
         self._watch(board, shells, partial(calls.set_up, job, script), f"the setup {name}")
         self.results = {rank: RankResult(result.machine) for rank, result in self.results.items()}
 
@@ -99,8 +100,7 @@ class Run:
             if shell.is_lost:  # while it waited for the others
                 self.results[shell.machine.rank].outcome = "unreachable"
                 raise lost_connection(shell)
-        job = new_job(request.command, len(shells), is_detached=request.detach, keeps_going=request.keep_going)
-        self.job = job
+        self.job = job = new_job(request, len(shells))
         if request.detach:
             self._detach(board, shells, calls, job)
         else:
