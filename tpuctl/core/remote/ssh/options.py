@@ -82,5 +82,5 @@ def _checked_option(option: str) -> str:
     """A line break, or one of the keywords that open a section, would make an ssh config say something else."""
     match = re.fullmatch(r"\s*([A-Za-z][A-Za-z0-9]*)\s*[= ]\s*(\S.*?)\s*", option)
     if not match or not match[2].isprintable() or match[1].lower() in ("host", "match", "include"):
-        raise InputError(f"{quoted(option)} is not an ssh option", "Write one as ssh -o takes it: ProxyJump=bastion.")
+        raise InputError(f"{quoted(option)} is not an ssh option", "Write KEYWORD=VALUE, as in ProxyJump=bastion.")
     return f"{match[1]}={match[2]}"

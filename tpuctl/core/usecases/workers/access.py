@@ -108,8 +108,8 @@ class Access:
         if not identity.instance:
             cause = f"the API does not name the VM of worker {worker.worker} of {tpu.title}, which IAP needs"
             raise ApiError(cause, "A new TPU publishes that once it has started: try again.")
-        place = f"--project={tpu.project} --zone={tpu.zone}"
-        return f"gcloud compute start-iap-tunnel {identity.instance} %p --listen-on-stdin {place} --verbosity=warning"
+        flags = ["--listen-on-stdin", f"--project={tpu.project}", f"--zone={tpu.zone}", "--verbosity=warning"]
+        return " ".join(["gcloud compute start-iap-tunnel", identity.instance, "%p", *flags])
 
 
 def _identity(tpu: Tpu) -> str:
