@@ -7,8 +7,9 @@ BIN := .venv/bin
 demo: .venv/.installed
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh
 
+# One process more than there are cores, since many tests spend their time waiting.
 test: .venv/.developing
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist worksteal
 
 lint: .venv/.developing
 	$(BIN)/ruff check .

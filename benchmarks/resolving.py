@@ -7,6 +7,8 @@ from contextlib import closing
 
 from benchmarks.timing import command, medians, ratio
 from tests.support.cloud import FakeCloud, node, pointing_at
+from tests.support.deadlines import exit_codes_at_the_deadline
+from tests.support.network import Authority
 
 BARE = """
 import sys, click, httplib2
@@ -41,6 +43,9 @@ def measure(tpuctl):
         searches = [command(f"resolve {' '.join(some)} --zone - -o json") for some in (names[:1], names)]
         one, many = medians(tpuctl, searches, rounds=9)
         yield f"{len(names)} names searched for among 10,000 nodes, over one name", ratio(many, one), "1.5x"
+    with closing(FakeCloud(Authority(tpuctl.folder).context)) as cloud:
+        crashes = sum(code != 7 for code in exit_codes_at_the_deadline(tpuctl, cloud, runs=200))
+        yield "Crashes among 200 runs that meet their deadline during TLS", str(crashes or "none"), "none"
 
 
 def _serve_list_of(cloud, nodes, page_size=500):

@@ -1,12 +1,10 @@
 """Proxies and authorities, over real TLS."""
 
-import sys
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 
-from tests.support.cloud import HANG, node, pointing_at
+from tests.support.cloud import node, pointing_at
 from tests.support.command import CLOSED
+from tests.support.deadlines import exit_codes_at_the_deadline
 from tests.support.network import Authority
 
 BEHIND_PROXY = "resolve a -o hosts --api-endpoint https://api.example.test"
@@ -80,38 +78,6 @@ def test_a_certificate_for_another_name_is_refused(tpuctl, proxy):
     assert "mismatch" in tpuctl.fails(7, "resolve a --api-endpoint https://api.other.test", env=env)
 
 
-# The imports are done once. Each child is then a whole run of the command, with a normal interpreter's exit.
-RUNS = """
-import os, sys
-import googleapiclient.discovery, tpuctl.core.gcp.network, tpuctl.core.cluster.sources.tpu_api.client
-import tpuctl.core.usecases.resolving
-from tpuctl.cli.main import main
-from tpuctl.core import ApiError, TpuQuery, resolve
-
-for run in range(100):
-    if not (child := os.fork()):
-        names, seconds = [f"n{number}" for number in range(8)], 0.03 + run * 0.002
-        if sys.argv[1] == "command":
-            sys.argv[1:] = ["resolve", *names, "--timeout", str(seconds)]
-            main()
-        try:
-            resolve(TpuQuery(names=names, timeout=seconds))
-        except ApiError:
-            sys.exit(7)
-        sys.exit(0)
-    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
-"""
-
-
-@pytest.mark.timeout(300)
-def test_200_runs_that_meet_their_deadline_during_tls(tpuctl, secure_cloud):
-    for number in range(8):
-        secure_cloud.add(HANG, name=f"n{number}")
-
-    def exit_codes(caller):
-        env = {"SSL_CERT_FILE": "authority.pem"}
-        return tpuctl.program(sys.executable, "-c", RUNS, caller, env=env, timeout=280).lines
-
-    with ThreadPoolExecutor(2) as threads:
-        assert list(threads.map(exit_codes, ["command", "library"])) == [["7"] * 100] * 2
-    assert 0 < len(secure_cloud.seen) < 200 * 8  # some deadlines fell before the handshakes ended, and some after
+def test_runs_that_meet_their_deadline_during_tls(tpuctl, secure_cloud):
+    """A crash here showed in about half of all runs. The benchmarks make 200."""
+    assert exit_codes_at_the_deadline(tpuctl, secure_cloud, runs=40) == [7] * 40
