@@ -116,7 +116,9 @@ def open_pool(invocation: Invocation, accelerator_type: str | None, state_dir: s
 api_options = options(
     query_option("--project", metavar="ID", help="The Google Cloud project."),
     query_option("--zone", metavar="ZONE", help="The zone; with none known, or with -, all zones."),
-    query_option("--timeout", type=values.TIMEOUT, help="A bound on the whole command. [default: 60s; 30m to wait]"),
+    query_option(
+        "--timeout", type=values.TIMEOUT, help="A bound on finding and reaching TPUs. [default: 60s; 30m to wait]"
+    ),
     query_option("--api-endpoint", metavar="URL", help="Another address for the API."),
     query_option("--api-version", type=values.choice(API_VERSIONS), help=f"[default: {API_VERSIONS[0]}]"),
     query_option("--discovery-url", metavar="URL|FILE", help="An API definition in place of the bundled one."),

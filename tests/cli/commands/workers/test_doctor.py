@@ -86,6 +86,7 @@ def test_each_worker_has_its_own_fault_and_the_odd_ones_come_first(tpuctl, pod):
         ["0", "train-w0", "ok", "4/4"],
     ]
     assert "fault on rank 2: libtpu is 0.0.11 here, but 0.0.17 on 2 other workers. Install" in table.out
+    assert "fault on rank 3: it cannot be reached: " in table.out
 
 
 def test_a_job_everywhere_is_well_and_one_that_lost_a_rank_is_not(tpuctl, pod):
@@ -105,7 +106,7 @@ def test_a_job_everywhere_is_well_and_one_that_lost_a_rank_is_not(tpuctl, pod):
     wait_until(lambda: list(pod.workers[2].home.rglob("*.status")))
     document = tpuctl("doctor train -o json", code=9).json
     assert [each for each in findings(document) if each[2] == "fault"] == [(2, "job", "fault"), (2, "holders", "fault")]
-    assert f"tpuctl cancel --job {job}" in document["workers"][0]["findings"][0]["message"]
+    assert f"tpuctl cancel NAME --job {job}" in document["workers"][0]["findings"][0]["message"]
 
 
 def test_a_leftover_process_is_named_and_its_command_stays_text(tpuctl, pod):

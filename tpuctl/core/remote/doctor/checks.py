@@ -66,9 +66,9 @@ def _jobs(answered: Answered) -> Iterator[tuple[Patient, Finding]]:
     for job in dict.fromkeys(job for patient, _ in answered for job in patient.running_jobs):
         ranks = [patient.machine.rank for patient, _ in answered if job in patient.running_jobs]
         problem = f"job {job.id} is not running here, but is on {ranks_text(ranks)}, which may be waiting for this one"
-        advice = f"End it with `tpuctl cancel --job {job.id}`, and start it on every worker."
+        advice = f"End it with `tpuctl cancel NAME --job {job.id}`, and start it on every worker."
         if job.is_detached:
-            advice = f"`tpuctl logs --job {job.id}` may say why. {advice}"
+            advice = f"`tpuctl logs NAME --job {job.id}` may say why. {advice}"
         for patient, _ in answered:
             if job not in patient.running_jobs:
                 yield patient, Finding("job", "fault", problem, advice)
@@ -88,7 +88,7 @@ def _holders(answered: Answered) -> Iterator[tuple[Patient, Finding]]:
             stray = " ".join(str(holder.pid) for holder in facts.holders if holder.job not in running)
             advice = f"A new job cannot have them. If that is left over, run `kill {stray}` there."
             if not stray:
-                advice = f"That is job {facts.holders[0].job}, which `tpuctl cancel` ends."
+                advice = f"That is job {facts.holders[0].job}, which `tpuctl cancel NAME` ends."
             if len(busy) <= len(idle):
                 yield patient, Finding("holders", "fault", f"{problem}, but are free on {ranks_text(idle)}", advice)
             else:

@@ -34,7 +34,8 @@ def diagnose(pod: Pod, listener: JobListener, python: str = "python3") -> Diagno
             listener.progress("checking", len(shells) - busy, len(shells))
             board.turn()
     for rank, failure in failures.items():
-        patients[rank].findings.append(Finding("reachability", "fault", str(failure), failure.hint))
+        problem = str(failure).replace(str(patients[rank].machine), "it")  # a finding stands under its rank
+        patients[rank].findings.append(Finding("reachability", "fault", problem, failure.hint))
     for shell in shells:
         patient = patients[shell.machine.rank]
         patient.is_reachable = True

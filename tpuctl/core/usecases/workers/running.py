@@ -141,7 +141,7 @@ def _warn_of_running_jobs(shells: Sequence[Shell]) -> None:
         if ranks := running_ranks(records):
             warn(
                 f"job {job.id} is still running on {ranks_text(ranks)}, and may hold the chips: {job.command}. "
-                f"`tpuctl cancel --job {job.id}` ends it"
+                f"`tpuctl cancel NAME --job {job.id}` ends it"
             )
 
 
