@@ -15,7 +15,7 @@ from wcmatch import glob
 from tpuctl.core.settings import Settings
 
 # A blank line, a comment, or what git never matches: an empty name, or a lone backslash at the end as Windows has it.
-_NO_RULE = r"^$|^#|//|(?<!\\)\\$"
+_NO_RULE = r"^!?/?$|^#|//|(?<!\\)\\$"
 
 
 class Rule(NamedTuple):
