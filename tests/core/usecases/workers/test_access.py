@@ -100,3 +100,10 @@ def test_another_endpoint_for_the_tpu_api_sends_nothing_to_google(tpuctl, cloud,
     cloud.add(pod.node(metadata={"enable-oslogin": "TRUE"}))
     assert "OVERRIDES_OSLOGIN" in tpuctl.fails(2, "run train --ssh-user alice -- true", env=env)
     assert all(seen.path.startswith("/v2/") for seen in cloud.seen)
+
+
+def test_a_wrong_host_key_is_not_hidden_by_a_refusal_that_was_being_mended(tpuctl, pod):
+    pod.workers[1].host_key = pod.workers[0].host_key  # as the API publishes it
+    error = tpuctl.fails(4, "run train -- touch marker")
+    assert "error: rank 1 (train-w1, 127.1.0.3) has another host key than the API publishes" in error
+    assert pod.files("marker") == [None, None]

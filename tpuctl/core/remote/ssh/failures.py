@@ -61,8 +61,15 @@ def last_words(shell: Shell) -> str:
 
 
 def most_telling(failures: Mapping[int, TpuctlError]) -> TpuctlError:
-    """One error for all the ranks that failed. What trying again cannot mend comes first."""
-    first = min(failures, key=lambda rank: (isinstance(failures[rank], OutOfReachError), rank))
+    """One error for all the ranks that failed. What trying again cannot mend comes first.
+
+    A refusal comes next: its key may just have been published, and not tried again because of another rank's failure.
+    """
+
+    def order(rank: int) -> tuple[bool, bool, int]:
+        return isinstance(failures[rank], OutOfReachError), isinstance(failures[rank], RefusedError), rank
+
+    first = min(failures, key=order)
     error, others = failures[first], len(failures) - 1
     if not others or isinstance(error, InputError):
         return error
