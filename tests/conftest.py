@@ -9,6 +9,7 @@ from tests.support.cloud import FakeCloud, pointing_at
 from tests.support.command import Command
 from tests.support.network import Authority, Proxy
 from tests.support.pod import Pod, why_no_pods
+from tests.support.tpu_service import TpuService
 
 REQUIRE_SSHD = bool(os.environ.get("REQUIRE_SSHD"))  # read before a test's own variables hide it
 
@@ -41,6 +42,12 @@ def cloud(tpuctl):
     yield fake
     fake.close()
     assert fake.problems == []
+
+
+@pytest.fixture
+def service(cloud):
+    """The fake, with a life of its own: it makes, preempts and deletes TPUs."""
+    return TpuService().serve_at(cloud)
 
 
 @pytest.fixture

@@ -51,6 +51,11 @@ class Fault:
     headers: dict = field(default_factory=dict)
     body: bytes | None = None
 
+    @property
+    def content(self):
+        error = {"code": self.status, "message": self.message, "details": [{"reason": self.reason}]}
+        return json.dumps({"error": error}).encode() if self.body is None else self.body
+
 
 @dataclass
 class Raw:
@@ -147,7 +152,7 @@ class FakeCloud(ThreadingHTTPServer):
         for pattern, function in self.routes.items():
             if match := re.fullmatch(pattern, f"{method} {path}"):
                 return function(match, query, json.loads(body or "null"))
-        assert method != "PATCH"
+        assert method not in ("PATCH", "DELETE")
         return self.answer(path, query, headers)
 
     def answer(self, path, query, headers):
@@ -170,6 +175,8 @@ class FakeCloud(ThreadingHTTPServer):
         version, name, zone, collection, single = match.groups()
         if self.accepted_token and headers.get("authorization") != f"Bearer {self.accepted_token}":
             return Fault(401, f"not accepted: {headers.get('authorization')}")
+        if single and collection == "queuedResources" and name not in self.scripts:
+            return None  # it is asked for after any name that no node has
         reply = _next(self.scripts[name]) if single or name in self.scripts else self._page(zone, collection, query)
         schema = _SCHEMAS[collection] if single else f"List{_SCHEMAS[collection]}sResponse"
         if isinstance(reply, dict) and self._checked.get((version, name)) is not reply:
@@ -219,7 +226,7 @@ class _Handler(BaseHTTPRequestHandler):
         elif reply != DROP:
             self._send(Fault(404, "not found") if reply is None else reply)
 
-    do_POST = do_PATCH = do_GET
+    do_POST = do_PATCH = do_DELETE = do_GET
 
     def do_CONNECT(self):
         """As a proxy, it notes where a client wants to go, and refuses."""
@@ -229,8 +236,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _send(self, reply):
         if not isinstance(reply, Fault):
             reply = Fault(200, body=(reply if isinstance(reply, str) else json.dumps(reply)).encode())
-        error = {"code": reply.status, "message": reply.message, "details": [{"reason": reply.reason}]}
-        body = json.dumps({"error": error}).encode() if reply.body is None else reply.body
+        body = reply.content
         kind = "application/json" if body.startswith(b"{") else "text/plain"
         self.send_response(reply.status)
         for name, value in {"Content-Type": kind, "Metadata-Flavor": "Google", **reply.headers}.items():

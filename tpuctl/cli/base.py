@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import click
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from tpuctl.core.cluster.query import TpuQuery
     from tpuctl.core.remote.ssh.options import SshOptions
     from tpuctl.core.settings import Settings
+    from tpuctl.core.tpu_spec import TpuSpec
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -23,6 +25,25 @@ class Signalled(KeyboardInterrupt):
         self.number = number
 
 
+@contextmanager
+def signals_as_interrupts() -> Iterator[None]:
+    """So that SIGTERM and a closed terminal end a run as Ctrl-C does. One that is ignored, as by nohup, stays so."""
+    import signal
+
+    def interrupt(number: int, frame: object) -> None:
+        raise Signalled(number)
+
+    wanted = (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP"))  # Windows has only the first
+    numbers = [each for each in wanted if signal.getsignal(each) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, interrupt)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+
 class Invocation:
     """One run of the program. Options that many commands share put their values here, and are not passed to each."""
 
@@ -32,6 +53,7 @@ class Invocation:
         self.runs_job = False  # which changes what the exit codes mean
         self.query_options: dict[str, Any] = {}  # by their names in TpuQuery
         self.ssh_options: dict[str, Any] = {}  # those that were given, by their names in SshOptions
+        self.spec_options: dict[str, Any] = {}  # those that were given, by their names in TpuSpec
 
     def settings(self) -> "Settings":
         from tpuctl.core.settings import Settings
@@ -49,6 +71,11 @@ class Invocation:
         from tpuctl.core.remote.ssh.options import SshOptions
 
         return SshOptions(**self.ssh_options)
+
+    def spec(self) -> "TpuSpec":
+        from tpuctl.core.tpu_spec import TpuSpec
+
+        return TpuSpec(**self.spec_options)
 
 
 class Command(click.Command):

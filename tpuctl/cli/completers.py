@@ -49,9 +49,13 @@ def topologies(ctx: click.Context) -> Iterable[str]:
     from tpuctl.core.hardware.catalog import find_accelerator, shapes_of
     from tpuctl.core.hardware.topology import shape_text
 
-    accelerator = find_accelerator(ctx.params.get("accelerator_type") or "")
+    accelerator = find_accelerator(_typed_type(ctx) or "")
     generation = accelerator.generation
     return [shape_text(shape, generation.dimensions) for shape in shapes_of(generation, accelerator.topology.chips)]
+
+
+def _typed_type(ctx: click.Context) -> str | None:
+    return ctx.params.get("accelerator_type") or ctx.ensure_object(Invocation).spec_options.get("accelerator_type")
 
 
 def baselines(ctx: click.Context, parameter: click.Parameter, typed: str) -> "list[CompletionItem]":

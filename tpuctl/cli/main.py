@@ -46,6 +46,7 @@ _COMMANDS = {
     "release-core": "release_core",
     "cores": "cores",
     **{name: f"workers.{name}" for name in ("run", "logs", "cancel", "ssh", "doctor")},
+    **{name: f"lifecycle.{name}" for name in ("create", "delete")},
     "completion": "completion",
 }
 

@@ -113,26 +113,45 @@ def open_pool(invocation: Invocation, accelerator_type: str | None, state_dir: s
     return Pool(accelerator_type, state_dir, invocation.settings())
 
 
-api_options = options(
-    query_option("--project", metavar="ID", help="The Google Cloud project."),
-    query_option("--zone", metavar="ZONE", help="The zone; with none known, or with -, all zones."),
-    query_option(
-        "--timeout", type=values.TIMEOUT, help="A bound on finding and reaching TPUs. [default: 60s; 30m to wait]"
-    ),
-    query_option("--api-endpoint", metavar="URL", help="Another address for the API."),
-    query_option("--api-version", type=values.choice(API_VERSIONS), help=f"[default: {API_VERSIONS[0]}]"),
-    query_option("--discovery-url", metavar="URL|FILE", help="An API definition in place of the bundled one."),
-    query_option("--no-auth", is_flag=True, help="Look up and send no credentials, for a local endpoint."),
-)
-tpu_options = options(
-    click.argument(
+def api_options_with(zone: str, timeout: str) -> Callable[[F], F]:
+    """With the help of the two options whose meaning depends on the command."""
+    return options(
+        query_option("--project", metavar="ID", help="The Google Cloud project."),
+        query_option("--zone", metavar="ZONE", help=zone),
+        query_option("--timeout", type=values.TIMEOUT, help=timeout),
+        query_option("--api-endpoint", metavar="URL", help="Another address for the API."),
+        query_option("--api-version", type=values.choice(API_VERSIONS), help=f"[default: {API_VERSIONS[0]}]"),
+        query_option("--discovery-url", metavar="URL|FILE", help="An API definition in place of the bundled one."),
+        query_option("--no-auth", is_flag=True, help="Look up and send no credentials, for a local endpoint."),
+    )
+
+
+def names_argument(metavar: str) -> Callable[[F], F]:
+    return click.argument(
         "names",
-        metavar="[NAME]...",
+        metavar=metavar,
         nargs=-1,
         expose_value=False,
         callback=_add_to_query,
         shell_complete=completers.aliases,
-    ),
+    )
+
+
+def search_all_zones(invocation: Invocation) -> None:
+    """What `all_zones_option` stands for."""
+    from tpuctl.core.gcp.names import ALL_ZONES
+
+    refuse_together("--all-zones", {"--zone": invocation.query_options["zone"]}, "Give one of them.")
+    invocation.query_options["zone"] = ALL_ZONES
+
+
+all_zones_option = click.option("--all-zones", is_flag=True, help="The same as --zone -.")
+api_options = api_options_with(
+    zone="The zone; with none known, or with -, all zones.",
+    timeout="A bound on finding and reaching TPUs. [default: 60s; 30m to wait]",
+)
+tpu_options = options(
+    names_argument("[NAME]..."),
     query_option(
         "--from",
         "from_file",

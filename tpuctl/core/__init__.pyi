@@ -1,6 +1,6 @@
 # The public names. `__init__.py` reads this file when it is imported, and docs/library.md describes each name.
 from .cluster.launch import launch_environment as launch_environment, tf_config as tf_config
-from .cluster.listing import ListedTpu as ListedTpu, Listing as Listing
+from .cluster.listing import ListedQueuedResource as ListedQueuedResource, ListedTpu as ListedTpu, Listing as Listing
 from .cluster.model import Cluster as Cluster, Membership as Membership, Tpu as Tpu, Worker as Worker
 from .cluster.query import TpuQuery as TpuQuery
 from .config import Alias as Alias, Config as Config

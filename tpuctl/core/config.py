@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from tpuctl.core.frozen import FrozenDict
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.inputs.files import InputFile
+from tpuctl.core.tpu_spec import SPEC_KEYS, TpuSpec, one_or_more, read_spec
 
 SETTING_NAMES = (
     "project",
@@ -23,12 +24,16 @@ SETTING_NAMES = (
 
 @dataclass(frozen=True)
 class Alias:
-    """A short name for one or more TPUs, with the project and zone that they are in."""
+    """A short name for one or more TPUs, with the project and zone that they are in.
+
+    `zone` may be several, with commas between, and `spec` says how such a TPU is made.
+    """
 
     names: tuple[str, ...]
     project: str | None
     zone: str | None
     queued_resource: bool
+    spec: TpuSpec = field(default_factory=TpuSpec)
 
 
 @dataclass(frozen=True)
@@ -84,16 +89,16 @@ def _ssh_value(value: Field) -> str:
 
 
 def _alias(name: str, alias: Field) -> Alias:
-    alias.allow_only(("names", "project", "zone", "queued_resource"))
-    names = alias["names"]
-    listed = [names.text()] if names and isinstance(names.value, str) else [item.text() for item in names.items()]
-    if "names" in alias and not listed:
-        raise names.expected("a list of TPU names")
+    alias.allow_only(("names", "project", "zone", "queued_resource", *SPEC_KEYS))
+    names = one_or_more(alias["names"])
+    if "names" in alias and not names:
+        raise alias["names"].expected("a list of TPU names")
     return Alias(
-        names=tuple(listed or [name]),
+        names=names or (name,),
         project=alias["project"].optional_text(),
-        zone=alias["zone"].optional_text(),
+        zone=",".join(one_or_more(alias["zone"])) or None,
         queued_resource=alias["queued_resource"].flag(),
+        spec=read_spec(alias),
     )
 
 

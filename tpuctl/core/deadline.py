@@ -74,6 +74,11 @@ class Deadline:
         self.seconds += seconds
         self._end += seconds
 
+    def restart(self, seconds: float) -> None:
+        """For a session that outlives many waits, each with a limit of its own."""
+        self.seconds = seconds
+        self._end = self._clock.monotonic() + seconds
+
     def within(self, seconds: float) -> "Deadline":
         """An earlier deadline, for a step that is not worth all of the time."""
         return Deadline(min(seconds, self.remaining), self._clock)

@@ -4,7 +4,7 @@ import click
 
 from tpuctl.cli import values
 from tpuctl.cli.base import Command, Invocation, common_options
-from tpuctl.cli.options import api_options, format_option, refuse_together
+from tpuctl.cli.options import all_zones_option, api_options, format_option, search_all_zones
 from tpuctl.cli.output import show
 from tpuctl.render.formats import LIST_FORMATS
 
@@ -18,7 +18,7 @@ from tpuctl.render.formats import LIST_FORMATS
     """,
 )
 @api_options
-@click.option("--all-zones", is_flag=True, help="The same as --zone -.")
+@all_zones_option
 @click.option("--state", "states", metavar="STATE", multiple=True, help="Only this state; repeat for any of several.")
 @click.option("--label", "labels", type=values.LABEL, multiple=True, help="Only this label; repeat for all of several.")
 @format_option(LIST_FORMATS)
@@ -31,13 +31,11 @@ def list_tpus(
     labels: tuple[tuple[str, str | None], ...],
     format_name: str,
 ) -> None:
-    """List a project's TPUs, in one zone or all."""
-    from tpuctl.core.gcp.names import ALL_ZONES
+    """List a project's TPUs and queued resources, in one zone or all."""
     from tpuctl.core.usecases import listing
 
     if all_zones:
-        refuse_together("--all-zones", {"--zone": invocation.query_options["zone"]}, "Give one of them.")
-        invocation.query_options["zone"] = ALL_ZONES
+        search_all_zones(invocation)
     if len(dict(labels)) < len(set(labels)):
         raise click.UsageError("--label gives one key two values, which no TPU can have.")
     wanted_states = [state for listed in states for state in listed.split(",")]

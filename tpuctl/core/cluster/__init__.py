@@ -8,3 +8,4 @@ FRAMEWORKS = ("jax", "torch-xla", "tensorflow")
 WORKER_PORT = 8470
 COORDINATOR_PORT = 8482
 MEGASCALE_PORT = 8081
+OUR_LABELS = "tpuctl-"  # how the keys begin

@@ -1,5 +1,6 @@
 """Places: a project and a zone, and the ones that are meant when a name comes without them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from tpuctl.core.errors import InputError
@@ -36,9 +37,9 @@ class DefaultPlace:
             raise InputError("no project is set", "Give `project`, set TPUCTL_PROJECT, or put one in the config.")
         return project
 
-    def zone(self) -> str:
+    def zone(self, check: Callable[[str], str] = checked_zone) -> str:
         return (
-            self._settings.get("zone", self._zone, check=checked_zone)
+            self._settings.get("zone", self._zone, check=check)
             or self._settings.take("zone", (self._metadata.zone(), METADATA), checked_zone)
             or ALL_ZONES
         )

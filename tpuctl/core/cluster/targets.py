@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.errors import InputError, advising, quoted
-from tpuctl.core.gcp.names import checked_project, checked_zone
+from tpuctl.core.gcp.names import ALL_ZONES, checked_project, checked_zones
 from tpuctl.core.hardware import runtime_vars
 from tpuctl.core.inputs.files import InputFile
 from tpuctl.core.limits import MAX_SLICES
@@ -27,14 +27,19 @@ class Target:
     zone: str | None = None
     queued: bool = False
     origin: str | None = field(default=None, compare=False)  # the variable that named it
+    is_full_name: bool = field(default=False, compare=False)  # so it was said whether it is a node
+    among: tuple[str, ...] = field(default=(), compare=False)  # the zones to which a search of them all is kept
 
     def __str__(self) -> str:
         return f"{'queued resource' if self.queued else 'TPU'} {self.name}"
 
     @property
+    def parent(self) -> str:
+        return f"projects/{self.project}/locations/{self.zone}"
+
+    @property
     def full_name(self) -> str:
-        collection = "queuedResources" if self.queued else "nodes"
-        return f"projects/{self.project}/locations/{self.zone}/{collection}/{self.name}"
+        return f"{self.parent}/{'queuedResources' if self.queued else 'nodes'}/{self.name}"
 
 
 # What is looked for when nothing is named: all that a file describes, or else this machine's own slice.
@@ -46,7 +51,8 @@ def parse_target(text: str, queued: bool = False) -> Target:
     match = re.fullmatch(_FULL_NAME, text.strip(), re.DOTALL | re.IGNORECASE)
     if not match:
         return Target(text.strip(), queued=queued)
-    return Target(match["name"], match["project"], match["zone"].lower(), match["collection"].lower() != "nodes")
+    is_queued = match["collection"].lower() != "nodes"
+    return Target(match["name"], match["project"], match["zone"].lower(), is_queued, is_full_name=True)
 
 
 def not_a_name(text: str, origin: str | None = None) -> InputError:
@@ -97,5 +103,14 @@ def _with_suggested_place(suggested: Target, origin: str, query: TpuQuery, setti
     """A name that has a project and zone beside it. A full name, an argument or a variable of ours still wins."""
     target = parse_target(suggested.name, suggested.queued or query.queued_resource)
     project = suggested.project and settings.get("project", query.project, (suggested.project, origin), checked_project)
-    zone = suggested.zone and settings.get("zone", query.zone, (suggested.zone, origin), checked_zone)
-    return replace(target, project=target.project or project, zone=target.zone or zone)
+    zones = suggested.zone and settings.get("zone", query.zone, (suggested.zone, origin), checked_zones)
+    return in_zones(replace(target, project=target.project or project), zones)
+
+
+def in_zones(target: Target, zones: str | None) -> Target:
+    """With one zone or several, unless it has its own."""
+    if target.zone or not zones:
+        return target
+    return (
+        replace(target, zone=ALL_ZONES, among=tuple(zones.split(","))) if "," in zones else replace(target, zone=zones)
+    )

@@ -40,6 +40,10 @@ class UnreachableError(TransientApiError):
     """Nothing was sent to the API, which is more often a wrong address than a passing fault."""
 
 
+class ExhaustedError(TransientApiError):
+    """The API's own 429 for a quota that is used up, and not for too many requests."""
+
+
 class WrongServerError(ApiError):
     """A bad certificate, or a reply without end. That is final, unless the right server has answered before."""
 
@@ -67,6 +71,12 @@ class ConflictError(ApiError):
 class UnconfirmedWriteError(ApiError):
     """A write failed in a way that leaves open whether it took effect. Read before writing again."""
 
+    retry_after: float = 0
+
+
+class NoQuotaError(ApiError):
+    """A write was refused for a quota that is used up, so it did nothing, and sending it again would not help."""
+
 
 class _Reply(Field):
     """A document from the API: a value that makes no sense is the API's fault, not the user's."""
@@ -92,7 +102,9 @@ def http_fault(api: Api, path: str, status: int, headers: Mapping[str, str], bod
     if is_passing(status):
         pause = _seconds(headers.get("retry-after", ""))
         pause = min(pause, _LONGEST_STRANGERS_PAUSE) if message is None else pause
-        return TransientApiError(f"the API answered {said}", "Try again later, or raise `timeout`.", pause)
+        is_exhausted = status == 429 and message is not None and _is_about_quota(body)
+        kind_of_passing = ExhaustedError if is_exhausted else TransientApiError
+        return kind_of_passing(f"the API answered {said}", "Try again later, or raise `timeout`.", pause)
     if message is None:
         kind = BlockedError if status in (401, 403) else GarbledReplyError
         return kind(f"the reply for {path} is {said}, but it is not the API's own", api.check_endpoint)
@@ -174,6 +186,12 @@ def _refusal(api: Api, path: str, said: str, body: str) -> AccessError:
     found = ((kind, hint) for pattern, kind, hint in causes if re.search(pattern, body, re.IGNORECASE))
     kind, hint = next(found, (AccessError, api.permission_hint))
     return kind(f"the API refused {path}: {said}", hint)
+
+
+def _is_about_quota(body: str) -> bool:
+    """Google calls its limits on requests quotas too, but those are by the minute or the like."""
+    is_rate = re.search(r"rate.?limit|per.?(second|minute|100.?seconds|hour|day)", body, re.IGNORECASE)
+    return "quota" in body.lower() and not is_rate
 
 
 def _api_message(body: str) -> str | None:

@@ -27,6 +27,16 @@ def checked_zone(zone: str) -> str:
     return zone.lower()
 
 
+def checked_zones(zones: str) -> str:
+    """One, or several with commas between.
+
+    >>> checked_zones("us-east5-b, Europe-West4-a,us-east5-b")
+    'us-east5-b,europe-west4-a'
+    """
+    each = dict.fromkeys(checked_zone(zone.strip()) for zone in zones.split(","))
+    return ALL_ZONES if ALL_ZONES in each else ",".join(each)
+
+
 def may_be_same_project(first: str | None, second: str | None) -> bool:
     """Google's servers may give a project's number in place of its id, and nothing here can compare the two."""
     if first is None or second is None or first.isdigit() != second.isdigit():

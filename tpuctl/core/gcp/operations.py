@@ -22,10 +22,16 @@ def wait_for(operation: Field, look: Callable[[str], Field], deadline: Deadline)
             raise kind(f"the change failed: {error['message'].optional_text() or 'no reason is given'}", "Try again.")
         if operation["done"].flag():
             return
-        name = operation["name"].text()
-        if not re.fullmatch(_NAME, name, re.ASCII):
-            raise operation["name"].expected("an operation's name")
+        name = name_of(operation)
         deadline.sleep(_POLLING.pause_after(looks))
         if deadline.has_passed:
             raise TimedOutError(f"timed out after {deadline.seconds:g} s, with {name} still running", "Try again.")
         operation = look(name)
+
+
+def name_of(operation: Field) -> str:
+    """Checked, since it goes into a URL."""
+    name = operation["name"].text()
+    if not re.fullmatch(_NAME, name, re.ASCII):
+        raise operation["name"].expected("an operation's name")
+    return name

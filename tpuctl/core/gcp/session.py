@@ -17,6 +17,8 @@ from tpuctl.core.errors import AccessError, ApiError, GarbledReplyError, TpuctlE
 from tpuctl.core.gcp.credentials import Authorizer, Headers
 from tpuctl.core.gcp.faults import (
     Api,
+    ExhaustedError,
+    NoQuotaError,
     UnconfirmedWriteError,
     UnreachableError,
     WrongServerError,
@@ -120,9 +122,13 @@ class HttpSession:
             return self._authorized(request, path, is_repeatable=False)[0]
         except UnreachableError:
             raise
+        except ExhaustedError as error:
+            raise NoQuotaError(str(error), "Delete something, or ask Google for more quota.") from None
         except (TransientApiError, TimedOutError, GarbledReplyError, WrongServerError) as error:
             cause = f"it is not known whether the change to {path} took effect: {error}"
-            raise UnconfirmedWriteError(cause, "Look at it before asking again.") from None
+            unconfirmed = UnconfirmedWriteError(cause, "Look at it before asking again.")
+            unconfirmed.retry_after = error.retry_after if isinstance(error, TransientApiError) else 0
+            raise unconfirmed from None
 
     def _retry(self, attempt: Callable[[], T]) -> T:
         try:

@@ -79,6 +79,14 @@ def read_file(path: str | os.PathLike[str], limit: int = MAX_FILE_BYTES) -> Inpu
     return _within_limit(name, content, limit)
 
 
+def read_script(path: str, limit: int) -> str:
+    """With the line ends that a shell needs, whichever editor saved it."""
+    script = read_file(path, limit).text().replace("\r\n", "\n")
+    if "\0" in script:
+        raise InputError(f"{path} is not a script", "Give a text file, which may fetch or call a program.")
+    return script
+
+
 def unpacked(file: InputFile, limit: int) -> InputFile:
     """What a file holds if it is compressed with gzip, and else the file itself."""
     if not file.content.startswith(GZIP_MAGIC):
@@ -95,7 +103,8 @@ def unpacked(file: InputFile, limit: int) -> InputFile:
 
 def _within_limit(name: str, content: bytes, limit: int) -> InputFile:
     if len(content) > limit:
-        raise InputError(f"{name} is larger than the limit of {limit >> 20} MiB", _WRONG_FILE)
+        size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit >> 10} KiB"
+        raise InputError(f"{name} is larger than the limit of {size}", _WRONG_FILE)
     return InputFile(name, content)
 
 

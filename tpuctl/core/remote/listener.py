@@ -13,5 +13,8 @@ class JobListener:
     def news(self, message: str) -> None:
         """Something that is worth a line in a log."""
 
+    def waiting(self, condition: str) -> None:
+        """What a wait is for, each time that this changes."""
+
     def output(self, rank: int, stream: int, lines: bytes) -> None:
         """Lines as a worker wrote them, on stream 1 or 2. A line that is cut, or is the very last, has no end."""

@@ -1,51 +1,100 @@
-"""A listing of TPUs, as a table, a document, CSV or bare names."""
+"""A listing of TPUs and queued resources, as tables, a document, CSV or bare names."""
 
+import re
+import time
+from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
-from tpuctl.core.cluster.listing import ListedTpu, Listing
+from tpuctl.core.cluster.listing import ListedQueuedResource, ListedTpu, Listing, totals
+from tpuctl.core.durations import age_text
+from tpuctl.core.errors import counted
 from tpuctl.core.inputs import SCHEMA
 from tpuctl.render.cluster.workers import health_style
-from tpuctl.render.colours import PHASES, Styled
+from tpuctl.render.colours import BAD, PHASES, Styled
 from tpuctl.render.text import csv_table, lines, padded_table, printable
 
-_COLUMNS = ("name", "zone", "state", "health", "accelerator_type", "topology", "workers", "spot", "maintenance")
+_PLACE = ("name", "project", "zone", "state")
+_HARDWARE = ("accelerator_type", "topology")
+_COST = ("created", "chips", "tier")
+_TPU_FIELDS = (
+    *_PLACE,
+    "health",
+    *_HARDWARE,
+    "workers",
+    "spot",
+    "maintenance",
+    "labels",
+    *_COST,
+    "queued_resource",
+    "dead",
+)
+_REQUEST_FIELDS = (*_PLACE, "reason", *_HARDWARE, "nodes", "labels", *_COST, "dead")
+_CSV_COLUMNS = ("name", "zone", "state", "health", *_HARDWARE, "workers", "spot", "maintenance")
+_TPU_COLUMNS = ("name", "zone", "state", "health", "type", "topology", "workers", "chips", "tier", "age", "maintenance")
+_REQUEST_COLUMNS = ("queued_resource", "zone", "state", "type", "slices", "chips", "tier", "age", "reason")
+_DEAD = "*"
 
 
 def table(listing: Listing, colour: bool) -> str:
-    headings = ["type" if name == "accelerator_type" else name for name in _COLUMNS]
-    return padded_table(headings, map(_row, listing.tpus), colour)
+    parts = [_table(_TPU_COLUMNS, listing.tpus, colour)]
+    if listing.queued_resources:
+        parts.append(_table(_REQUEST_COLUMNS, listing.queued_resources, colour))
+    return "\n".join([*parts, _total(listing)] if listing.tpus or listing.queued_resources else parts)
 
 
 def document(listing: Listing) -> dict[str, Any]:
-    return {"schema": SCHEMA, "tpus": [_record(tpu) for tpu in listing.tpus], "unreachable": listing.unreachable}
+    return {
+        "schema": SCHEMA,
+        "tpus": [_record(tpu, _TPU_FIELDS) for tpu in listing.tpus],
+        "unreachable": listing.unreachable,
+        "queued_resources": [_record(request, _REQUEST_FIELDS) for request in listing.queued_resources],
+        "total": totals(listing)._asdict(),
+    }
 
 
 def csv(listing: Listing) -> str:
-    return csv_table(_COLUMNS, map(_row, listing.tpus))
+    return csv_table(_CSV_COLUMNS, (list(_record(tpu, _CSV_COLUMNS).values()) for tpu in listing.tpus))
 
 
 def names(listing: Listing) -> str:
     return lines(printable(tpu.name) for tpu in listing.tpus)
 
 
-def _record(tpu: ListedTpu) -> dict[str, Any]:
-    return {
-        "name": tpu.name,
-        "project": tpu.project,
-        "zone": tpu.zone,
-        "state": tpu.state,
-        "health": tpu.health,
-        "accelerator_type": tpu.accelerator_type,
-        "topology": tpu.topology,
-        "workers": tpu.workers,
-        "spot": tpu.spot,
-        "maintenance": tpu.maintenance,
-        "labels": tpu.labels,
-    }
+def _record(row: ListedTpu | ListedQueuedResource, fields: Sequence[str]) -> dict[str, Any]:
+    return {name: getattr(row, name) for name in fields}
 
 
-def _row(tpu: ListedTpu) -> list[object]:
-    cells = _record(tpu)
-    cells["state"] = Styled(tpu.state, PHASES[tpu.phase])
-    cells["health"] = Styled(tpu.health, health_style(tpu.health))
-    return [cells[name] for name in _COLUMNS]
+def _table(columns: Sequence[str], rows: Sequence[ListedTpu | ListedQueuedResource], colour: bool) -> str:
+    return padded_table(columns, ([cells[name] for name in columns] for cells in map(_cells, rows)), colour)
+
+
+def _cells(row: ListedTpu | ListedQueuedResource) -> dict[str, object]:
+    state = Styled(f"{row.state}{_DEAD}", BAD) if row.dead else Styled(row.state, PHASES[row.phase])
+    cells = vars(row) | {"state": state, "type": row.accelerator_type, "age": _age(row.created)}
+    if isinstance(row, ListedTpu):
+        return cells | {"health": Styled(row.health, health_style(row.health))}
+    return cells | {"queued_resource": row.name, "slices": len(row.nodes)}
+
+
+def _age(created: str | None) -> str | None:
+    try:
+        # Python 3.10 reads neither a Z nor nanoseconds.
+        born = datetime.fromisoformat(re.sub(r"\.\d+", "", created or "").replace("Z", "+00:00")).timestamp()
+    except (ValueError, OverflowError):
+        return None
+    return age_text(max(0, int(time.time() - born)))
+
+
+def _total(listing: Listing) -> str:
+    total = totals(listing)
+    parts = [
+        f"{counted(total.tpus, 'TPU')} with {counted(total.chips, 'chip')}, of which {total.ready_chips} are ready"
+    ]
+    if total.waiting:
+        parts.append(f"{counted(total.waiting, 'request')} waiting for {counted(total.waiting_chips, 'chip')}")
+    dead = (
+        f"{_DEAD} holds quota for nothing: {counted(total.dead_chips, 'chip')} in {total.dead} of these, "
+        "which `tpuctl delete --dead` clears"
+    )
+    return lines([f"total: {'; '.join(parts)}", *([dead] if total.dead else [])])

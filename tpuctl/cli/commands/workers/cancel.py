@@ -21,7 +21,7 @@ def cancel(invocation: Invocation, job_id: str | None) -> None:
 
     They get TERM, the job's grace period, and then KILL. By default the job is the latest that is still running.
     """
-    from tpuctl.cli.commands.workers.display import Display
+    from tpuctl.cli.display import Display
     from tpuctl.core.usecases.workers import revisiting
 
     with Display(is_verbose=invocation.verbose).showing() as display:

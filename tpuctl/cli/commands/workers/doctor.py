@@ -26,7 +26,7 @@ def doctor(invocation: Invocation, python: str, format_name: str) -> None:
 
     It changes nothing, and never opens a chip. The exit code is 9 if it finds a fault.
     """
-    from tpuctl.cli.commands.workers.display import Display
+    from tpuctl.cli.display import Display
     from tpuctl.core.usecases.workers.diagnosing import diagnose
 
     with Display(is_verbose=invocation.verbose).showing() as display:

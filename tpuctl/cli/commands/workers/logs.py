@@ -25,7 +25,7 @@ def logs(invocation: Invocation, job_id: str | None, workers: tuple[int, ...] | 
 
     With --follow, one rank's failure stops the others, as under run. Ctrl-C leaves the job running.
     """
-    from tpuctl.cli.commands.workers.display import Display
+    from tpuctl.cli.display import Display
     from tpuctl.core.usecases.workers.revisiting import show_logs
 
     with suppress(BrokenPipeError), Display(is_verbose=invocation.verbose).showing() as display:

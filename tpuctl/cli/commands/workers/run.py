@@ -6,19 +6,21 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tpuctl.cli import values
-from tpuctl.cli.base import Invocation
+from tpuctl.cli.base import Invocation, signals_as_interrupts
 from tpuctl.cli.commands.workers.shared import (
     WithCommand,
     find_pod,
     reaching_options,
-    signals_as_interrupts,
     workers_option,
 )
+from tpuctl.cli.commands.workers.supervised import OWN_OPTIONS, Supervision, refuse_without_create, supervision_options
 from tpuctl.cli.options import launch_options, query_option, warn_of_idle
 from tpuctl.cli.output import emit
 from tpuctl.core.remote import GRACE_SECONDS, SILENCE_SECONDS
 
 if TYPE_CHECKING:
+    from tpuctl.core.hardware.runtime_vars import Variables
+    from tpuctl.core.usecases.workers.reaching import Pod
     from tpuctl.core.usecases.workers.running import Run
 
 _BY_CLOSED_PIPE = 141  # as a shell reports SIGPIPE; the job was stopped, so 0 would be untrue
@@ -30,6 +32,7 @@ _FILE, _FOLDER = click.Path(readable=False), click.Path(readable=False, file_oka
     examples="""
         tpuctl run train --sync . --setup setup.sh -- python train.py
         tpuctl run train --env HF_TOKEN --detach -- python train.py --steps 100000
+        tpuctl run train --create -t v6e-16 --spot --zone us-east5-b,europe-west4-a --delete-after -- python train.py
         tpuctl run train --workers 0,2-5 -- bash -c 'df -h | tail -n 1'
     """,
 )
@@ -56,6 +59,7 @@ _FILE, _FOLDER = click.Path(readable=False), click.Path(readable=False, file_oka
 @click.option("--report", type=_FILE, metavar="FILE", help="Write each worker's status there, as JSON.")
 @click.option("--detach", is_flag=True, help="Print the job's id, and leave it running.")
 @query_option("--wait", is_flag=True, help="First wait until every slice is ready.")
+@supervision_options
 @reaching_options
 @click.pass_obj
 def run(
@@ -76,45 +80,68 @@ def run(
 
     COMMAND is a list of arguments; for a shell line, use bash -c. The first failure stops the others, and so does
     Ctrl-C. The exit code is 9 if the command failed, and 6 if the TPU went away.
+
+    With --create it first makes sure that the TPU exists, as `tpuctl create` does, and gets a new one after each
+    preemption. --zone may then be several, and --timeout bounds each wait by itself, by default to 30m.
     """
     from tpuctl.cli.commands.workers.variables import job_variables
 
     variables = job_variables(env)
-    from tpuctl.cli.commands.workers.display import Display
+    from tpuctl.cli.display import Display
     from tpuctl.core.remote.jobs.request import JobRequest
     from tpuctl.core.usecases.workers.running import Run, launch_variables
 
+    supervising = {name: job_options.pop(name) for name in OWN_OPTIONS}
+    if not supervising["create"]:
+        refuse_without_create(invocation, supervising)
     request = JobRequest(env=variables, **job_options)
     prints_output = not request.detach or bool(request.setup)
     warn_of_idle({"--log-dir": prints_output, "--show": prints_output}, "with --detach; `tpuctl logs` has the output")
     with Display(is_verbose=invocation.verbose, shown=show, log_dir=log_dir).showing() as display:
+
+        def variables_for(pod: "Pod") -> "dict[int, Variables]":
+            pod.check_ranks(show or ())
+            ranks = [machine.rank for machine in pod.machines(workers)]
+            launch = launch_variables(
+                pod.cluster.with_ports(coordinator=coordinator_port),
+                ranks,
+                framework=framework,
+                self_contained=self_contained,
+                megascale_port=megascale_port,
+            )
+            display.start_logs(ranks)
+            return launch
+
         job_run = Run(request, invocation.settings(), display)
-        _write_report(report, job_run)  # a path that cannot be written shows now, and no earlier report stays
-        pod = find_pod(invocation, silence=request.silence_limit)
-        pod.check_ranks(show or ())
-        ranks = [machine.rank for machine in pod.machines(workers)]
-        launch = launch_variables(
-            pod.cluster.with_ports(coordinator=coordinator_port),
-            ranks,
-            framework=framework,
-            self_contained=self_contained,
-            megascale_port=megascale_port,
-        )
-        display.start_logs(ranks)
+        supervision = None
+        if supervising["create"]:
+            supervision = Supervision(invocation, supervising, job_run, [*(workers or ()), *(show or ())])
+            if supervising["dry_run"]:
+                supervision.rehearse(display)
+                return
+            display.start_logs(())  # so that a folder which cannot be made shows before anything is billed
+        _write_report(report, job_run, supervision)  # the same for its path, and no earlier report stays
         try:
-            with signals_as_interrupts():
-                job = job_run.on(pod, launch)
+            if supervision:
+                with signals_as_interrupts():
+                    supervision.run(variables_for, display)
+            else:
+                pod = find_pod(invocation, silence=request.silence_limit)
+                launch = variables_for(pod)
+                with signals_as_interrupts():
+                    job_run.on(pod, launch)
         except BrokenPipeError:
             raise click.exceptions.Exit(_BY_CLOSED_PIPE) from None
         finally:
-            _write_report(report, job_run)
-    if request.detach:
-        emit(f"{job.id}\n")
+            _write_report(report, job_run, supervision)
+    if request.detach and job_run.job:
+        emit(f"{job_run.job.id}\n")
 
 
-def _write_report(path: str | None, job_run: "Run") -> None:
+def _write_report(path: str | None, job_run: "Run", supervision: Supervision | None) -> None:
     if path is not None:
         from tpuctl.render.documents import to_json
         from tpuctl.render.remote.report import document
 
-        Path(path).write_text(to_json(document(job_run.job, list(job_run.results.values()))))
+        written = document(job_run.job, list(job_run.results.values()))
+        Path(path).write_text(to_json(written | supervision.for_the_report() if supervision else written))

@@ -1,14 +1,12 @@
 """What these commands share: a command after `--`, finding the TPU, and ending in good order on a signal."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from tpuctl.cli import values
-from tpuctl.cli.base import Command, Invocation, Signalled, common_options, options
+from tpuctl.cli.base import Command, Invocation, common_options, options
 from tpuctl.cli.options import ssh_options, tpu_options
 from tpuctl.cli.output import progress
 from tpuctl.core.errors import InputError
@@ -34,29 +32,15 @@ class WithCommand(Command):
         return [*super().collect_usage_pieces(ctx), "-- COMMAND..." if self.name == "run" else "[-- COMMAND...]"]
 
 
-def find_pod(invocation: Invocation, **more: Any) -> "Pod":
+def check_platform() -> None:
     if os.name != "posix":
         raise InputError("reaching workers needs Linux or macOS", "On Windows, use WSL.")
+
+
+def find_pod(invocation: Invocation, **more: Any) -> "Pod":
+    check_platform()
     from tpuctl.core.usecases.workers.reaching import Pod
 
     query = invocation.query()
     with progress(wants_spinner=query.wait and not invocation.verbose) as listener:
         return Pod(query, invocation.settings(), invocation.ssh(), listener, **more)
-
-
-@contextmanager
-def signals_as_interrupts() -> Iterator[None]:
-    """So that SIGTERM and a closed terminal stop a job as Ctrl-C does. One that is ignored, as by nohup, stays so."""
-    import signal
-
-    def interrupt(number: int, frame: object) -> None:
-        raise Signalled(number)
-
-    numbers = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) == signal.SIG_DFL]
-    for number in numbers:
-        signal.signal(number, interrupt)
-    try:
-        yield
-    finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)

@@ -26,7 +26,7 @@ def ssh(invocation: Invocation, worker: int, command: list[str]) -> None:
 
     It ends with ssh's own status: that of the command, or 255 if there is no connection.
     """
-    from tpuctl.cli.commands.workers.display import Display
+    from tpuctl.cli.display import Display
     from tpuctl.core.remote.ssh.failures import OutOfReachError
     from tpuctl.core.usecases.workers.logging_in import login_command
 

@@ -33,10 +33,10 @@ class Sources:
         """A file stands in for all the others."""
         if file:
             return [FileSource(file, self._query.project, self._query.zone)]
-        tpu_api = TpuApiSource(self.default_place, self._tpu_client)
+        tpu_api = TpuApiSource(self.default_place, self.tpu_client)
         return [GrpcSource(), tpu_api, self.this_machine]
 
-    def _tpu_client(self) -> "TpuClient":
+    def tpu_client(self) -> "TpuClient":
         from tpuctl.core.cluster.sources.tpu_api.client import open_client  # slow, with TLS and HTTP behind it
 
         return open_client(self._query, self._settings, self._deadline, self._metadata)

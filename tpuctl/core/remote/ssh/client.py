@@ -59,6 +59,15 @@ class SshClient:
     def connect_seconds(self) -> int:
         return _TUNNEL_SECONDS if self.options.ssh_route == "iap" else _CONNECT_SECONDS
 
+    def check_programs(self) -> None:
+        """Those that reaching any worker takes."""
+        _ = self._program
+        self.check_tunnels()
+
+    def check_tunnels(self) -> None:
+        if self.options.ssh_route == "iap" and not shutil.which("gcloud", path=self._settings.variable("PATH")):
+            raise InputError("a tunnel through IAP needs gcloud, which is not installed", "Install it.")
+
     def login_settings(self, machine: Machine) -> list[Setting]:
         """Those that any program needs in order to reach this worker as we do."""
         known_hosts, is_published = machine.tpu.known_hosts(machine.worker)

@@ -22,6 +22,7 @@ from tpuctl.core.remote.ssh.switchboard import Switchboard
 _HANDSHAKES, _TUNNELS = 32, 8  # at once; each tunnel starts a gcloud
 _PAUSES = Backoff(first=0.2, growth=2, longest=5, jitter=0.25)
 _IMPATIENT_ROUNDS = 2
+_SECONDS_BETWEEN_CHECKS = 10
 _LOGIN_SECONDS = 35  # beyond the time to connect; by then a shared connection that has died is known to be dead
 _UNATTENDED = (("BatchMode", "yes"), ("RequestTTY", "no"), ("RemoteCommand", "none"))
 
@@ -34,7 +35,10 @@ class Reached(NamedTuple):
 
 
 class Connector:
-    """`admit` is told of refusals once, and says for how many seconds further ones may pass by themselves."""
+    """`admit` is told of refusals once, and says for how many seconds further ones may pass by themselves.
+
+    `check` is called now and then during a long wait, and raises if the TPU has gone meanwhile.
+    """
 
     def __init__(
         self,
@@ -43,12 +47,14 @@ class Connector:
         deadline: Deadline,
         listener: JobListener,
         admit: Callable[[Sequence[Machine]], float],
+        check: Callable[[], None],
     ) -> None:
         self._board = board
         self._client = client
         self._deadline = deadline
         self._listener = listener
         self._admit = admit
+        self._check = check
         self._asked_about: set[object] = set()  # the TPUs that `admit` has heard of
         self._refusals_pass_until = -math.inf
         self._shells: dict[int, Shell] = {}
@@ -57,6 +63,7 @@ class Connector:
     def connect(self, machines: Sequence[Machine], scripts: Sequence[str], *, needs_all: bool) -> Reached:
         """Who `needs_all` waits for them until the deadline, and gives up as soon as one will never be reached."""
         pending, has_said_why = list(machines), False
+        next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS
         for rounds in itertools.count(1):
             self._round(pending, scripts, len(machines))
             failed = [machine for machine in machines if machine.rank in self._failures]
@@ -70,6 +77,9 @@ class Connector:
             if rounds >= _IMPATIENT_ROUNDS and not has_said_why:
                 has_said_why = True
                 self._listener.news(f"waiting for {counted(len(pending), 'worker')}: {first}")
+            if time.monotonic() >= next_check:
+                self._check()
+                next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS
             self._deadline.sleep(_PAUSES.pause_after(rounds))
             if self._deadline.has_passed:
                 break

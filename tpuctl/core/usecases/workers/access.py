@@ -1,6 +1,5 @@
 """From a cluster to machines that ssh can reach, and letting a key in where they refuse it."""
 
-import shutil
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -38,8 +37,7 @@ class Access:
     def machines(self) -> list[Machine]:
         """One for each worker, in rank order."""
         self._cluster.addresses(external=self._route == "external")  # which refuses a private TPU
-        if self._route == "iap" and not shutil.which("gcloud", path=self._settings.variable("PATH")):
-            raise InputError("a tunnel through IAP needs gcloud, which is not installed", "Install it.")
+        self._client.check_tunnels()
         slices = self._cluster.slices
         answers = in_parallel(self._gatekeeper.identities, slices) if self._gatekeeper else [()] * len(slices)
         return [machine for tpu, answer in zip(slices, answers, strict=True) for machine in self._of_slice(tpu, answer)]

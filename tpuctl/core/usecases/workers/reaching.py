@@ -28,7 +28,10 @@ _SECONDS_BETWEEN_LOOKS = 1.5
 
 
 class Pod:
-    """A TPU that has been looked up, once. `progress` hears of a wait for it."""
+    """A TPU that has been looked up, once. `progress` hears of a wait for it.
+
+    If it `judges_failures`, it asks the API after one whether the TPU went away. A supervisor does that itself.
+    """
 
     def __init__(
         self,
@@ -38,7 +41,9 @@ class Pod:
         progress: Listener = ignore,
         *,
         silence: float = SILENCE_SECONDS,
+        judges_failures: bool = True,
     ) -> None:
+        self._judges_failures = judges_failures
         self.settings = settings
         self.client = SshClient(ssh.completed(settings), settings, silence)
         self._query = query
@@ -81,7 +86,7 @@ class Pod:
 
         try:
             with closing(Switchboard()) as board:
-                connector = Connector(board, self.client, deadline, listener, admit)
+                connector = Connector(board, self.client, deadline, listener, admit, self._check_still_there)
                 reached = connector.connect(machines, scripts, needs_all=needs_all)
                 listener.settled()
                 self._advise(reached, may_write)
@@ -107,7 +112,7 @@ class Pod:
 
     def _if_gone(self, failure: TpuctlError) -> GoneError | None:
         """Only the API's own word counts. If it cannot be asked, the failure stands."""
-        if not self._gatekeeper:
+        if not (self._gatekeeper and self._judges_failures):
             return None
         patience = Deadline(_SECONDS_FOR_NEWS_OF_A_LOSS if isinstance(failure, OutOfReachError) else 0)
         while not isinstance(news := self._look_again(), (GoneError, NotFoundError)):
@@ -116,7 +121,11 @@ class Pod:
                     warn(str(news))
                 return None
             patience.sleep(_SECONDS_BETWEEN_LOOKS)
-        return GoneError(f"the TPU went away: {news}; {failure}", "Request a new one, and run the job again.")
+        return _went_away(f"{news}; {failure}")
+
+    def _check_still_there(self) -> None:
+        if self._gatekeeper and isinstance(news := self._look_again(), (GoneError, NotFoundError)):
+            raise _went_away(str(news))
 
     def _look_again(self) -> TpuctlError | None:
         """What stands in the way of the same slices now."""
@@ -129,3 +138,7 @@ class Pod:
             return error
         replaced = (old for old, new in zip(self.cluster.slices, now.slices, strict=True) if old.id != new.id)
         return next((GoneError(f"another TPU has the name {old.title} now") for old in replaced), None)
+
+
+def _went_away(news: str) -> GoneError:
+    return GoneError(f"the TPU went away: {news}", "Request a new one, and run the job again.")

@@ -7,9 +7,9 @@ from functools import partial
 
 from tpuctl.core.cluster.launch import launch_environment
 from tpuctl.core.cluster.model import Cluster
-from tpuctl.core.errors import InputError, TpuctlError, WorkerError, blaming
+from tpuctl.core.errors import TpuctlError, WorkerError, blaming
 from tpuctl.core.hardware.runtime_vars import Variables
-from tpuctl.core.inputs.files import read_file
+from tpuctl.core.inputs.files import read_script
 from tpuctl.core.limits import MAX_SETUP_BYTES
 from tpuctl.core.messages import warn, warnings_to
 from tpuctl.core.remote.jobs.calls import JobCalls
@@ -49,24 +49,38 @@ def launch_variables(
 class Run:
     """One job. Making it reads the local files, so that a mistake in them costs no wait for a TPU.
 
-    `job` and `results` say how far it has come, whatever ends it.
+    `has_reached`, `job` and `results` say how far it has come, whatever ends it.
     """
 
     def __init__(self, request: JobRequest, settings: Settings, listener: JobListener) -> None:
         self.job: Job | None = None
         self.results: dict[int, RankResult] = {}
-        self._request = request
+        self.has_reached = False
+        self.request = request
         self._listener = listener
-        self._script = _read_script(request.setup) if request.setup else None
+        self._settings = settings
+        with blaming("setup"):
+            self._script = read_script(request.setup, MAX_SETUP_BYTES) if request.setup else None
         self._workdir = _workdir(request)
-        if request.sync:
-            from tpuctl.core.remote.sync.tree import read_tree
+        self._read_tree()
 
-            self._tree = read_tree(request.sync, settings)
+    def renew(self) -> None:
+        """For another try, which may come hours later. The attempt's number rises only if the command had started."""
+        if self.job:
+            self.request = replace(self.request, attempt=self.request.attempt + 1)
+        self.job, self.results, self.has_reached = None, {}, False
+        self._read_tree()
+
+    def others_on(self, pod: Pod) -> list[str]:
+        """A line for each job that is running there."""
+        with pod.connected(pod.machines(), [], self._listener, needs_all=True) as (_, (shells, failures)):
+            if failures:
+                raise most_telling(failures)
+            return _running_jobs(shells)
 
     def on(self, pod: Pod, variables: Mapping[int, Variables]) -> Job:
         """On the ranks that have `variables`. It returns when all have succeeded, or with `detach`, have started."""
-        request, machines = self._request, pod.machines(list(variables))
+        request, machines = self.request, pod.machines(list(variables))
         self.results = {machine.rank: RankResult(machine) for machine in machines}
         # Python holds back its output when that is not a terminal, and a log that comes in bursts looks like a hang.
         common = {"PYTHONUNBUFFERED": "1", "TPUCTL_ATTEMPT": str(request.attempt)}
@@ -77,7 +91,8 @@ class Run:
                 self.results[rank].outcome = "unreachable"
             if failures:
                 raise most_telling(failures)
-            _warn_of_running_jobs(shells)
+            self.has_reached = True
+            warn(*_running_jobs(shells))
             if request.sync:
                 from tpuctl.core.remote.sync.copying import copy_tree
 
@@ -87,14 +102,20 @@ class Run:
                 self._set_up(board, shells, calls, self._script)
             return self._start(board, shells, calls)
 
+    def _read_tree(self) -> None:
+        if self.request.sync:
+            from tpuctl.core.remote.sync.tree import read_tree
+
+            self._tree = read_tree(self.request.sync, self._settings)
+
     def _set_up(self, board: Switchboard, shells: Sequence[Shell], calls: JobCalls, script: str) -> None:
-        name = str(self._request.setup)
-        job = new_job(replace(self._request, command=[name], detach=False), len(shells))
+        name = str(self.request.setup)
+        job = new_job(replace(self.request, command=[name], detach=False), len(shells))
         self._watch(board, shells, partial(calls.set_up, job, script), f"the setup {name}")
         self.results = {rank: RankResult(result.machine) for rank, result in self.results.items()}
 
     def _start(self, board: Switchboard, shells: Sequence[Shell], calls: JobCalls) -> Job:
-        request = self._request
+        request = self.request
         board.turn(0)
         for shell in shells:
             if shell.is_lost:  # while it waited for the others
@@ -108,7 +129,7 @@ class Run:
         return job
 
     def _watch(self, board: Switchboard, shells: Sequence[Shell], call_for: CallFor, what: str) -> None:
-        request = self._request
+        request = self.request
         watch = Watch(board, shells, self.results, self._listener, grace=request.grace, silence=request.silence_limit)
         watch.run(call_for, stops_others=not request.keep_going, owns_job=True)
         if error := verdict(list(self.results.values()), what):
@@ -136,22 +157,13 @@ class Run:
             result.outcome = "running"
 
 
-def _warn_of_running_jobs(shells: Sequence[Shell]) -> None:
-    for job, records in records_by_job(shells).items():
-        if ranks := running_ranks(records):
-            warn(
-                f"job {job.id} is still running on {ranks_text(ranks)}, and may hold the chips: {job.command}. "
-                f"`tpuctl cancel NAME --job {job.id}` ends it"
-            )
-
-
-def _read_script(path: str) -> str:
-    """With the line ends that a shell needs, whichever editor saved it."""
-    with blaming("setup"):
-        script = read_file(path, MAX_SETUP_BYTES).text().replace("\r\n", "\n")
-    if "\0" in script:
-        raise InputError(f"{path} is not a script", "Give `setup` a text file; `sync` can copy a program for it.")
-    return script
+def _running_jobs(shells: Sequence[Shell]) -> list[str]:
+    return [
+        f"job {job.id} is still running on {ranks_text(ranks)}, and may hold the chips: {job.command}. "
+        f"`tpuctl cancel NAME --job {job.id}` ends it"
+        for job, records in records_by_job(shells).items()
+        if (ranks := running_ranks(records))
+    ]
 
 
 def _workdir(request: JobRequest) -> str:

@@ -3,11 +3,12 @@
 import threading
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from tpuctl.core.cluster import API_VERSIONS
 from tpuctl.core.cluster.places import Place
 from tpuctl.core.cluster.query import TpuQuery
+from tpuctl.core.cluster.sources.tpu_api import NoSuchMethodError
 from tpuctl.core.cluster.sources.tpu_api.resources import Page, joined, read_page
 from tpuctl.core.cluster.targets import Target
 from tpuctl.core.deadline import Deadline
@@ -32,6 +33,16 @@ TPU_API = Api(
 _ATTEMPTS_WHILE_WAITING = 5  # then the next look takes over, so that news of other slices is not held up
 
 
+class Change(NamedTuple):
+    """A request that makes or deletes a node or a queued resource. `parameters` go in its URL."""
+
+    verb: Literal["create", "delete"]
+    version: str
+    target: Target
+    parameters: Mapping[str, Any]
+    body: Mapping[str, Any] | None = None
+
+
 class TpuClient:
     """Threads may share a client. `build_service` gives the API client's object, and is called once."""
 
@@ -46,6 +57,13 @@ class TpuClient:
     def get(self, target: Target) -> Field:
         request = self._collection(target.queued).get(name=target.full_name)
         return read_reply(self.session.read(request, target.full_name), target.full_name)
+
+    def find(self, target: Target) -> Field | None:
+        """None only on the API's own word that there is none."""
+        try:
+            return self.get(target)
+        except NotFoundError:
+            return None
 
     def list_all(self, place: Place, *, queued: bool = False, seconds: float | None = None) -> Page:
         """Every page of a place's nodes, or of its queued resources, as one. With `seconds`, it is one brief try."""
@@ -66,27 +84,34 @@ class TpuClient:
         """Replace all of it, and wait until that is done."""
         request = self._method("patch")(name=node.full_name, updateMask="metadata", body={"metadata": metadata})
         operation = read_reply(self.session.write(request, node.full_name), node.full_name)
-        operations = self._service.projects().locations().operations()
+        wait_for(operation, self.operation, self.session.deadline)
 
-        def look(name: str) -> Field:
-            return read_reply(self.session.read(operations.get(name=name), name), name)
+    def change(self, change: Change) -> Field:
+        """Its operation. It is sent once, even with a `requestId`: whether to send it again is decided after a look."""
+        target = change.target
+        where = {"parent": target.parent, "body": change.body} if change.body else {"name": target.full_name}
+        request = getattr(self._collection(target.queued), change.verb)(**where, **change.parameters)
+        return read_reply(self.session.write(request, target.full_name), target.full_name)
 
-        wait_for(operation, look, self.session.deadline)
+    def operation(self, name: str) -> Field:
+        return read_reply(self.session.read(self._named_collection("operations").get(name=name), name), name)
 
     def _method(self, name: str) -> Any:
         if not hasattr(nodes := self._collection(queued=False), name):
-            raise InputError(f"this version of the API has no {name}", "Use `api_version='v2'`.")
+            raise NoSuchMethodError(name)
         return getattr(nodes, name)
 
     def _collection(self, queued: bool) -> Any:
-        name = "queuedResources" if queued else "nodes"
+        return self._named_collection("queuedResources" if queued else "nodes")
+
+    def _named_collection(self, name: str) -> Any:
         with self._lock:
             self._service = self._service or self._build_service()
             if name not in self._collections:
                 try:
                     self._collections[name] = getattr(self._service.projects().locations(), name)()
                 except AttributeError:
-                    raise InputError(f"this version of the API has no {name}", "Use `api_version='v2'`.") from None
+                    raise NoSuchMethodError(name) from None
             return self._collections[name]
 
 

@@ -2,19 +2,20 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from tpuctl.core.cluster.addresses import read_worker
-from tpuctl.core.cluster.listing import ListedTpu
 from tpuctl.core.cluster.model import Tpu, Worker, with_assumed_topology
-from tpuctl.core.cluster.places import Place
-from tpuctl.core.cluster.sources.tpu_api.states import ACTIVE, READY, UNSPECIFIED, node_phase
+from tpuctl.core.cluster.sources.tpu_api.states import ACTIVE, READY, UNSPECIFIED
 from tpuctl.core.cluster.targets import Target, parse_target
-from tpuctl.core.frozen import FrozenDict
 from tpuctl.core.hardware.catalog import find_accelerator
 from tpuctl.core.hardware.generations import find_generation
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.limits import MAX_DEVICES, MAX_SLICES
+
+HIDDEN = "(hidden)"  # in the place of metadata
+_SHORTEST_SECRET = 6
 
 
 class QueuedResource(NamedTuple):
@@ -63,6 +64,10 @@ def raw_name(resource: Field) -> str | None:
     return name if isinstance(name, str) else None
 
 
+def short_name(resource: Field) -> str:
+    return (raw_name(resource) or "").rpartition("/")[2]
+
+
 def is_resource(document: Field) -> bool:
     return "networkEndpoints" in document or ("name" in document and "state" in document)
 
@@ -99,50 +104,53 @@ def read_node(node: Field, *, addresses: bool = True) -> Tpu:
         workers=_workers(node) if addresses and state == READY else (),
         symptoms=tuple(text for text, _ in symptoms),
         symptom_workers=tuple(worker for _, worker in symptoms),
-        spot=_is_spot(node["schedulingConfig"]),
+        spot=is_spot(node["schedulingConfig"]),
         maintenance=_maintenance(node["upcomingMaintenance"]),
-        labels={key: value.optional_text() or "" for key, value in node["labels"].entries()},
+        labels=_labels(node),
         is_in_multislice=node["multisliceNode"].flag(),
         id=node["id"].optional_text(),
     )
 
 
-def read_listed_node(node: Field, place: Place) -> ListedTpu:
-    tpu = with_assumed_topology(read_node(node, addresses=False))
-    return ListedTpu(
-        name=tpu.title,
-        project=place.project,
-        zone=tpu.zone or place.zone,
-        state=tpu.state or UNSPECIFIED,
-        health=tpu.health,
-        accelerator_type=tpu.accelerator_type,
-        topology=tpu.topology,
-        workers=len(_endpoints(node)) // _network_count(node),
-        spot=tpu.spot,
-        maintenance=tpu.maintenance,
-        labels=FrozenDict(sorted(tpu.labels.items())),
-        phase=node_phase(tpu.state),
-    )
+def worker_count(node: Field) -> int:
+    """In any state."""
+    return len(_endpoints(node)) // _network_count(node)
 
 
 def read_queued_resource(resource: Field) -> QueuedResource:
     status = resource["state"]
     state = (status["state"].optional_text() or UNSPECIFIED).upper()
-    node_names = tuple(name for name, _ in _requested_nodes(resource)) if state == ACTIVE else ()
-    return QueuedResource(state, status["failedData"]["error"]["message"].optional_text(), node_names)
+    node_names = tuple(name for name, _ in requested_nodes(resource)) if state == ACTIVE else ()
+    reason = status["failedData"]["error"]["message"].optional_text()
+    return QueuedResource(state, reason and without_metadata(reason, requested_metadata(resource)), node_names)
+
+
+def requested_metadata(resource: Field) -> list[str]:
+    """The values of a queued resource's metadata."""
+    maps = (spec["node"]["metadata"].value for spec in resource["tpu"]["nodeSpec"].items())
+    return [str(value) for metadata in maps if isinstance(metadata, dict) for value in metadata.values()]
+
+
+def without_metadata(message: str, values: Iterable[str]) -> str:
+    """The API may quote what it complains of. Very short lines are left, since they would hide its own words."""
+    lines = {line.strip() for value in values for line in value.splitlines()}
+    for line in sorted(lines, key=len, reverse=True):
+        if len(line) >= _SHORTEST_SECRET:
+            message = message.replace(line, HIDDEN)
+    return message
 
 
 def read_planned_slices(resource: Field) -> list[Tpu]:
     """The slices that a queued resource asks for, in any state."""
     planned = []
-    for name, node in _requested_nodes(resource):
+    for name, node in requested_nodes(resource):
         accelerator_type, topology = _hardware(node)
         tpu = Tpu(workers=(), name=name, accelerator_type=accelerator_type, topology=topology, phase="pending")
-        planned.append(with_assumed_topology(tpu))
+        planned.append(with_assumed_topology(replace(tpu, labels=_labels(node))))
     return planned
 
 
-def _requested_nodes(resource: Field) -> list[tuple[str, Field]]:
+def requested_nodes(resource: Field) -> list[tuple[str, Field]]:
     """Each node's name, and what is asked of it."""
     specs = resource["tpu"]["nodeSpec"]
     nodes: list[tuple[str, Field]] = []
@@ -156,6 +164,10 @@ def _requested_nodes(resource: Field) -> list[tuple[str, Field]]:
     if not nodes:
         raise specs.expected("a list of nodes")
     return nodes
+
+
+def _labels(node: Field) -> dict[str, str]:
+    return {key: value.optional_text() or "" for key, value in node["labels"].entries()}
 
 
 def _network_count(node: Field) -> int:
@@ -191,7 +203,7 @@ def _hardware(node: Field) -> tuple[str | None, str | None]:
     return accelerator_type and accelerator_type.lower(), topology and topology.lower()
 
 
-def _is_spot(scheduling: Field) -> bool:
+def is_spot(scheduling: Field) -> bool:
     model = (scheduling["provisioningModel"].optional_text() or "").upper()
     return model == "SPOT" or scheduling["spot"].flag() or scheduling["preemptible"].flag()
 

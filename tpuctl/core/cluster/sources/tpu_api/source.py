@@ -3,7 +3,8 @@
 One look has three steps:
 
 1. Targets with no zone are searched for, in one list of all zones for each project. The zone is then remembered.
-2. Each target is read, all at once. A node is a slice. An ACTIVE queued resource gives the names of its nodes.
+2. Each target is read, all at once. A node is a slice. An ACTIVE queued resource gives the names of its nodes. A short
+   name that no node has may be a queued resource's, and is then remembered as that.
 3. Those nodes are read, all at once.
 """
 
@@ -17,9 +18,9 @@ from typing import TYPE_CHECKING
 from tpuctl.core.cluster.listing import Listing
 from tpuctl.core.cluster.places import DefaultPlace, Place
 from tpuctl.core.cluster.sources.base import Gatekeeper, Observation, SliceReport, Source
-from tpuctl.core.cluster.sources.tpu_api import resources, states
+from tpuctl.core.cluster.sources.tpu_api import NoSuchMethodError, resources, states
 from tpuctl.core.cluster.targets import Target, not_a_name
-from tpuctl.core.errors import InputError, NotFoundError, TpuctlError, TransientApiError
+from tpuctl.core.errors import AccessError, InputError, NotFoundError, TpuctlError, TransientApiError
 from tpuctl.core.gcp.names import ALL_ZONES, checked_project, checked_zone, is_resource_id
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.threads import in_parallel
@@ -38,14 +39,15 @@ class _AllZones:
         self.unreachable = ", ".join(page.unreachable)
         self._by_name: dict[str, list[Field]] = defaultdict(list)
         for resource in page.resources:
-            if name := resources.raw_name(resource):  # the rest is read only for those that are asked for
-                self._by_name[name.rpartition("/")[2]].append(resource)
+            self._by_name[resources.short_name(resource)].append(resource)  # the rest is read only if it is asked for
 
     def zones_of(self, target: Target) -> str:
         return ", ".join(sorted(str(resources.target_of(match).zone) for match in self._by_name.get(target.name, [])))
 
     def find(self, target: Target) -> Field:
         matches = self._by_name.get(target.name, [])
+        if target.among:
+            matches = [match for match in matches if resources.target_of(match).zone in target.among]
         if len(matches) == 1:
             return matches[0]
         if matches:
@@ -53,9 +55,10 @@ class _AllZones:
         if self.unreachable:
             cause = f"{target} was not found, but some zones could not be searched: {self.unreachable}"
             raise TransientApiError(cause, "Try again, or give `zone`.")
-        raise _not_found(target, "any zone")
+        raise _not_found(target, " or ".join(target.among) or "any zone")
 
 
+_Found = SliceReport | list[Target] | TpuctlError
 _Searches = dict[tuple[str, bool], _AllZones]  # by project, and by whether it is of queued resources
 
 
@@ -64,7 +67,7 @@ class TpuApiSource(Source):
 
     takes = "the names of TPUs"
     is_live = True
-    known_states = tuple(states.NODE_PHASES)
+    known_states = tuple(dict.fromkeys([*states.NODE_PHASES, *states.QUEUE_STATES]))
 
     def __init__(self, default_place: DefaultPlace, open_client: "Callable[[], TpuClient]") -> None:
         self._default_place = default_place
@@ -82,19 +85,24 @@ class TpuApiSource(Source):
         return NodeGatekeeper(self._client)
 
     def list_place(self, place: Place) -> Listing:
-        page = self._client.list_all(place)
-        tpus, unreadable = [], []
-        for node in page.resources:
-            try:
-                tpus.append(resources.read_listed_node(node, place))
-            except TpuctlError as error:
-                unreadable.append(f"{resources.raw_name(node) or 'a TPU with no name'} is left out: {error}")
-        return Listing(tuple(tpus), tuple(page.unreachable), tuple(unreadable))
+        """The TPUs can be listed without the queued resources, which take another permission."""
+        from tpuctl.core.cluster.sources.tpu_api.inventory import listing_of
+
+        client = self._client
+        nodes, requests = in_parallel(lambda queued: client.list_all(place, queued=queued), [False, True])
+        if isinstance(nodes, TpuctlError):
+            raise nodes
+        if not isinstance(requests, TpuctlError):
+            return listing_of(nodes, requests, place)
+        listing = listing_of(nodes, resources.Page([], [], None), place)
+        if isinstance(requests, NoSuchMethodError):
+            return listing
+        return replace(listing, unreadable=(*listing.unreadable, f"queued resources are left out: {requests}"))
 
     def observe(self, targets: Sequence[Target]) -> Observation:
         self._fill_in_places(targets)
-        searches = self._search_all_zones([self._located[target] for target in targets])
-        found = in_parallel(lambda target: self._look_at(target, searches), targets)
+        found = self._look_at_all(targets)
+        self._look_for_requests(targets, found)
         self._point_to_other_zone(targets, found)
         members = [node for each in found if isinstance(each, list) for node in each]
         located = [self._located[target] for target in targets]
@@ -124,6 +132,30 @@ class TpuApiSource(Source):
             )
         _check_distinct([self._located[target] for target in targets])
 
+    def _look_at_all(self, targets: Sequence[Target]) -> list[_Found]:
+        searches = self._search_all_zones([self._located[target] for target in targets])
+        return in_parallel(lambda target: self._look_at(target, searches), targets)
+
+    def _look_for_requests(self, targets: Sequence[Target], found: list[_Found]) -> None:
+        """Where that second look is refused, or finds nothing either, the first answer stands."""
+        missing = {
+            index: self._located[given]
+            for index, given in enumerate(targets)
+            if isinstance(found[index], NotFoundError) and not (given.queued or given.is_full_name)
+        }
+        if not missing:
+            return
+        self._located |= {targets[index]: replace(target, queued=True) for index, target in missing.items()}
+        try:
+            answers = self._look_at_all([targets[index] for index in missing])
+        except TpuctlError as error:
+            answers = [error] * len(missing)
+        for (index, target), answer in zip(missing.items(), answers, strict=True):
+            if isinstance(answer, TpuctlError):
+                self._located[targets[index]] = target
+            if not isinstance(answer, (NotFoundError, AccessError, NoSuchMethodError)):
+                found[index] = answer
+
     def _search_all_zones(self, targets: Sequence[Target]) -> _Searches:
         client = self._client  # opened here, before there are threads that could each open one
         needed = {(str(target.project), target.queued) for target in targets if target.zone == ALL_ZONES}
@@ -142,7 +174,7 @@ class TpuApiSource(Source):
                 self._notes.add(f"some zones could not be searched for another {target}: {search.unreachable}")
             zone = checked_zone(resources.target_of(resource).zone or "")
             target = self._located[given] = replace(target, zone=zone)
-        elif (answer := self._get(target)) is not None:
+        elif (answer := self._client.find(target)) is not None:
             resource = answer
         elif target in self._seen:
             return states.deleted_report(target)
@@ -158,20 +190,16 @@ class TpuApiSource(Source):
             if isinstance(outcome, NotFoundError) and target.zone != ALL_ZONES:
                 everywhere = Place(str(target.project), ALL_ZONES)
                 with suppress(TpuctlError):
-                    page = self._client.list_all(everywhere, queued=target.queued, seconds=_SECONDS_FOR_A_HINT)
-                    if zones := _AllZones(page).zones_of(target):
-                        outcome.hint = f"There is one of that name in {zones}: give that as `zone`."
+                    for queued in [target.queued] if target.queued or target.is_full_name else [False, True]:
+                        page = self._client.list_all(everywhere, queued=queued, seconds=_SECONDS_FOR_A_HINT)
+                        if zones := _AllZones(page).zones_of(target):
+                            outcome.hint = f"There is one of that name in {zones}: give that as `zone`."
+                            break
                 return
 
     def _look_at_member(self, node: Target) -> SliceReport:
-        resource = self._get(node)
+        resource = self._client.find(node)
         return states.promised_report(node) if resource is None else _node_report(resource, node)
-
-    def _get(self, target: Target) -> Field | None:
-        try:
-            return self._client.get(target)
-        except NotFoundError:
-            return None
 
 
 def _node_report(node: Field, target: Target) -> SliceReport:
@@ -197,8 +225,7 @@ def _check_distinct(targets: Sequence[Target]) -> None:
 
 
 def _not_found(target: Target, where: str) -> NotFoundError:
-    other = "" if target.queued else " For a queued resource, add `queued_resource=True`."
     return NotFoundError(
         f"{target} was not found in project {target.project}, in {where}",
-        f"`tpuctl list` shows the TPUs.{other} {_NOT_NODES}",
+        f"`tpuctl list` shows the TPUs and the queued resources. {_NOT_NODES}",
     )

@@ -1,4 +1,4 @@
-"""Showing work on the workers: a bar on a terminal while a step lasts, and then each line behind its rank."""
+"""Showing long work: a bar on a terminal while a step or a wait lasts, and each line of a job behind its rank."""
 
 import os
 import select
@@ -15,6 +15,7 @@ from tpuctl.core.remote.jobs.results import RankFailedError
 from tpuctl.core.remote.listener import JobListener
 from tpuctl.render.flags import with_flags
 from tpuctl.render.remote.labels import labelled
+from tpuctl.render.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -29,16 +30,18 @@ class Display(JobListener):
         self._has_bar = is_capable_terminal(STDERR) and not is_verbose
         self._shown = shown
         self._log_dir = log_dir
+        self._logged: set[int] = set()
         self._bar: Progress | None = None
         self._activity = ""
         self._next_frame = 0.0
 
     def start_logs(self, ranks: Collection[int]) -> None:
-        """Empty those of an earlier job."""
+        """Empty those of an earlier job. Those of an earlier attempt at this one are added to."""
         if self._log_dir is not None:
             os.makedirs(self._log_dir, exist_ok=True)
-            for rank in ranks:
+            for rank in set(ranks) - self._logged:
                 Path(self._log_dir, f"{rank}.log").write_bytes(b"")
+            self._logged.update(ranks)
 
     def progress(self, activity: str, done: int, total: int, *, in_bytes: bool = False) -> None:
         if not self._has_bar or (activity == self._activity and time.monotonic() < self._next_frame):
@@ -57,6 +60,12 @@ class Display(JobListener):
     def news(self, message: str) -> None:
         self.settled()
         say(with_flags(message))
+
+    def waiting(self, condition: str) -> None:
+        if self._has_bar:
+            self.progress(printable(with_flags(f"waiting: {condition}")), 0, 0)
+        else:
+            self.news(f"waiting: {condition}")
 
     def warning(self, message: str) -> None:
         self.settled()
@@ -89,7 +98,8 @@ def _new_bar() -> "Progress":
     from rich.console import Console
     from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-    columns = SpinnerColumn(), TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[count]}")
+    activity = TextColumn("{task.description}", markup=False)
+    columns = SpinnerColumn(), activity, BarColumn(), TextColumn("{task.fields[count]}")
     bar = Progress(*columns, TimeElapsedColumn(), console=Console(file=sys.stderr), transient=True)
     bar.add_task("", count="")
     return bar

@@ -1,0 +1,360 @@
+"""Seeded histories of the supervisor, on a clock that only sleeping moves.
+
+The real driver, provider, API client and session talk to the fake service, with only the socket left out. Any request
+may fail, be lost or take effect late; at any step the process may be interrupted, or crash and be started again; and
+meanwhile TPUs are preempted, repaired, and deleted by people. The rules are checked against what the service knows, and
+not against what the supervisor believes.
+
+Run as a module, it goes through as many histories as its argument says.
+"""
+
+import json
+import random
+import re
+import sys
+from collections import Counter
+from functools import cache
+from urllib.parse import parse_qsl, urlsplit
+
+from tests.support.clock import FakeClock
+from tests.support.cloud import Fault, html
+from tests.support.tpu_service import NO_CAPACITY, RATE_LIMIT, TpuService
+from tpuctl.core.cluster.sources.tpu_api.client import TPU_API, TpuClient, _build_service
+from tpuctl.core.deadline import Deadline, TimedOutError
+from tpuctl.core.errors import NotReadyError, TpuctlError, TransientApiError, WorkerError
+from tpuctl.core.gcp.faults import UnreachableError
+from tpuctl.core.gcp.session import HttpSession
+from tpuctl.core.gcp.transport import Reply
+from tpuctl.core.lifecycle.driver import Driver, drive
+from tpuctl.core.lifecycle.order import checked_order
+from tpuctl.core.lifecycle.supervisor import machine
+from tpuctl.core.lifecycle.supervisor.signals import Worked
+from tpuctl.core.lifecycle.supervisor.state import Goal
+from tpuctl.core.lifecycle.supervisor.writes import SECONDS_IN_DOUBT
+from tpuctl.core.lifecycle.tpu_api.provider import Provider
+from tpuctl.core.messages import warnings_to
+from tpuctl.core.remote.listener import JobListener
+from tpuctl.core.settings import Settings
+from tpuctl.core.tpu_spec import TpuSpec
+
+NAME, MARK = "train", "this-command"
+ZONES = ("us-east5-a", "us-east5-b", "europe-west4-a")
+_MOST_REQUESTS = 200_000  # of one history; more would be a loop without end
+_NOT_SENT = "not sent"
+
+
+class Crash(BaseException):
+    """SIGKILL: nothing more is done or said."""
+
+
+class Clock(FakeClock):
+    def __init__(self, on_sleep):
+        super().__init__()
+        self._on_sleep = on_sleep
+
+    def sleep(self, seconds):
+        self.now += seconds
+        self._on_sleep()
+
+
+class World(JobListener):
+    """The service, the network, the job and the user of one command. This one is calm, and a test may stir it.
+
+    It stands in for the driver's transport, turn, listener and worker. `deaths` has the job's own failures to come.
+    """
+
+    def __init__(self, zones=ZONES[:1], seconds=lambda state: 5, goal=None, **spec):
+        self.clock = Clock(self.tick)
+        self.service = TpuService(self.clock, seconds, checks_replies=False)
+        self.order = checked_order(NAME, "demo", zones, TpuSpec(**{"accelerator_type": "v5p-16"} | spec))
+        defaults = {"until": "job-done", "timeout": 1800, "give_back": MARK, "is_for_a_term": "flex_start" in spec}
+        facts = {"is_queued": self.order.is_queued, "valid_for": self.order.spec.valid_for}
+        self.goal = Goal(NAME, "demo", tuple(zones), run_id="", **defaults | facts | (goal or {}))
+        self.work_left, self.deaths = 100, 0
+        self.starts = []  # the zone of each
+        self.said = []
+        self.driver = None
+        self.script = []  # pairs of a condition and what happens, once, when it first holds
+        self._runs, self._zone_in_doubt = 0, None
+
+    def run(self):
+        """One process. It returns what ended it, which is None for success."""
+        self._runs += 1
+        self.said = []
+        version = "v2alpha1" if self.goal.is_for_a_term else "v2"
+        session = HttpSession(TPU_API, Settings(environ={}), Deadline(60, self.clock), self, max_attempts=2)
+        provider = Provider(
+            TpuClient(session, lambda: _api(version), is_redirected=True), version, "demo", NAME, self.order
+        )
+        goal = self.goal._replace(run_id=f"run{self._runs}")
+        state = machine.start(goal, self.clock.now, self._zone_in_doubt)
+        self.driver = Driver(state, provider, self, self.clock, turn=self, worker=self.work)
+        try:
+            with warnings_to(self.news):
+                drive([self.driver], self)
+        except (TpuctlError, KeyboardInterrupt, Crash) as ending:
+            return ending
+        return None
+
+    def when(self, condition, happens):
+        self.script.append((condition, happens))
+
+    def node(self):
+        return next(each for each in self.service.resources.values() if each.collection == "nodes")
+
+    def tick(self):
+        self.service.advance()
+        if self.script and self.script[0][0]():
+            self.script.pop(0)[1]()
+
+    def news(self, message):
+        self.said.append(message)
+
+    def take(self):
+        return True
+
+    def note(self, zone_in_doubt):
+        self._zone_in_doubt = zone_in_doubt
+
+    def send(self, request, deadline, hint, *, is_repeatable):
+        self.clock.sleep(0.1)
+        url = urlsplit(request.uri)
+        arguments = request.method, url.path, dict(parse_qsl(url.query)), json.loads(request.body or "null")
+        reply = self.exchange(request.method, lambda: self.service.handle(*arguments), deadline)
+        if isinstance(reply, Exception):
+            raise reply
+        if isinstance(reply, dict):
+            return Reply(200, {}, json.dumps(reply).encode())
+        fault = reply or Fault(404, "not found")
+        return Reply(fault.status, fault.headers, fault.content)
+
+    def exchange(self, method, arrive, deadline):
+        fault, takes_effect = self.service.faults[method].pop(0) if self.service.faults[method] else (None, True)
+        reply = arrive() if takes_effect else None
+        return fault or reply
+
+    def work(self, work, seconds):
+        nodes = [self.service.resources.get(("nodes", node.zone, node.name)) for node in work.holding.nodes]
+
+        def are_up():
+            return all(node and node.is_up for node in nodes)
+
+        self.clock.sleep(1)
+        if not are_up():
+            return Worked("unreached", NotReadyError("a worker cannot be reached"))
+        if work.only_checks:
+            return Worked("idle")
+        self.starts.append(work.holding.zone)
+        while self.work_left > 0:
+            self.clock.sleep(10)
+            if not are_up():
+                return Worked("died", WorkerError("the command failed, with its TPU"))
+            if self.deaths:
+                self.deaths -= 1
+                return Worked("died", WorkerError("the command failed by itself"))
+            self.work_left -= 10
+        return Worked("succeeded")
+
+
+class History(World):
+    """A world in which anything may happen, and which notes each rule that is broken."""
+
+    def __init__(self, seed):
+        self.random = draw = random.Random(seed)
+        random.seed(seed)  # for the session's pauses
+        is_queued, until = draw.random() < 0.7, draw.choice(["job-done"] * 4 + ["ready", "queued"])
+        goal = {
+            "until": until,
+            "timeout": draw.choice([20, 200, 1800, 1800]),
+            "give_back": MARK if until == "job-done" and draw.random() < 0.8 else None,
+            "max_preemptions": draw.choice([0, 2, 100, 100]),
+            "retries": draw.choice([0, 0, 2]),
+        }
+        queueing = {"slices": draw.choice([1, 1, 2]), "valid_for": draw.choice([None, 40])} if is_queued else {}
+        longest = draw.choice([0, 3, 20, 60])
+        super().__init__(
+            ZONES[: draw.randint(1, 3)],
+            lambda state: draw.uniform(0, min(longest, 20) if state == "going down" else longest),
+            goal,
+            spot=True,
+            no_queue=not is_queued,
+            **queueing,
+        )
+        self.work_left, self.deaths = draw.choice([10, 100, 300]), draw.choice([0, 0, 0, 1, 9])
+        self.fault_rate, self.upset_rate = draw.choice([0, 0.03, 0.3]), draw.choice([0, 0.03, 0.1])
+        self.ending_rate = draw.choice([0, 0.002, 0.02])
+        self.broken, self.seen = [], Counter()
+        self._late, self._requests, self._outage_until, self._person_deleted = [], 0, 0, False
+        for zone in self.goal.zones:
+            self._shuffle(zone)
+        self._add_what_was_there()
+        self.service.on_make, self.service.on_delete = self._check_making, self._check_deleting
+
+    def live(self):
+        """Until the last process ends other than by a crash."""
+        while isinstance(ending := self.run(), Crash):
+            self.seen["crash"] += 1
+            self._person_deleted = False  # to run the command again is to ask again
+            if self.random.random() < 0.5:  # on another machine, which takes a while to start
+                self._zone_in_doubt, self.clock.now = None, self.clock.now + SECONDS_IN_DOUBT
+            self._land_late_writes()
+        self.seen[f"ended by {type(ending).__name__ if ending else 'success'}"] += 1
+        self.seen["preemption survived"] += ending is None and self.driver.state.preemptions > 0
+        self.seen["adoption"] += any("interrupted run" in line for line in self.said)
+        self.clock.now += SECONDS_IN_DOUBT
+        self._land_late_writes()
+        self._check_what_is_left(ending)
+
+    def _check_making(self, made):
+        if others := [each for each in self.service.wholes() if each is not made and not each.is_dead]:
+            self.broken.append(f"two at once: {made.key} was made beside {others[0].key}, {others[0].state}")
+        if self._person_deleted and made.labels:
+            self.broken.append("what a person had deleted was made again")
+
+    def _check_deleting(self, resource):
+        is_ours_to_give_back = resource.labels.get("tpuctl-give-back") == MARK
+        is_withdrawn = (
+            resource.state == "WAITING_FOR_RESOURCES" and resource.labels.get("tpuctl-owner", "")[:3] == "run"
+        )
+        has_failed = resource.state == "CREATING" and not resource.operation
+        if not resource.labels or resource.request:
+            self.broken.append(f"{resource.key} is not ours, and was deleted")
+        elif not (resource.is_dead or is_withdrawn or has_failed or (is_ours_to_give_back and self._was_ending)):
+            self.broken.append(f"{resource.key} was deleted while it was {resource.state}")
+        self.seen["deletion of the dead" if resource.is_dead else "deletion of the live"] += 1
+
+    def _check_what_is_left(self, ending):
+        for each in self.service.wholes():
+            if each.labels.get("tpuctl-owner", "").startswith("run"):
+                self.seen["leftover"] += 1
+                command = rf"`tpuctl delete {NAME} --project demo --zone {each.zone}` deletes it"
+                if not any(re.search(command, line) for line in self.said):
+                    self.broken.append(f"{each.key} was left {each.state}, and not reported")
+                if ending is None and each.labels.get("tpuctl-give-back"):
+                    self.broken.append(f"{each.key} was left {each.state} by a run that succeeded")
+        if ending is None and self.goal.until == "job-done" and self.work_left > 0:
+            self.broken.append("it succeeded, though the job had not")
+
+    def _add_what_was_there(self):
+        if self.random.random() < 0.25:
+            labels = self.random.choice(
+                [{}, {"tpuctl-owner": "other"}, {"tpuctl-owner": "other", "tpuctl-give-back": "x"}]
+            )
+            kind, zone = self.random.choice(["v5p-16", "v5p-16", "v5p-8"]), self.random.choice(self.goal.zones)
+            queued = self.order.slices > 1 or self.random.random() < 0.5
+            self.service.add(
+                NAME, zone, queued=queued, slices=self.order.slices, spot=True, acceleratorType=kind, labels=labels
+            )
+            self.seen["stranger"] += 1
+
+    def _shuffle(self, name):
+        zone, draw = self.service.zones[name], self.random
+        zone.has_capacity, zone.quota = draw.random() < 0.7, draw.choice([0, 1, 9, 9, 9, 9])
+        zone.failure = draw.choice([None, None, NO_CAPACITY, NO_CAPACITY, {"code": 13, "message": "internal error"}])
+
+    def tick(self):
+        self._land_late_writes()
+        if self.random.random() < self.upset_rate:
+            self._upset()
+        self._perhaps_end()
+
+    def _perhaps_end(self):
+        if self.random.random() < self.ending_rate:
+            raise self.random.choice([Crash, Crash, KeyboardInterrupt])
+
+    def _land_late_writes(self):
+        for due, arrive, was_ending in [each for each in self._late if each[0] <= self.clock.now]:
+            self._late.remove((due, arrive, was_ending))
+            self._was_ending = was_ending
+            arrive()
+        self.service.advance()
+
+    def _upset(self):
+        draw, service = self.random, self.service
+        kind = draw.choice(["preemption"] * 4 + ["repair", "odd state", "person", "zone", "zone", "outage"])
+        up = [each for each in service.resources.values() if each.state == "READY" and each.is_up]
+        if kind == "zone":
+            self._shuffle(draw.choice(self.goal.zones))
+        elif kind == "outage":
+            self._outage_until = self.clock.now + draw.choice([5, 40, 400])
+        elif not up:
+            return
+        elif kind == "preemption":
+            service.preempt(draw.choice(up))
+        elif kind == "person":
+            self._delete_as_a_person(draw.choice(up))
+        else:
+            service.repair(node := draw.choice(up))
+            node.state = "REPAIRING" if kind == "repair" else draw.choice(["UNKNOWN", "HIDDEN", "SOMETHING_NEW"])
+        self.seen[kind] += 1
+
+    def _delete_as_a_person(self, node):
+        """Only what this process has seen ready, and is not deleting itself: it could not tell the rest."""
+        whole, state = node.request or node, self.driver.state
+        if state.held and state.was_ready and not state.is_ending and all(each.is_up for each in whole.nodes):
+            self.service.delete_as_a_person(self.random.choice([node, whole]))
+            self._person_deleted = True
+
+    def exchange(self, method, arrive, deadline):
+        self._requests += 1
+        assert self._requests < _MOST_REQUESTS
+        self._was_ending = self.driver.state.is_ending
+        if self.clock.now < self._outage_until:
+            return UnreachableError("the API cannot be reached")
+        fault = self._fault() if self.random.random() < self.fault_rate else None
+        is_refused = isinstance(fault, UnreachableError) or getattr(fault, "status", 0) in (403, 429)
+        effect = _NOT_SENT if is_refused else self.random.choice([_NOT_SENT, "now", "late"]) if fault else "now"
+        if method != "GET" and self.ending_rate and effect == "now" and self.random.random() < 0.15:
+            fault, effect = self.random.choice([Crash, KeyboardInterrupt])(), self.random.choice(["now", "late"])
+        reply = arrive() if effect == "now" else None
+        if effect == "late" and method != "GET":
+            self._late.append((self.clock.now + self.random.uniform(0, SECONDS_IN_DOUBT), arrive, self._was_ending))
+        if fault and method != "GET":
+            self.seen[f"failed write, with effect {effect}"] += 1
+        if isinstance(fault, (Crash, KeyboardInterrupt)):
+            raise fault
+        if isinstance(fault, TimedOutError):
+            self.clock.sleep(deadline.remaining)
+        return fault or reply
+
+    def _fault(self):
+        faults = [
+            *[Fault(503), Fault(500), TransientApiError("the connection failed"), UnreachableError("no route")] * 12,
+            *[RATE_LIMIT, html(200), html(404), TimedOutError("timed out")] * 4,
+            Fault(403, "Permission 'tpu.nodes.get' denied"),
+        ]
+        return self.random.choice(faults)
+
+
+@cache
+def _api(version):
+    """Its collections are kept too, since making one takes longer than a whole history."""
+    locations = _build_service(version, "https://api.example.test/", None, None).projects().locations()
+    kept = {name: cache(getattr(locations, name)) for name in ("nodes", "queuedResources", "operations")}
+    return type(
+        "Api",
+        (),
+        {"projects": lambda self: self, "locations": lambda self: self}
+        | {name: staticmethod(collection) for name, collection in kept.items()},
+    )()
+
+
+def go_through(seeds):
+    """The rules that were broken, by seed, and a count of all that happened."""
+    broken, seen = {}, Counter()
+    for seed in seeds:
+        history = History(seed)
+        history.live()
+        seen += history.seen
+        if history.broken:
+            broken[seed] = history.broken
+    return broken, seen
+
+
+if __name__ == "__main__":
+    broken, seen = go_through(range(int(sys.argv[1])))
+    print(*(f"{count:8,} {what}" for what, count in sorted(seen.items())), sep="\n")
+    print(
+        *(f"seed {seed}: {'; '.join(rules)}" for seed, rules in broken.items()), f"{len(broken)} broke a rule", sep="\n"
+    )
+    sys.exit(bool(broken))

@@ -1,0 +1,73 @@
+"""The command `tpuctl delete`: give TPUs back."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from tpuctl.cli.base import Command, Invocation, common_options, signals_as_interrupts
+from tpuctl.cli.commands.lifecycle.shared import dry_run_option, show_dry_run
+from tpuctl.cli.options import all_zones_option, api_options_with, names_argument, query_option, search_all_zones
+from tpuctl.cli.output import say
+from tpuctl.core.errors import InputError
+from tpuctl.core.lifecycle import MINUTES_FOR_A_WAIT
+
+if TYPE_CHECKING:
+    from tpuctl.core.lifecycle.model import Holding
+
+_STDIN = 0
+
+
+@click.command(
+    cls=Command,
+    examples="""
+        tpuctl delete train
+        tpuctl delete --dead --all-zones --yes
+    """,
+)
+@names_argument("[NAME]...")
+@click.option("--dead", is_flag=True, help="All that holds quota for nothing, as `tpuctl list` marks it.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask first. It is needed where there is no terminal.")
+@dry_run_option
+@query_option("--queued-resource", is_flag=True, help="NAME is a queued resource, though a node has that name too.")
+@all_zones_option
+@api_options_with(
+    zone="The zone, or several with commas between; with none known, or with -, all zones.",
+    timeout=f"A bound on the wait until they are gone. [default: {MINUTES_FOR_A_WAIT}m]",
+)
+@common_options
+@click.pass_obj
+def delete(invocation: Invocation, dead: bool, yes: bool, dry_run: bool, all_zones: bool) -> None:
+    """Delete TPUs with their queued resources, and wait until they are gone.
+
+    A name that is gone already is no error.
+    """
+    from tpuctl.cli.display import Display
+    from tpuctl.core.usecases.lifecycle.deleting import Deletion
+
+    if dead == bool(invocation.query_options["names"]):
+        raise click.UsageError("give either names or --dead.")
+    if not (yes or dry_run or os.isatty(_STDIN)):
+        raise InputError("nothing is deleted unasked, and there is no terminal to ask on", "Add --yes.")
+    if all_zones:
+        search_all_zones(invocation)
+    with Display(is_verbose=invocation.verbose).showing() as display:
+        deletion = Deletion(invocation.query(), invocation.settings(), display, dead=dead)
+        if dry_run:
+            show_dry_run(deletion.rehearse())
+        elif deletion.holdings:
+            if not yes:
+                _confirm(deletion.holdings)
+            with signals_as_interrupts():
+                deletion.carry_out()
+        elif dead:
+            say("nothing is dead")
+
+
+def _confirm(holdings: "Sequence[Holding]") -> None:
+    say(f"In project {holdings[0].target.project}, this deletes the following, with all that is on their boot disks:")
+    for holding in holdings:
+        say(f"  {holding}: {holding.hardware}, {holding.state}")
+    if not click.confirm("Delete?", err=True):
+        raise InputError("nothing was deleted", "Answer y, or add --yes.")
