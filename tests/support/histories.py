@@ -1,159 +1,24 @@
-"""Seeded histories of the supervisor, on a clock that only sleeping moves.
+"""Seeded histories of the supervisor.
 
-The real driver, provider, API client and session talk to the fake service, with only the socket left out. Any request
-may fail, be lost or take effect late; at any step the process may be interrupted, or crash and be started again; and
-meanwhile TPUs are preempted, repaired, and deleted by people. The rules are checked against what the service knows, and
-not against what the supervisor believes.
-
-Run as a module, it goes through as many histories as its argument says.
+Any request may fail, be lost or take effect late; at any step the process may be interrupted, or crash and be started
+again; and meanwhile TPUs are preempted, repaired, and deleted by people. The rules are checked against what the service
+knows, and not against what the supervisor believes.
 """
 
-import json
 import random
 import re
-import sys
 from collections import Counter
-from functools import cache
-from urllib.parse import parse_qsl, urlsplit
 
-from tests.support.clock import FakeClock
 from tests.support.cloud import Fault, html
-from tests.support.tpu_service import NO_CAPACITY, RATE_LIMIT, TpuService
-from tpuctl.core.cluster.sources.tpu_api.client import TPU_API, TpuClient, _build_service
-from tpuctl.core.deadline import Deadline, TimedOutError
-from tpuctl.core.errors import NotReadyError, TpuctlError, TransientApiError, WorkerError
+from tests.support.tpu_service import NO_CAPACITY, RATE_LIMIT
+from tests.support.world import MARK, NAME, ZONES, Crash, World
+from tpuctl.core.deadline import TimedOutError
+from tpuctl.core.errors import TransientApiError
 from tpuctl.core.gcp.faults import UnreachableError
-from tpuctl.core.gcp.session import HttpSession
-from tpuctl.core.gcp.transport import Reply
-from tpuctl.core.lifecycle.driver import Driver, drive
-from tpuctl.core.lifecycle.order import checked_order
-from tpuctl.core.lifecycle.supervisor import machine
-from tpuctl.core.lifecycle.supervisor.signals import Worked
-from tpuctl.core.lifecycle.supervisor.state import Goal
 from tpuctl.core.lifecycle.supervisor.writes import SECONDS_IN_DOUBT
-from tpuctl.core.lifecycle.tpu_api.provider import Provider
-from tpuctl.core.messages import warnings_to
-from tpuctl.core.remote.listener import JobListener
-from tpuctl.core.settings import Settings
-from tpuctl.core.tpu_spec import TpuSpec
 
-NAME, MARK = "train", "this-command"
-ZONES = ("us-east5-a", "us-east5-b", "europe-west4-a")
 _MOST_REQUESTS = 200_000  # of one history; more would be a loop without end
 _NOT_SENT = "not sent"
-
-
-class Crash(BaseException):
-    """SIGKILL: nothing more is done or said."""
-
-
-class Clock(FakeClock):
-    def __init__(self, on_sleep):
-        super().__init__()
-        self._on_sleep = on_sleep
-
-    def sleep(self, seconds):
-        self.now += seconds
-        self._on_sleep()
-
-
-class World(JobListener):
-    """The service, the network, the job and the user of one command. This one is calm, and a test may stir it.
-
-    It stands in for the driver's transport, turn, listener and worker. `deaths` has the job's own failures to come.
-    """
-
-    def __init__(self, zones=ZONES[:1], seconds=lambda state: 5, goal=None, **spec):
-        self.clock = Clock(self.tick)
-        self.service = TpuService(self.clock, seconds, checks_replies=False)
-        self.order = checked_order(NAME, "demo", zones, TpuSpec(**{"accelerator_type": "v5p-16"} | spec))
-        defaults = {"until": "job-done", "timeout": 1800, "give_back": MARK, "is_for_a_term": "flex_start" in spec}
-        facts = {"is_queued": self.order.is_queued, "valid_for": self.order.spec.valid_for}
-        self.goal = Goal(NAME, "demo", tuple(zones), run_id="", **defaults | facts | (goal or {}))
-        self.work_left, self.deaths = 100, 0
-        self.starts = []  # the zone of each
-        self.said = []
-        self.driver = None
-        self.script = []  # pairs of a condition and what happens, once, when it first holds
-        self._runs, self._zone_in_doubt = 0, None
-
-    def run(self):
-        """One process. It returns what ended it, which is None for success."""
-        self._runs += 1
-        self.said = []
-        version = "v2alpha1" if self.goal.is_for_a_term else "v2"
-        session = HttpSession(TPU_API, Settings(environ={}), Deadline(60, self.clock), self, max_attempts=2)
-        provider = Provider(
-            TpuClient(session, lambda: _api(version), is_redirected=True), version, "demo", NAME, self.order
-        )
-        goal = self.goal._replace(run_id=f"run{self._runs}")
-        state = machine.start(goal, self.clock.now, self._zone_in_doubt)
-        self.driver = Driver(state, provider, self, self.clock, turn=self, worker=self.work)
-        try:
-            with warnings_to(self.news):
-                drive([self.driver], self)
-        except (TpuctlError, KeyboardInterrupt, Crash) as ending:
-            return ending
-        return None
-
-    def when(self, condition, happens):
-        self.script.append((condition, happens))
-
-    def node(self):
-        return next(each for each in self.service.resources.values() if each.collection == "nodes")
-
-    def tick(self):
-        self.service.advance()
-        if self.script and self.script[0][0]():
-            self.script.pop(0)[1]()
-
-    def news(self, message):
-        self.said.append(message)
-
-    def take(self):
-        return True
-
-    def note(self, zone_in_doubt):
-        self._zone_in_doubt = zone_in_doubt
-
-    def send(self, request, deadline, hint, *, is_repeatable):
-        self.clock.sleep(0.1)
-        url = urlsplit(request.uri)
-        arguments = request.method, url.path, dict(parse_qsl(url.query)), json.loads(request.body or "null")
-        reply = self.exchange(request.method, lambda: self.service.handle(*arguments), deadline)
-        if isinstance(reply, Exception):
-            raise reply
-        if isinstance(reply, dict):
-            return Reply(200, {}, json.dumps(reply).encode())
-        fault = reply or Fault(404, "not found")
-        return Reply(fault.status, fault.headers, fault.content)
-
-    def exchange(self, method, arrive, deadline):
-        fault, takes_effect = self.service.faults[method].pop(0) if self.service.faults[method] else (None, True)
-        reply = arrive() if takes_effect else None
-        return fault or reply
-
-    def work(self, work, seconds):
-        nodes = [self.service.resources.get(("nodes", node.zone, node.name)) for node in work.holding.nodes]
-
-        def are_up():
-            return all(node and node.is_up for node in nodes)
-
-        self.clock.sleep(1)
-        if not are_up():
-            return Worked("unreached", NotReadyError("a worker cannot be reached"))
-        if work.only_checks:
-            return Worked("idle")
-        self.starts.append(work.holding.zone)
-        while self.work_left > 0:
-            self.clock.sleep(10)
-            if not are_up():
-                return Worked("died", WorkerError("the command failed, with its TPU"))
-            if self.deaths:
-                self.deaths -= 1
-                return Worked("died", WorkerError("the command failed by itself"))
-            self.work_left -= 10
-        return Worked("succeeded")
 
 
 class History(World):
@@ -249,7 +114,7 @@ class History(World):
 
     def _shuffle(self, name):
         zone, draw = self.service.zones[name], self.random
-        zone.has_capacity, zone.quota = draw.random() < 0.7, draw.choice([0, 1, 9, 9, 9, 9])
+        zone.has_capacity, zone.quota = draw.random() < 0.8, draw.choice([0, 1, *[9] * 6])
         zone.failure = draw.choice([None, None, NO_CAPACITY, NO_CAPACITY, {"code": 13, "message": "internal error"}])
 
     def tick(self):
@@ -257,6 +122,11 @@ class History(World):
         if self.random.random() < self.upset_rate:
             self._upset()
         self._perhaps_end()
+
+    def on_start(self, nodes):
+        if self.random.random() < 0.3:
+            self.service.preempt(self.random.choice(nodes))
+            self.seen["preemption"] += 1
 
     def _perhaps_end(self):
         if self.random.random() < self.ending_rate:
@@ -326,19 +196,6 @@ class History(World):
         return self.random.choice(faults)
 
 
-@cache
-def _api(version):
-    """Its collections are kept too, since making one takes longer than a whole history."""
-    locations = _build_service(version, "https://api.example.test/", None, None).projects().locations()
-    kept = {name: cache(getattr(locations, name)) for name in ("nodes", "queuedResources", "operations")}
-    return type(
-        "Api",
-        (),
-        {"projects": lambda self: self, "locations": lambda self: self}
-        | {name: staticmethod(collection) for name, collection in kept.items()},
-    )()
-
-
 def go_through(seeds):
     """The rules that were broken, by seed, and a count of all that happened."""
     broken, seen = {}, Counter()
@@ -349,12 +206,3 @@ def go_through(seeds):
         if history.broken:
             broken[seed] = history.broken
     return broken, seen
-
-
-if __name__ == "__main__":
-    broken, seen = go_through(range(int(sys.argv[1])))
-    print(*(f"{count:8,} {what}" for what, count in sorted(seen.items())), sep="\n")
-    print(
-        *(f"seed {seed}: {'; '.join(rules)}" for seed, rules in broken.items()), f"{len(broken)} broke a rule", sep="\n"
-    )
-    sys.exit(bool(broken))

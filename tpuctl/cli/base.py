@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import click
 
-from tpuctl.cli.output import log
+from tpuctl.cli.output import log, say
 
 if TYPE_CHECKING:
     from tpuctl.core.cluster.query import TpuQuery
@@ -121,6 +121,13 @@ class Group(Command, click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         """In the order in which they were added, and not the alphabet's."""
         return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt as interrupt:
+            say("")  # click would end the line too, but fails if the terminal has closed
+            raise click.Abort from interrupt
 
 
 def options(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:

@@ -5,7 +5,7 @@ import select
 import sys
 import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,11 +50,13 @@ class Display(JobListener):
         self._bar = self._bar or _new_bar()
         count = f"{done / 1e6:,.1f}/{total / 1e6:,.1f} MB" if in_bytes else f"{done}/{total}" if total else ""
         self._bar.update(self._bar.task_ids[0], description=activity, completed=done, total=total or None, count=count)
-        self._bar.start()
+        with suppress(OSError):  # a terminal that has closed must not keep a TPU from being given back
+            self._bar.start()
 
     def settled(self) -> None:
         if self._bar:
-            self._bar.stop()
+            with suppress(OSError):
+                self._bar.stop()
         self._bar, self._activity = None, ""
 
     def news(self, message: str) -> None:

@@ -1,7 +1,7 @@
 """The options that several commands have."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -39,7 +39,7 @@ def program_option(help_text: str) -> Callable[[F], F]:
     return click.option("--program", type=click.Path(readable=False, allow_dash=True), metavar="FILE", help=help_text)
 
 
-def refuse_together(first: str, others: dict[str, object], reason: str) -> None:
+def refuse_together(first: str, others: Mapping[str, object], reason: str) -> None:
     """`others` maps each option that cannot go with `first` to its value."""
     for name, value in others.items():
         if value is not None and value is not False:

@@ -43,6 +43,7 @@ from .selector.facade import Cores as Cores, OrdinalSelector as OrdinalSelector,
 from .selector.model import CoreRequest as CoreRequest, Lease as Lease
 from .selector.status import ChipStatus as ChipStatus, HostStatus as HostStatus, RequestStatus as RequestStatus
 from .settings import Settings as Settings
+from .tpu_spec import TpuSpec as TpuSpec
 from .usecases.assigning import assign as assign, compare as compare
 from .usecases.listing import list_tpus as list_tpus
 from .usecases.programs import read_program as read_program

@@ -1,9 +1,10 @@
 import csv
 import json
+import time
 
 import pytest
 
-from tests.support.cloud import ZONE, Fault, node
+from tests.support.cloud import ZONE, Fault, node, queued
 
 SOON = "2027-01-02T03:00:00Z"
 
@@ -19,7 +20,10 @@ def fleet(cloud):
 def test_the_json_document(tpuctl):
     listed = {"name": "train", "project": "demo", "zone": ZONE, "state": "READY", "health": "HEALTHY"}
     listed |= {"accelerator_type": "v5p-16", "topology": "2x2x2", "workers": 2, "spot": True, "maintenance": None}
-    expected = {"schema": 1, "tpus": [listed | {"labels": {"team": "vision"}}], "unreachable": []}
+    listed |= {"labels": {"team": "vision"}, "created": None, "chips": 8, "tier": "spot"}
+    total = {"tpus": 1, "chips": 8, "ready_chips": 8, "waiting": 0, "waiting_chips": 0, "dead": 0, "dead_chips": 0}
+    tpus = [listed | {"queued_resource": None, "dead": False}]
+    expected = {"schema": 1, "tpus": tpus, "unreachable": [], "queued_resources": [], "total": total}
     assert tpuctl("list --label team=vision -o json").json == expected
 
 
@@ -85,3 +89,56 @@ def test_one_unreadable_node_is_a_warning(tpuctl, cloud):
 def test_what_is_no_list_is_not_an_empty_one(tpuctl, cloud, reply):
     cloud.add(reply, name=NODES)
     tpuctl.fails(7, "list")
+
+
+@pytest.fixture
+def requests(cloud):
+    def asking(name, state, count=1, **status):
+        nodes = {"multisliceParams": {"nodeCount": count}} if count > 1 else {"nodeId": name}
+        labels = {"team": "text"} if count > 1 else {}
+        wanted = {"acceleratorType": "v6e-16", "labels": labels, "metadata": {"startup-script": "the-secret"}}
+        return queued(name, state, nodes | {"node": wanted}, **status)
+
+    born = time.strftime("%Y-%m-%dT%H:%M:%S.123456789Z", time.gmtime(time.time() - 3.5 * 3600))
+    window = {"queueingPolicy": {"validUntilTime": SOON}, "createTime": born, "reservationName": "r"}
+    cloud.add(asking("waits", "WAITING_FOR_RESOURCES", 2) | window)
+    cloud.add(asking("failed", "FAILED", failedData={"error": {"message": "no room\x1b for the-secret"}}))
+    cloud.add(asking("taken", "SUSPENDED", stateInitiator="SERVICE") | {"spot": {}})
+
+
+def test_queued_resources_with_their_reasons_and_a_total(tpuctl, requests):
+    lines = [" ".join(line.split()) for line in tpuctl("list").lines]
+    assert lines[4:] == [
+        "QUEUED_RESOURCE ZONE STATE TYPE SLICES CHIPS TIER AGE REASON",
+        rf"failed {ZONE} FAILED* v6e-16 1 16 on-demand - no room\x1b for (hidden)",
+        f"taken {ZONE} SUSPENDED* v6e-16 1 16 spot - the service took its TPU back",
+        f"waits {ZONE} WAITING_FOR_RESOURCES v6e-16 2 32 reserved 3h it waits for capacity until {SOON}",
+        "",
+        "total: 2 TPUs with 16 chips, of which 16 are ready; 1 request waiting for 32 chips",
+        "* holds quota for nothing: 32 chips in 2 of these, which `tpuctl delete --dead` clears",
+    ]
+    assert tpuctl("list -o names").lines == ["eval", "train"]
+
+
+def test_a_queued_resource_in_json_and_the_filters(tpuctl, requests):
+    (row,) = tpuctl("list --state failed,waiting_for_resources --label team -o json").json["queued_resources"]
+    assert row.pop("created") and row == {
+        "name": "waits",
+        "project": "demo",
+        "zone": ZONE,
+        "state": "WAITING_FOR_RESOURCES",
+        "reason": f"it waits for capacity until {SOON}",
+        "accelerator_type": "v6e-16",
+        "topology": "4x4",
+        "nodes": ["waits-0", "waits-1"],
+        "labels": {"team": "text"},
+        "chips": 32,
+        "tier": "reserved",
+        "dead": False,
+    }
+
+
+def test_tpus_are_listed_where_queued_resources_may_not_be(tpuctl, cloud):
+    cloud.add(Fault(403), name=NODES.replace("nodes", "queuedResources"))
+    result = tpuctl("list -o names")
+    assert result.lines == ["eval", "train"] and "queued resources are left out" in result.err

@@ -60,7 +60,7 @@ def test_waiting_shows_progress_on_a_terminal(tpuctl, cloud):
 def test_waiting_stops_where_it_cannot_help(tpuctl, cloud, script, code):
     cloud.add(*script, name="a")
     tpuctl.fails(code, "resolve a --wait")
-    assert sum(seen.path.endswith("/a") for seen in cloud.seen) == len(script)
+    assert sum(seen.path.endswith("/nodes/a") for seen in cloud.seen) == len(script)
 
 
 @pytest.mark.parametrize(("script", "code"), [([CREATING], 5), ([CREATING, HANG], 5), ([Fault(503)], 7), ([HANG], 7)])

@@ -13,7 +13,7 @@ from tpuctl.core.errors import TpuctlError
 #   ready    every slice can be used
 #   unwell   it was made, and may come back by itself: repair, maintenance, or a slice that cannot be seen
 #   stopped  it stays as it is until somebody starts it
-#   unknown  its state is new to us, and so is a reason for nothing
+#   unknown  its state is new to us or says too little, and so is a reason for nothing
 #   dying    its machines are being taken away
 #   dead     it will never run again, and holds quota
 #   going    it is being deleted
@@ -44,6 +44,7 @@ class Holding(NamedTuple):
     give_back: str | None = None  # from the label that names the command which is to give it back
     by_person: bool = False  # a person ended it, and not the service
     failure: Refusal | None = None  # why a request failed
+    has_survivors: bool = False  # it is dead as a whole, but some of its slices are not
     differences: tuple[str, ...] = ()  # from what is wanted
     part_of: Target | None = None  # the queued resource that a node came from
 
@@ -64,8 +65,8 @@ class Holding(NamedTuple):
 
 
 def deleting_command(target: Target) -> str:
-    place = f"--project {shlex.quote(str(target.project))} --zone {shlex.quote(str(target.zone))}"
-    return f"`tpuctl delete {shlex.quote(target.name)} {place}`"
+    name, project, zone = (shlex.quote(str(word)) for word in (target.name, target.project, target.zone))
+    return f"`tpuctl delete {name} --project {project} --zone {zone}`"
 
 
 def region_of(zone: str) -> str:

@@ -218,3 +218,21 @@ def test_a_report_never_tells_of_an_earlier_job(tpuctl, cloud):
     report = tpuctl.write("report.json", {"workers": [{"rank": 0, "status": 0}]})
     tpuctl.fails(6, "run train --report report.json -- true")
     assert json.loads(Path(report).read_text())["workers"] == []
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--delete-after", "--delete-after needs --create"),
+        ("--retries 0", "--retries needs --create"),
+        ("--spot", "--spot needs --create"),
+        ("--create -t v5p-16 --detach --delete-after", "Nothing watches"),
+        ("--create -t v5p-16 --from file", "--from"),
+        ("--create -t v5p-16 --workers 2", "no rank 2"),
+        ("--create -t v5p-16 --internal-ips --external", "no external address"),
+        ("--create -t v5p-16 --setup missing", "cannot read"),
+        ("--create -t v5p-16 --ssh-key missing", "no key file"),
+    ],
+)
+def test_mistakes_show_before_a_tpu_is_asked_for(tpuctl, cloud, options, words):
+    assert words in tpuctl.fails(2, f"run train {options} -- true") and cloud.seen == []

@@ -13,7 +13,7 @@ from tpuctl.cli.commands.workers.shared import (
     reaching_options,
     workers_option,
 )
-from tpuctl.cli.commands.workers.supervised import OWN_OPTIONS, Supervision, refuse_without_create, supervision_options
+from tpuctl.cli.commands.workers.supervised import Supervising, Supervision, supervision_options
 from tpuctl.cli.options import launch_options, query_option, warn_of_idle
 from tpuctl.cli.output import emit
 from tpuctl.core.remote import GRACE_SECONDS, SILENCE_SECONDS
@@ -91,10 +91,9 @@ def run(
     from tpuctl.core.remote.jobs.request import JobRequest
     from tpuctl.core.usecases.workers.running import Run, launch_variables
 
-    supervising = {name: job_options.pop(name) for name in OWN_OPTIONS}
-    if not supervising["create"]:
-        refuse_without_create(invocation, supervising)
+    supervising = Supervising(*map(job_options.pop, Supervising._fields))
     request = JobRequest(env=variables, **job_options)
+    supervising.check(invocation, detach=request.detach)
     prints_output = not request.detach or bool(request.setup)
     warn_of_idle({"--log-dir": prints_output, "--show": prints_output}, "with --detach; `tpuctl logs` has the output")
     with Display(is_verbose=invocation.verbose, shown=show, log_dir=log_dir).showing() as display:
@@ -114,9 +113,9 @@ def run(
 
         job_run = Run(request, invocation.settings(), display)
         supervision = None
-        if supervising["create"]:
+        if supervising.create:
             supervision = Supervision(invocation, supervising, job_run, [*(workers or ()), *(show or ())])
-            if supervising["dry_run"]:
+            if supervising.dry_run:
                 supervision.rehearse(display)
                 return
             display.start_logs(())  # so that a folder which cannot be made shows before anything is billed

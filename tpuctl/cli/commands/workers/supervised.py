@@ -1,7 +1,7 @@
 """The part of `tpuctl run` that `--create` adds: a TPU that is made for the job, and made again when it is taken."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from tpuctl.core.usecases.workers.reaching import Pod
     from tpuctl.core.usecases.workers.running import Run
 
-OWN_OPTIONS = ("create", "max_preemptions", "retries", "delete_after", "dry_run")
 supervision_options = options(
     click.option("--create", is_flag=True, help="Make the TPU if need be, as the options down to --dry-run say."),
     click.option("--delete-after", is_flag=True, help="Delete it however the run ends, unless it was only found."),
@@ -34,21 +33,37 @@ supervision_options = options(
 )
 
 
-def refuse_without_create(invocation: Invocation, given: Mapping[str, Any]) -> None:
-    """`given` has the values of `OWN_OPTIONS`."""
-    names = {
-        *invocation.spec_options,
-        *(name for name, value in given.items() if value is not None and value is not False),
-    }
-    for parameter in click.get_current_context().command.params:
-        if parameter.name in names:
-            raise InputError(f"{parameter.opts[-1]} needs --create", "Add it, or leave that out.")
+class Supervising(NamedTuple):
+    """The values of those options, but for the spec's."""
+
+    create: bool
+    delete_after: bool
+    max_preemptions: int | None
+    retries: int | None
+    dry_run: bool
+
+    def check(self, invocation: Invocation, *, detach: bool) -> None:
+        given = (name for name, value in self._asdict().items() if value is not None and value is not False)
+        needing_create = () if self.create else {*given, *invocation.spec_options}
+        for parameter in click.get_current_context().command.params:
+            if parameter.name in needing_create:
+                raise InputError(f"{parameter.opts[-1]} needs --create", "Add it, or leave that out.")
+        if self.create:
+            saved = {"--from": invocation.query_options["from_file"]}
+            refuse_together("--create", saved, "A saved description cannot be made again.")
+        if detach:
+            watching = {
+                "--delete-after": self.delete_after,
+                "--max-preemptions": self.max_preemptions,
+                "--retries": self.retries,
+            }
+            refuse_together("--detach", watching, "Nothing watches a job that is detached.")
 
 
 class Supervision:
     """Making it checks all that can be checked before a TPU is billed. `ranks` are those that any option names."""
 
-    def __init__(self, invocation: Invocation, given: Mapping[str, Any], run: "Run", ranks: Sequence[int]) -> None:
+    def __init__(self, invocation: Invocation, given: Supervising, run: "Run", ranks: Sequence[int]) -> None:
         check_platform()
         from dataclasses import replace
 
@@ -57,15 +72,13 @@ class Supervision:
 
         self._query, self._settings = replace(invocation.query(), wait=True), invocation.settings()
         self._ssh, self._run = invocation.ssh(), run
-        refuse_together("--create", {"--from": self._query.from_file}, "A saved description cannot be made again.")
-        if run.request.detach:
-            watching = {f"--{name.replace('_', '-')}": given[name] for name in OWN_OPTIONS[1:4]}
-            refuse_together("--detach", watching, "Nothing watches a job that is detached.")
         self._creation = Creation(self._query, invocation.spec(), self._settings)
         check_can_run(self._creation.order, self._ssh, ranks, self._settings)
-        budgets = {name: given[name] for name in ("max_preemptions", "retries") if given[name] is not None}
-        mark = command_mark(self._creation.order.name, run.request.command) if given["delete_after"] else None
-        self._goal = self._creation.goal("job-done", give_back=mark, **budgets)
+        self._goal = self._creation.goal("job-done")._replace(
+            give_back=command_mark(self._creation.order.name, run.request.command) if given.delete_after else None,
+            max_preemptions=MAX_PREEMPTIONS if given.max_preemptions is None else given.max_preemptions,
+            retries=given.retries or 0,
+        )
 
     def rehearse(self, listener: "JobListener") -> None:
         show_dry_run(self._creation.rehearse(self._goal, listener))

@@ -54,14 +54,16 @@ def leftovers(state: State) -> list[Leftover]:
     for holding in state.known:
         is_held = state.held is not None and state.held.identity == holding.identity
         if state.owns(holding) or (not goal.only_deletes and (is_held or holding.token)):
+            still = "still " if state.reason or goal.until not in ("queued", "ready") else ""
             why = ", since this run only found it" if goal.give_back and is_held and not state.owns(holding) else ""
             message = (
-                f"{holding} still exists{why}, last seen as {holding.state}; {holding.deleting_command} deletes it"
+                f"{holding} {still}exists{why}, last seen as {holding.state}; {holding.deleting_command} deletes it"
             )
             left.append(Leftover(holding.target, holding.state, message))
-    # A run that could read nothing cannot tell whether an earlier one left something.
-    for zone in goal.zones if state.looked_at is None else [state.expected_in]:
-        if zone and not any(each.target.zone == zone for each in left):
+    # In a zone that could never be read, an earlier run may have left something.
+    for zone in goal.zones:
+        is_unsure = zone == state.expected_in or zone not in state.zones_read
+        if is_unsure and not any(each.target.zone == zone for each in left):
             target = Target(goal.name, goal.project, zone, goal.is_queued)
             message = f"it is not known whether {target} exists in {zone}; if so, {deleting_command(target)} deletes it"
             left.append(Leftover(target, None, message))

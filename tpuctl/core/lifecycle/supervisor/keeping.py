@@ -120,7 +120,7 @@ def _after_deletion(state: State, held: Holding) -> State:
 
 def _after_loss(state: State, holding: Holding) -> State:
     """Its clearing is left to the seeking, which reads it once more."""
-    goal, request = state.goal, state.request
+    goal, request, state = state.goal, state.request, state._replace(lost=holding.identity)
     if not holding.token:
         cause = f"{holding.condition}, and is not tpuctl's to replace"
         return end(state, _gone(state, cause, f"Run {holding.deleting_command}, and then this command again."))

@@ -21,7 +21,7 @@ from tpuctl.core.lifecycle.supervisor.state import Doubt, Goal, State
 
 def start(goal: Goal, now: float, zone_in_doubt: str | None = None) -> State:
     """`zone_in_doubt` is that of an earlier run's write, if that run ended before it had the answer."""
-    doubt = Doubt(now + writes.SECONDS_IN_DOUBT, zone_in_doubt) if zone_in_doubt in goal.zones else Doubt()
+    doubt = Doubt(now + writes.SECONDS_IN_DOUBT, zone_in_doubt, True) if zone_in_doubt in goal.zones else Doubt()
     return look(State(goal, now, now + goal.timeout, untried=goal.zones, doubt=doubt))
 
 
@@ -57,7 +57,7 @@ def _noted(state: State, seen: Seen) -> State:
         adopted |= {holding.identity for holding in left}
     known = (*seen.holdings, *(holding for holding in state.known if holding.zone not in zones))
     state = state._replace(known=known, looked_at=state.action.at, has_turn=seen.has_turn, adopted=adopted)
-    return writes.after_look(state, seen)
+    return writes.after_look(state._replace(zones_read=state.zones_read.union(zones)), seen)
 
 
 def _decide(state: State) -> State:

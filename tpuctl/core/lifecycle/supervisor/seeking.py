@@ -63,6 +63,8 @@ def obstacle(state: State) -> TpuctlError | None:
         elif holding.by_person and holding.standing == "dead" and not state.removal_of(holding):
             cause = f"{holding.condition} because a person deleted its TPU, so it is not made again"
             kind = GoneError if state.owns(holding) else InputError
+        elif holding.has_survivors and not (state.owns(holding) or holding.identity == state.lost):
+            cause = f"{holding.condition}, and somebody may be using its other slices"
         else:
             continue
         return kind(cause, f"Use another name, or first run {holding.deleting_command}.")

@@ -60,10 +60,11 @@ class Removal(NamedTuple):
 
 
 class Doubt(NamedTuple):
-    """A write that nothing is known of may still take effect `until` then. If it is an ask, it has a `zone`."""
+    """A write that nothing is known of may still take effect `until` then. An ask `may_make` a TPU."""
 
     until: float = -math.inf
     zone: str | None = None
+    may_make: bool = False
 
 
 class Death(NamedTuple):
@@ -83,6 +84,7 @@ class State(NamedTuple):
     polls: int = 0  # since that last changed
 
     known: tuple[Holding, ...] = ()  # as each zone was last seen
+    zones_read: frozenset[str] = frozenset()
     looked_at: float | None = None  # when the last look that succeeded began
     has_turn: bool = True
 
@@ -96,6 +98,7 @@ class State(NamedTuple):
 
     held: Holding | None = None
     was_ready: bool = False
+    lost: str | None = None  # the identity of the one that was last held, and died
     adopted: frozenset[str] = frozenset()  # identities
     is_in_use: bool | None = None  # whether another run's job is on the adopted one; None until that is checked
     death: Death | None = None
@@ -135,8 +138,8 @@ class State(NamedTuple):
     def unsettled_in(self) -> str | None:
         """The zone of a write that a crash would now leave in doubt."""
         if isinstance(self.action, Delete):
-            return self.action.holding.zone
-        return self.expected_in or (self.goal.zones[0] if self.is_in_doubt else None)
+            return self.expected_in or self.action.holding.zone
+        return self.expected_in or (self.doubt.zone if self.is_in_doubt else None)
 
     @property
     def expected_in(self) -> str | None:
@@ -145,4 +148,4 @@ class State(NamedTuple):
             return self.action.zone
         if self.request and self.request.shows_by is not None:
             return self.request.ask.zone
-        return self.doubt.zone if self.is_in_doubt else None
+        return self.doubt.zone if self.is_in_doubt and self.doubt.may_make else None

@@ -19,8 +19,7 @@ def after_reply(state: State, reply: Reply) -> State:
     action, now = state.action, state.now
     if isinstance(reply, Unconfirmed):
         # An ask that is still in doubt stays so when a delete joins it.
-        zone = action.zone if isinstance(action, Ask) else state.doubt.zone if state.is_in_doubt else None
-        state = state._replace(doubt=Doubt(now + SECONDS_IN_DOUBT, zone))
+        state = state._replace(doubt=Doubt(now + SECONDS_IN_DOUBT, state.unsettled_in, bool(state.expected_in)))
     if isinstance(action, Ask):
         assert state.request
         return state._replace(request=_request_after(state.request, reply, now))

@@ -9,14 +9,15 @@ from tpuctl.core.cluster.sources.tpu_api import resources, states
 from tpuctl.core.cluster.targets import Target, parse_target
 from tpuctl.core.gcp.names import is_resource_id
 from tpuctl.core.inputs.fields import Field
-from tpuctl.core.lifecycle.model import Holding, Standing
+from tpuctl.core.lifecycle.model import OVER, Holding, Standing
 from tpuctl.core.lifecycle.tpu_api import GIVE_BACK_LABEL, OWNER_LABEL, refusals
 
 _NODES: dict[str, Standing] = {
     states.READY: "ready",
     "CREATING": "new",
     **dict.fromkeys(("STARTING", "RESTARTING", "REIMAGING", "REPAIRING"), "unwell"),
-    **dict.fromkeys(("STOPPING", "STOPPED"), "stopped"),
+    "STOPPING": "unknown",  # which may end in a preemption as well as in a stop
+    "STOPPED": "stopped",
     **dict.fromkeys(states.DEAD_NODE_STATES, "dead"),
     "DELETING": "going",
 }
@@ -85,8 +86,9 @@ def of_request(request: Field, target: Target, nodes: Mapping[str, Field]) -> Ho
     error = status["failedData"]["error"]
     failure = refusals.of_status(error, resources.requested_metadata(request)) if state == "FAILED" else None
     by_person = state in ("SUSPENDING", "SUSPENDED") and status["stateInitiator"].optional_text() == "USER"
-    if state == states.ACTIVE:
-        standing, state = _active_standing(members, nodes)
+    slices = _slices_by_standing(members, nodes) if state == states.ACTIVE else {}
+    if gravest := next((each for each in _OF_MEMBERS if each in slices), None):
+        standing, state = _OF_MEMBERS[gravest], f"{state}, but {slices[gravest]}"
     first = resources.read_planned_slices(request)[0]
     return Holding(
         target=target,
@@ -100,6 +102,7 @@ def of_request(request: Field, target: Target, nodes: Mapping[str, Field]) -> Ho
         give_back=first.labels.get(GIVE_BACK_LABEL),
         by_person=by_person,
         failure=failure,
+        has_survivors="dead" in slices and not slices.keys() <= set(OVER),
     )
 
 
@@ -110,15 +113,14 @@ def _node_standing(tpu: Tpu) -> tuple[Standing, str]:
     return _NODES.get(str(tpu.state), "unknown"), str(tpu.state)
 
 
-def _active_standing(members: Sequence[Target], nodes: Mapping[str, Field]) -> tuple[Standing, str]:
-    words: dict[Standing, str] = {}
+def _slices_by_standing(members: Sequence[Target], nodes: Mapping[str, Field]) -> dict[Standing, str]:
+    """For each standing that any slice has, the condition of the first."""
+    found: dict[Standing, str] = {}
     for member in members:
         node = nodes.get(member.name)
         standing, state = _node_standing(resources.read_node(node, addresses=False)) if node else ("going", "not there")
-        words.setdefault(standing, f"{states.ACTIVE}, but {member} is {state}")
-    return next(
-        ((whole, words[part]) for part, whole in _OF_MEMBERS.items() if part in words), ("ready", states.ACTIVE)
-    )
+        found.setdefault(standing, f"{member} is {state}")
+    return found
 
 
 def _identity(target: Target, resource: Field, labels: Mapping[str, str]) -> str:

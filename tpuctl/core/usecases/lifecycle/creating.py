@@ -3,7 +3,7 @@
 import time
 from contextlib import closing
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.cluster.sources.tpu_api.client import Change
@@ -49,7 +49,7 @@ class Creation:
         """How far it has come, whatever ended it."""
         return self._driver.state if self._driver else None
 
-    def goal(self, until: Literal["queued", "ready", "job-done"], **for_a_job: Any) -> Goal:
+    def goal(self, until: Literal["queued", "ready", "job-done"]) -> Goal:
         order = self.order
         return Goal(
             name=order.name,
@@ -61,7 +61,6 @@ class Creation:
             is_queued=order.is_queued,
             valid_for=order.spec.valid_for,
             is_for_a_term=order.tier == "flex-start",
-            **for_a_job,
         )
 
     def pursue(self, goal: Goal, listener: JobListener, worker: Worker | None = None) -> State:

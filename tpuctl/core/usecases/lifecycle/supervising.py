@@ -4,6 +4,7 @@ import getpass
 import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from tpuctl.core.cluster.query import TpuQuery
@@ -32,7 +33,10 @@ _MAY_BE_THE_TPUS = (ApiError, GoneError, NotFoundError, NotReadyError, WorkerErr
 
 def command_mark(name: str, command: Sequence[str]) -> str:
     """The same for the same user's same command, on any machine. It does not give the command away."""
-    return hashlib.sha256(json.dumps([getpass.getuser(), name, list(command)]).encode()).hexdigest()[:32]
+    user = None
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        user = getpass.getuser()
+    return hashlib.sha256(json.dumps([user, name, list(command)]).encode()).hexdigest()[:32]
 
 
 def check_can_run(order: Order, ssh: SshOptions, ranks: Sequence[int], settings: Settings) -> None:

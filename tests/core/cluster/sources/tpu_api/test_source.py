@@ -96,3 +96,22 @@ def test_a_name_in_another_zone_is_found_for_the_hint(tpuctl, cloud):
     assert "europe-west4-b" in tpuctl.fails(3, "resolve a").splitlines()[-1]
     cloud.add(Fault(503), name="projects/demo/locations/-/nodes")
     assert "tpuctl list" in tpuctl.fails(3, "resolve a").splitlines()[-1]
+
+
+@pytest.mark.parametrize("zone", [ZONE, "-"])
+def test_a_name_that_no_node_has_may_be_a_queued_resources(tpuctl, cloud, zone):
+    cloud.add(None, name="q")
+    cloud.add(*(queued("q", state, {"nodeId": "a"}) for state in ("ACCEPTED", "ACCEPTED", "ACTIVE")))
+    cloud.add(node("a"))
+    assert "queued resource q is ACCEPTED" in tpuctl.fails(5, f"resolve q --zone {zone}")
+    assert len(tpuctl(f"resolve q --zone {zone} --wait -o hosts").lines) == 2
+
+
+def test_a_node_costs_no_second_look_and_a_refused_one_changes_nothing(tpuctl, cloud):
+    cloud.add(node("a"))
+    tpuctl("resolve a")
+    assert len(cloud.seen) == 1
+    cloud.add(None, name="q")
+    cloud.add(Fault(403), queued("q", "ACCEPTED"), name=f"projects/demo/locations/{ZONE}/queuedResources/q")
+    for name in ("q", f"projects/demo/locations/{ZONE}/nodes/q"):
+        assert "TPU q was not found" in tpuctl.fails(3, f"resolve {name}")
