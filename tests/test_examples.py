@@ -49,6 +49,20 @@ def test_train_starts_nothing_without_a_whole_cluster(cloud, train):
     assert (result.code, result.out, train().code) == (6, "", 1)
 
 
+def test_the_spot_job(tpuctl, make_pod, service):
+    pod = make_pod({"ci-7": 4})
+    service.describe = lambda node: {"networkEndpoints": pod.node("ci-7")["networkEndpoints"]}
+    service.zones["us-east5-b"].quota = 0
+    for worker in pod.workers:
+        write_script(worker.folder / "bin/python", 'cat "$1"')
+    tpuctl.write("code/train.py", "trained\n")
+    job = yaml.safe_load((EXAMPLES / "github-spot-job.yml").read_text())["jobs"]["train"]
+    env = job["env"] | {"TPU": "ci-7", "RUNNER_TEMP": str(tpuctl.folder)}
+    results = [tpuctl.program("env", "-C", "code", "bash", "-ec", step["run"], env=env) for step in job["steps"][1:]]
+    assert [(result.code, result.out) for result in results] == [(0, "[0] trained\n"), (0, "")]
+    assert service.sent() == ["POST us-east5-b", "POST europe-west4-a", "DELETE europe-west4-a"]
+
+
 def test_sharding(tpuctl):
     add_chips(tpuctl.folder / "sysroot", "0x006f", [4, 5])
     write_script(tpuctl.folder / "bin/runner", 'echo "$TPU_VISIBLE_CHIPS"; [ "$1" != bad ]')

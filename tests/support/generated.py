@@ -57,6 +57,7 @@ def _transcript(block, tpuctl):
     for command in re.findall(r"(?m)^\$ (.*)", block):
         output = tpuctl.program("bash", "-c", f"exec 2>&1; {command}").out
         output = output.replace(str(Path(tpuctl.env["TPUCTL_STATE_DIR"]).resolve()), DEFAULT_STATE_DIR)
+        output = re.sub(r'(?<="created": ")[^"]+', "2026-03-14T09:15:00Z", output)
         if command.startswith("tpuctl cores"):
             output = re.sub(rf"\b{re.escape(getpass.getuser())}\b", "user", output)
             output = re.sub(r'(?<="age_seconds": )\d+|\b\d+(?=s\b)', "0", output)

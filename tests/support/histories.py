@@ -5,6 +5,7 @@ again; and meanwhile TPUs are preempted, repaired, and deleted by people. The ru
 knows, and not against what the supervisor believes.
 """
 
+import math
 import random
 import re
 from collections import Counter
@@ -78,13 +79,10 @@ class History(World):
 
     def _check_deleting(self, resource):
         is_ours_to_give_back = resource.labels.get("tpuctl-give-back") == MARK
-        is_withdrawn = (
-            resource.state == "WAITING_FOR_RESOURCES" and resource.labels.get("tpuctl-owner", "")[:3] == "run"
-        )
-        has_failed = resource.state == "CREATING" and not resource.operation
+        is_withdrawn = resource.state == "WAITING_FOR_RESOURCES" and resource.expires < math.inf
         if not resource.labels or resource.request:
             self.broken.append(f"{resource.key} is not ours, and was deleted")
-        elif not (resource.is_dead or is_withdrawn or has_failed or (is_ours_to_give_back and self._was_ending)):
+        elif not (resource.is_dead or is_withdrawn or (is_ours_to_give_back and self._was_ending)):
             self.broken.append(f"{resource.key} was deleted while it was {resource.state}")
         self.seen["deletion of the dead" if resource.is_dead else "deletion of the live"] += 1
 

@@ -8,13 +8,11 @@ from tpuctl.core.lifecycle.supervisor import machine
 from tpuctl.core.lifecycle.supervisor.ending import leftovers
 from tpuctl.core.lifecycle.supervisor.signals import Ask, Delete, Event, Finish, Interrupted, Look, Seen, Work, Worked
 from tpuctl.core.lifecycle.supervisor.state import State
-from tpuctl.core.lifecycle.tpu_api.provider import Provider
+from tpuctl.core.lifecycle.tpu_api.provider import LEAST_SECONDS, Provider
 from tpuctl.core.lifecycle.turn import Turn
 from tpuctl.core.messages import warn
 from tpuctl.core.remote.listener import JobListener
 
-# For one action's requests. The least is so that the look at a timeout still says what the TPU is doing.
-_LEAST_SECONDS, _MOST_SECONDS = 5.0, 60.0
 _MOST_INTERRUPTS = 4  # which only a bug in the ending itself could reach
 
 Worker = Callable[[Work, float], Worked]  # it also gets the seconds in which to reach the TPU
@@ -64,8 +62,8 @@ class Driver:
         if isinstance(action, Work):
             assert self._worker
             self._listener.settled()
-            return self._worker(action, max(seconds_left, _LEAST_SECONDS))
-        self._provider.allow(min(max(seconds_left, _LEAST_SECONDS), _MOST_SECONDS))
+            return self._worker(action, max(seconds_left, LEAST_SECONDS))
+        self._provider.allow(seconds_left)
         if isinstance(action, Ask):
             return self._provider.ask(action)
         if isinstance(action, Delete):

@@ -14,7 +14,7 @@ def test_names_in_any_state_and_one_that_is_gone(tpuctl, service):
     assert "one of the 2 slices" in tpuctl.fails(2, "delete direct multi-1 --yes") and service.writes == []
     result = tpuctl("delete direct multi-0 multi-1 its-node elsewhere --yes")
     assert service.states() == {"z-2/elsewhere": "ACTIVE"} and len(service.writes) == 3
-    assert result.out == "" and "warning: there is a elsewhere in z-2" in result.err
+    assert result.out == "" and "warning: there is one named elsewhere in z-2" in result.err
 
 
 def test_a_name_in_several_zones_or_in_one_out_of_reach(tpuctl, cloud, service):

@@ -81,6 +81,8 @@ def _wait_for(state: State, holding: Holding) -> State:
         # Without force, so that the API refuses if it has been granted since the look.
         refusal = Refusal(f"it was not granted within {request.ask.valid_for:.0f} s")
         return remove(state._replace(request=request._replace(refusal=refusal)), holding)
+    if request and request.refusal and holding.standing in ("waiting", "making"):  # it has a life after all
+        state = state._replace(request=request._replace(refusal=None))
     if not state.goal.waits and not (request and _may_yet_fail(state, request, holding)):
         if request and holding.standing == "waiting" and len(state.untried) > 1:
             state = state.saying(f"it stays in the queue of {holding.zone}; `wait=True` would move on to other zones")

@@ -25,6 +25,13 @@ from tpuctl.core.lifecycle.supervisor.signals import (
 )
 from tpuctl.core.lifecycle.tpu_api import bodies, differences, holdings, refusals
 
+LEAST_SECONDS, _MOST_SECONDS = 5.0, 60.0
+
+
+def seconds_for_an_action(seconds_left: float) -> float:
+    """For all its requests. There are always a few, so that the look at a timeout still says what the TPU is doing."""
+    return min(max(seconds_left, LEAST_SECONDS), _MOST_SECONDS)
+
 
 class Provider:
     """For one name in one project. With no `order` it only looks and deletes."""
@@ -37,9 +44,8 @@ class Provider:
         self._order = order
         self._metadata = list(order.metadata.values()) if order else []
 
-    def allow(self, seconds: float) -> None:
-        """For all the requests of the next action."""
-        self._client.session.deadline.restart(seconds)
+    def allow(self, seconds_left: float) -> None:
+        self._client.session.deadline.restart(seconds_for_an_action(seconds_left))
 
     def look(self, look: Look) -> Seen | Unread:
         """Operations are read first, so that what is seen is no older than what they say."""

@@ -7,14 +7,13 @@ from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.cluster.sources.registry import Sources
 from tpuctl.core.deadline import Deadline
 from tpuctl.core.lifecycle import MINUTES_FOR_A_WAIT
+from tpuctl.core.lifecycle.tpu_api.provider import seconds_for_an_action
 from tpuctl.core.settings import Settings
-
-_SECONDS_TO_BEGIN = 60  # for the settings, the credentials and a first reading
 
 
 def sources_for(query: TpuQuery, settings: Settings, version: str | None) -> Sources:
-    """Their deadline is for the beginning. The driver restarts it for each action."""
-    deadline = Deadline(min(query.timeout or _SECONDS_TO_BEGIN, _SECONDS_TO_BEGIN))
+    """Their deadline is for the settings and the credentials. It is started again for each action."""
+    deadline = Deadline(seconds_for_an_action(seconds_for_a_wait(query)))
     return Sources(replace(query, api_version=version), settings, deadline)
 
 

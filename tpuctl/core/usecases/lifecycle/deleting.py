@@ -114,10 +114,10 @@ class Deletion:
 
     def _say_it_is_gone(self, target: Target, zones: Sequence[str]) -> None:
         """A wrong zone must not pass for a TPU that is gone."""
-        self._listener.news(f"there is no {target.name} in {' or '.join(zones) or 'any zone'}, so nothing to delete")
+        self._listener.news(f"nothing in {' or '.join(zones) or 'any zone'} has the name {target.name}")
         with suppress(TpuctlError):
             if zones and (others := set(self._zones_with(target, _SECONDS_FOR_A_HINT)) - set(zones)):
-                warn(f"there is a {target.name} in {', '.join(sorted(others))}, which is left: give that as `zone`")
+                warn(f"there is one named {target.name} in {', '.join(sorted(others))}, which is left: see `zone`")
 
     def _zones_with(self, target: Target, seconds: float | None = None) -> list[str]:
         everywhere = Place(str(target.project), ALL_ZONES)
@@ -129,7 +129,9 @@ class Deletion:
         return sorted({str(resources.target_of(each).zone) for each in namesakes})
 
     def _at(self, target: Target) -> list[Holding]:
-        return self._provider(target).holdings_in(str(target.zone))
+        provider = self._provider(target)
+        provider.allow(seconds_for_a_wait(self._query))
+        return provider.holdings_in(str(target.zone))
 
     def _provider(self, target: Target) -> Provider:
         return Provider(self._client, self._version, str(target.project), target.name)
