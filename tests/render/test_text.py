@@ -36,8 +36,8 @@ def test_wide_characters_and_accents_stay_aligned(tpuctl, cloud):
     kinds = {"a": "cafe\u0301", "b": "🚀🚀🚀🚀"}
     for name, kind in kinds.items():
         cloud.add(node(name, kind=kind))
-    heading, *rows = tpuctl("list").lines
-    assert [columns_before(row, "no ") for row in rows] == [columns_before(heading, "SPOT")] * 2
+    heading, *rows = tpuctl("list").lines[:3]
+    assert [columns_before(row, "on-demand") for row in rows] == [columns_before(heading, "TIER")] * 2
 
 
 def test_states_and_health(tpuctl, fleet):

@@ -113,7 +113,9 @@ def open_pool(invocation: Invocation, accelerator_type: str | None, state_dir: s
     return Pool(accelerator_type, state_dir, invocation.settings())
 
 
-def api_options_with(zone: str, timeout: str) -> Callable[[F], F]:
+def api_options_with(
+    timeout: str, zone: str = "The zone, or several with commas between; with none known, or with -, all zones."
+) -> Callable[[F], F]:
     """With the help of the two options whose meaning depends on the command."""
     return options(
         query_option("--project", metavar="ID", help="The Google Cloud project."),
@@ -147,7 +149,6 @@ def search_all_zones(invocation: Invocation) -> None:
 
 all_zones_option = click.option("--all-zones", is_flag=True, help="The same as --zone -.")
 api_options = api_options_with(
-    zone="The zone; with none known, or with -, all zones.",
     timeout="A bound on finding and reaching TPUs. [default: 60s; 30m to wait]",
 )
 tpu_options = options(

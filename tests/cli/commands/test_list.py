@@ -32,6 +32,7 @@ def test_the_json_document(tpuctl):
     [
         ("", ["eval", "train"]),
         ("--all-zones", ["new", "eval", "train"]),
+        (f"--zone {ZONE},europe-west4-b,z-3", ["new", "eval", "train"]),
         ("--zone - --state creating --state stopped", ["new"]),
         ("--all-zones --label team", ["eval", "train"]),
         ("--state PREEMPTED", []),
@@ -109,13 +110,13 @@ def requests(cloud):
 def test_queued_resources_with_their_reasons_and_a_total(tpuctl, requests):
     lines = [" ".join(line.split()) for line in tpuctl("list").lines]
     assert lines[4:] == [
-        "QUEUED_RESOURCE ZONE STATE TYPE SLICES CHIPS TIER AGE REASON",
-        rf"failed {ZONE} FAILED* v6e-16 1 16 on-demand - no room\x1b for (hidden)",
-        f"taken {ZONE} SUSPENDED* v6e-16 1 16 spot - the service took its TPU back",
-        f"waits {ZONE} WAITING_FOR_RESOURCES v6e-16 2 32 reserved 3h it waits for capacity until {SOON}",
+        "QUEUED_RESOURCE ZONE STATE TYPE SLICES CHIPS TIER AGE DEAD REASON",
+        rf"failed {ZONE} FAILED v6e-16 1 16 on-demand - dead no room\x1b for (hidden)",
+        f"taken {ZONE} SUSPENDED v6e-16 1 16 spot - dead the service took its TPU back",
+        f"waits {ZONE} WAITING_FOR_RESOURCES v6e-16 2 32 reserved 3h - it waits for capacity until {SOON}",
         "",
         "total: 2 TPUs with 16 chips, of which 16 are ready; 1 request waiting for 32 chips",
-        "* holds quota for nothing: 32 chips in 2 of these, which `tpuctl delete --dead` clears",
+        "dead: 2, holding the quota of 32 chips for nothing; `tpuctl delete --dead` clears that",
     ]
     assert tpuctl("list -o names").lines == ["eval", "train"]
 

@@ -1,11 +1,10 @@
 """Places: a project and a zone, and the ones that are meant when a name comes without them."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from tpuctl.core.errors import InputError
 from tpuctl.core.gcp.metadata import METADATA, Metadata
-from tpuctl.core.gcp.names import ALL_ZONES, checked_project, checked_zone
+from tpuctl.core.gcp.names import ALL_ZONES, checked_project, checked_zone, checked_zones
 from tpuctl.core.settings import Settings
 
 
@@ -37,9 +36,10 @@ class DefaultPlace:
             raise InputError("no project is set", "Give `project`, set TPUCTL_PROJECT, or put one in the config.")
         return project
 
-    def zone(self, check: Callable[[str], str] = checked_zone) -> str:
+    def zones(self) -> str:
+        """One, several with commas between, or `ALL_ZONES`."""
         return (
-            self._settings.get("zone", self._zone, check=check)
+            self._settings.get("zone", self._zone, check=checked_zones)
             or self._settings.take("zone", (self._metadata.zone(), METADATA), checked_zone)
             or ALL_ZONES
         )

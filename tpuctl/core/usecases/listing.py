@@ -29,9 +29,9 @@ def list_tpus(
     labels = arguments.mapping_of(arguments.optional(arguments.text))("labels", labels)
     settings = arguments.instance_or_default("settings", settings, Settings)
     registry = Sources(query, settings, Deadline(query.seconds))
-    place = Place(registry.default_place.project(), registry.default_place.zone())
+    project, zones = registry.default_place.project(), registry.default_place.zones().split(",")
     sources = registry.in_order()
-    listing = merged([source.list_place(place) for source in sources])
+    listing = merged([source.list_place(Place(project, zone)) for source in sources for zone in zones])
     with blaming("states"):
         listing = in_states(listing, states, [state for source in sources for state in source.known_states])
     warn(*listing.notes)

@@ -14,26 +14,14 @@ from tpuctl.render.cluster.workers import health_style
 from tpuctl.render.colours import BAD, PHASES, Styled
 from tpuctl.render.text import csv_table, lines, padded_table, printable
 
-_PLACE = ("name", "project", "zone", "state")
-_HARDWARE = ("accelerator_type", "topology")
-_COST = ("created", "chips", "tier")
-_TPU_FIELDS = (
-    *_PLACE,
-    "health",
-    *_HARDWARE,
-    "workers",
-    "spot",
-    "maintenance",
-    "labels",
-    *_COST,
-    "queued_resource",
-    "dead",
-)
-_REQUEST_FIELDS = (*_PLACE, "reason", *_HARDWARE, "nodes", "labels", *_COST, "dead")
-_CSV_COLUMNS = ("name", "zone", "state", "health", *_HARDWARE, "workers", "spot", "maintenance")
-_TPU_COLUMNS = ("name", "zone", "state", "health", "type", "topology", "workers", "chips", "tier", "age", "maintenance")
-_REQUEST_COLUMNS = ("queued_resource", "zone", "state", "type", "slices", "chips", "tier", "age", "reason")
-_DEAD = "*"
+_PLACE, _HARDWARE = ("name", "project", "zone", "state"), ("accelerator_type", "topology")
+_OF_A_TPU = ("health", *_HARDWARE, "workers", "spot", "maintenance")
+_TPU_FIELDS = (*_PLACE, *_OF_A_TPU, "labels", "created", "chips", "tier", "queued_resource", "dead")
+_REQUEST_FIELDS = (*_PLACE, "reason", *_HARDWARE, "nodes", "labels", "created", "chips", "tier", "dead")
+_CSV_COLUMNS = ("name", "zone", "state", *_OF_A_TPU)
+_COST_COLUMNS = ("chips", "tier", "age", "dead")
+_TPU_COLUMNS = ("name", "zone", "state", "health", "type", "topology", "workers", *_COST_COLUMNS, "maintenance")
+_REQUEST_COLUMNS = ("queued_resource", "zone", "state", "type", "slices", *_COST_COLUMNS, "reason")
 
 
 def table(listing: Listing, colour: bool) -> str:
@@ -70,8 +58,11 @@ def _table(columns: Sequence[str], rows: Sequence[ListedTpu | ListedQueuedResour
 
 
 def _cells(row: ListedTpu | ListedQueuedResource) -> dict[str, object]:
-    state = Styled(f"{row.state}{_DEAD}", BAD) if row.dead else Styled(row.state, PHASES[row.phase])
-    cells = vars(row) | {"state": state, "type": row.accelerator_type, "age": _age(row.created)}
+    cells = vars(row) | {
+        "state": Styled(row.state, PHASES[row.phase]),
+        "dead": Styled("dead" if row.dead else None, BAD),
+    }
+    cells |= {"type": row.accelerator_type, "age": _age(row.created)}
     if isinstance(row, ListedTpu):
         return cells | {"health": Styled(row.health, health_style(row.health))}
     return cells | {"queued_resource": row.name, "slices": len(row.nodes)}
@@ -94,7 +85,7 @@ def _total(listing: Listing) -> str:
     if total.waiting:
         parts.append(f"{counted(total.waiting, 'request')} waiting for {counted(total.waiting_chips, 'chip')}")
     dead = (
-        f"{_DEAD} holds quota for nothing: {counted(total.dead_chips, 'chip')} in {total.dead} of these, "
-        "which `tpuctl delete --dead` clears"
+        f"dead: {total.dead}, holding the quota of {counted(total.dead_chips, 'chip')} for nothing; "
+        "`tpuctl delete --dead` clears that"
     )
     return lines([f"total: {'; '.join(parts)}", *([dead] if total.dead else [])])

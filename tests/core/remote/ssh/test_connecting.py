@@ -57,6 +57,12 @@ def test_the_folder_of_sockets_must_be_private(tpuctl, pod):
     assert "only you can use" in tpuctl.fails(2, "run train -- true")
 
 
+def test_a_wait_for_a_worker_ends_when_the_tpu_is_preempted(tpuctl, cloud, pod):
+    pod.take_down(1)
+    cloud.add(pod.node(), pod.node(state="PREEMPTED"))
+    assert "went away" in tpuctl.fails(6, "run train --timeout never -- true")
+
+
 def test_nothing_starts_unless_every_worker_is_reached(tpuctl, pod):
     pod.take_down(1)
     error = tpuctl.fails(7, "run train --timeout 2 --report report.json -- touch marker")

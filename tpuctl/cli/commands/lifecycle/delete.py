@@ -33,7 +33,6 @@ _STDIN = 0
 @query_option("--queued-resource", is_flag=True, help="NAME is a queued resource, though a node has that name too.")
 @all_zones_option
 @api_options_with(
-    zone="The zone, or several with commas between; with none known, or with -, all zones.",
     timeout=f"A bound on the wait until they are gone. [default: {MINUTES_FOR_A_WAIT}m]",
 )
 @common_options

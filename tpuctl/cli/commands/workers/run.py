@@ -82,7 +82,7 @@ def run(
     Ctrl-C. The exit code is 9 if the command failed, and 6 if the TPU went away.
 
     With --create it first makes sure that the TPU exists, as `tpuctl create` does, and gets a new one after each
-    preemption. --zone may then be several, and --timeout bounds each wait by itself, by default to 30m.
+    preemption. Several zones are then tried in order, and --timeout bounds each wait by itself, by default to 30m.
     """
     from tpuctl.cli.commands.workers.variables import job_variables
 

@@ -129,7 +129,7 @@ class _Contents:
         zone = (zone or ALL_ZONES).strip().lower()
         matches = [record for record in self._records if record.target.name == target.name]
         if zone != ALL_ZONES:
-            matches = [record for record in matches if record.target.zone in (None, zone)]
+            matches = [record for record in matches if record.target.zone in (None, *zone.split(","))]
         project = project and project.strip()
         matches = [record for record in matches if may_be_same_project(record.target.project, project)]
         matches = [record for record in matches if record.target.project == project] or matches

@@ -89,7 +89,7 @@ def _move_on(state: State, request: Request, refusal: Refusal) -> State:
     state = state._replace(
         request=None,
         untried=tuple(other for other in state.untried[1:] if region_of(other) != skipped),
-        refusals=(*state.refusals, f"{zone}: {refusal.reason}"),
+        refusals=(*state.refusals, f"{zone}: {refusal.reason.rstrip('.')}"),
         goes_round_again=state.goes_round_again or ran_out_our_default,
     )
     if state.now >= state.ends_at or not (state.untried or state.goes_round_again):

@@ -37,7 +37,7 @@ class Creation:
             spec = spec.over(alias.spec)
         place = sources_for(query, settings, None).default_place
         project = checked_project(target.project or place.project())
-        zones = target.among or checked_zones(target.zone or place.zone(checked_zones)).split(",")
+        zones = target.among or checked_zones(target.zone or place.zones()).split(",")
         self.order = checked_order(target.name, project, zones, spec)
         self._version = bodies.api_version_for(self.order, query.api_version)
         self._query = query

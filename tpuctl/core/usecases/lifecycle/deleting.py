@@ -14,7 +14,7 @@ from tpuctl.core.cluster.sources.tpu_api.client import Change, TpuClient
 from tpuctl.core.cluster.sources.tpu_api.source import TpuApiSource
 from tpuctl.core.cluster.targets import Target, in_zones, named_targets, not_a_name
 from tpuctl.core.errors import InputError, TpuctlError, TransientApiError
-from tpuctl.core.gcp.names import ALL_ZONES, checked_project, checked_zone, checked_zones, is_resource_id
+from tpuctl.core.gcp.names import ALL_ZONES, checked_project, checked_zone, is_resource_id
 from tpuctl.core.lifecycle.driver import Driver, drive
 from tpuctl.core.lifecycle.model import Holding
 from tpuctl.core.lifecycle.supervisor import machine
@@ -73,7 +73,7 @@ class Deletion:
     def _dead_ones(self) -> Iterator[Holding]:
         place = self._sources.default_place
         source, project = TpuApiSource(place, lambda: self._client), place.project()
-        listing = merged([source.list_place(Place(project, zone)) for zone in place.zone(checked_zones).split(",")])
+        listing = merged([source.list_place(Place(project, zone)) for zone in place.zones().split(",")])
         warn(*listing.notes)
         for row in dead_ones(listing):
             target = Target(row.name, project, checked_zone(row.zone), isinstance(row, ListedQueuedResource))
@@ -96,7 +96,7 @@ class Deletion:
             raise not_a_name(given.name)
         place = self._sources.default_place
         target = replace(given, project=checked_project(given.project or place.project()))
-        target = target if target.zone else in_zones(target, place.zone(checked_zones))
+        target = target if target.zone else in_zones(target, place.zones())
         zones = target.among or (self._zones_with(target) if target.zone == ALL_ZONES else [str(target.zone)])
         found = [each for zone in zones for each in self._at(replace(target, zone=checked_zone(zone)))]
         if target.queued:

@@ -74,6 +74,7 @@ def test_with_no_zone_every_page_of_every_zone_is_searched(tpuctl, cloud):
         cloud.add(node(name, zone=zone))
     assert tpuctl("resolve only -o json").json["slices"][0]["zone"] == "c-3"
     assert "a-1, b-2" in tpuctl.fails(2, "resolve twin")
+    assert tpuctl("resolve twin --zone b-2,c-3 -o json").json["slices"][0]["zone"] == "b-2"
     assert "GKE" in tpuctl.fails(3, "resolve other")
     cloud.unreachable = ["d-4"]
     assert "d-4" in tpuctl.fails(7, "resolve other")

@@ -19,7 +19,7 @@ from tpuctl.core.cluster.listing import Listing
 from tpuctl.core.cluster.places import DefaultPlace, Place
 from tpuctl.core.cluster.sources.base import Gatekeeper, Observation, SliceReport, Source
 from tpuctl.core.cluster.sources.tpu_api import NoSuchMethodError, resources, states
-from tpuctl.core.cluster.targets import Target, not_a_name
+from tpuctl.core.cluster.targets import Target, in_zones, not_a_name
 from tpuctl.core.errors import AccessError, InputError, NotFoundError, TpuctlError, TransientApiError
 from tpuctl.core.gcp.names import ALL_ZONES, checked_project, checked_zone, is_resource_id
 from tpuctl.core.inputs.fields import Field
@@ -125,10 +125,11 @@ class TpuApiSource(Source):
         new = [target for target in targets if target not in self._located]
         # Asking for a default may fail, or take a request to the metadata server, so it is done only if needed.
         project = "" if all(target.project for target in new) else self._default_place.project()
-        zone = "" if all(target.zone for target in new) else self._default_place.zone()
+        zones = "" if all(target.zone for target in new) else self._default_place.zones()
         for target in new:
+            placed = in_zones(target, zones)
             self._located[target] = replace(
-                target, project=checked_project(target.project or project), zone=checked_zone(target.zone or zone)
+                placed, project=checked_project(target.project or project), zone=checked_zone(str(placed.zone))
             )
         _check_distinct([self._located[target] for target in targets])
 
