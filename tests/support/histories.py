@@ -49,6 +49,7 @@ class History(World):
         self.work_left, self.deaths = draw.choice([10, 100, 300]), draw.choice([0, 0, 0, 1, 9])
         self.fault_rate, self.upset_rate = draw.choice([0, 0.03, 0.3]), draw.choice([0, 0.03, 0.1])
         self.ending_rate = draw.choice([0, 0.002, 0.02])
+        self.service.shows_active_while_forced = draw.random() < 0.5
         self.broken, self.seen = [], Counter()
         self._late, self._requests, self._outage_until, self._person_deleted = [], 0, 0, False
         for zone in self.goal.zones:

@@ -95,6 +95,7 @@ class TpuService:
         self.zones = defaultdict(Zone)
         self.resources = {}
         self.stuck = set()
+        self.shows_active_while_forced = False  # nobody has recorded which state a forced delete shows
         self.faults = defaultdict(list)
         self.writes = []
         self.describe = lambda node: {}
@@ -161,6 +162,8 @@ class TpuService:
             if resource.request:
                 self._suspend(resource.request, "USER")
             else:
+                if resource.state == "ACTIVE" and self.shows_active_while_forced:
+                    resource.status = {"state": "ACTIVE"}
                 for each in (resource, *resource.nodes):
                     each.is_up = False
                     self._enter(each, "DELETING")

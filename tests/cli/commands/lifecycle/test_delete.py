@@ -40,7 +40,8 @@ def test_dead_takes_just_what_list_marks(tpuctl, service):
     listing = tpuctl("list -o json").json
     assert {row["name"] for row in listing["tpus"] + listing["queued_resources"] if row["dead"]} == set(names[:3])
     assert len(tpuctl("delete --dead --dry-run").json["requests"]) == 3 and service.writes == []
-    tpuctl("delete --dead --yes")
+    service.shows_active_while_forced, service.seconds = True, lambda state: 0.2
+    assert tpuctl("delete --dead --yes").err.count("is deleted") == 3
     assert list(service.states()) == [f"{ZONE}/{name}" for name in names[3:]]
 
 

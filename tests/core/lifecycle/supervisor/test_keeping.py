@@ -22,9 +22,10 @@ def test_each_preemption_goes_on_in_the_next_zone(spec):
     assert world.service.sent() == [f"{method} {zone}" for zone in world.starts for method in ("POST", "DELETE")]
 
 
-def test_a_request_that_stays_active_with_a_preempted_slice():
+@pytest.mark.parametrize("even_while_forced", [False, True])
+def test_a_request_that_stays_active_with_a_preempted_slice(even_while_forced):
     world = World(slices=2)
-    world.service.stuck = {"ACTIVE"}
+    world.service.stuck, world.service.shows_active_while_forced = {"ACTIVE"}, even_while_forced
     at_start(world, 1, world.service.preempt)
     assert world.run() is None and world.starts == [A, A]
 

@@ -23,10 +23,8 @@ class Leftover(NamedTuple):
 def give_back(state: State) -> State:
     if ours := [holding for holding in state.known if state.owns(holding)]:
         return remove(state, ours[0])
-    request = state.request
-    if request and request.shows_by is not None and not request.operation and state.now >= request.shows_by:
-        return state._replace(action=Finish())
-    if zone := state.expected_in:
+    is_overdue = state.request and state.request.has_failed_to_show(state.now)
+    if (zone := state.expected_in) and not is_overdue:
         return wait(state, f"{state.goal.name} was asked for in {zone}, and may still turn up", ApiError)
     return state._replace(action=Finish())
 

@@ -17,7 +17,8 @@ def take(state: State, holding: Holding) -> State:
     if not state.made(holding):
         origin = "was left by an interrupted run of this command" if state.owns(holding) else "exists already"
         state = state._replace(request=None).saying(f"{holding} {origin}")
-    return keep(state._replace(held=holding, was_ready=False))
+    state = state._replace(held=holding, was_ready=False)
+    return keep(state.with_fresh_time() if holding.standing == "ready" else state)
 
 
 def keep(state: State) -> State:
@@ -25,6 +26,8 @@ def keep(state: State) -> State:
     holding = next((each for each in state.known if each.identity == state.held.identity), None)
     if holding is None or holding.standing == "going" or holding.by_person:
         return _after_deletion(state, state.held)
+    if holding.standing == "ready" and state.held.standing != "ready":
+        state = state.with_fresh_time()  # for reaching it, however long its making or repair took
     state = state._replace(held=holding)
     if holding.standing in OVER:
         return _after_loss(state, holding)
@@ -67,7 +70,7 @@ def judge(state: State, death: Death) -> State:
 
 def _use(state: State, holding: Holding) -> State:
     if not state.was_ready:
-        state = state._replace(was_ready=True, request=None).with_fresh_time().saying(f"{holding} is ready")
+        state = state._replace(was_ready=True, request=None).saying(f"{holding} is ready")
     if state.goal.until != "job-done":
         return end(state, None)
     # The same command may be running on another machine, and then the TPU was not left by it.

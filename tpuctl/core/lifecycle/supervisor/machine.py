@@ -55,9 +55,18 @@ def _noted(state: State, seen: Seen) -> State:
     if goal.give_back and seen.has_turn and not state.asks:
         left = (each for each in seen.holdings if each.give_back == goal.give_back and not each.differences)
         adopted |= {holding.identity for holding in left}
-    known = (*seen.holdings, *(holding for holding in state.known if holding.zone not in zones))
+    known = (
+        *(_still_dead(holding, state) for holding in seen.holdings),
+        *(holding for holding in state.known if holding.zone not in zones),
+    )
     state = state._replace(known=known, looked_at=state.action.at, has_turn=seen.has_turn, adopted=adopted)
     return writes.after_look(state._replace(zones_read=state.zones_read.union(zones)), seen)
+
+
+def _still_dead(holding: Holding, state: State) -> Holding:
+    """A request whose dead slice is being taken away looks like one whose slice is only out of sight."""
+    was_dead = any(each.identity == holding.identity and each.standing == "dead" for each in state.known)
+    return holding._replace(standing="dead") if was_dead and holding.standing == "unwell" else holding
 
 
 def _decide(state: State) -> State:

@@ -27,7 +27,7 @@ def seek(state: State) -> State:
     """For a look at all the zones that found nothing usable. Nothing is asked for until every one of them is empty."""
     request = state.request
     if request and request.shows_by is not None:
-        if request.operation or state.now < request.shows_by:
+        if not request.has_failed_to_show(state.now):
             return wait(state, f"{state.goal.name} was asked for in {request.ask.zone}, and cannot be seen yet")
         cause = f"the API accepted {state.goal.name} in {request.ask.zone}, but it is not there"
         return end(state, GoneError(cause, "Somebody may have deleted it. `tpuctl list` shows what there is."))

@@ -47,6 +47,9 @@ class Request(NamedTuple):
     shows_by: float | None = None  # it was accepted, and has not been seen yet
     refusal: Refusal | None = None
 
+    def has_failed_to_show(self, now: float) -> bool:
+        return self.shows_by is not None and not self.operation and now >= self.shows_by
+
 
 class Removal(NamedTuple):
     """Our latest delete, until its 404."""
