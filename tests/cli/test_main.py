@@ -58,6 +58,10 @@ def test_help_begins_with_examples(tpuctl, name):
     assert tpuctl(f"{name} -h").out.startswith("Examples:\n  ")
 
 
+def test_the_list_of_commands_says_what_each_says_of_itself():
+    assert program.commands.summaries == {name: each.get_short_help_str(200) for name, each in program.commands.items()}
+
+
 def test_version_and_module(tpuctl):
     assert tpuctl.program(sys.executable, "-m", "tpuctl", "--version").out == f"tpuctl {package.__version__}\n"
 

@@ -91,11 +91,13 @@ class Command(click.Command):
 class LazyCommands(MutableMapping[str, click.Command]):
     """Commands by name, each imported when it is asked for. click still has all the names, for its suggestions.
 
-    `modules` are under `commands`, and each has its command under the last part of its own name.
+    `table` has each one's module and summary. The modules are under `commands`, and each has its command under the last
+    part of its own name.
     """
 
-    def __init__(self, modules: Mapping[str, str]) -> None:
-        self._commands: dict[str, click.Command | str] = dict(modules)
+    def __init__(self, table: Mapping[str, tuple[str, str]]) -> None:
+        self._commands: dict[str, click.Command | str] = {name: module for name, (module, _) in table.items()}
+        self.summaries = {name: summary for name, (_, summary) in table.items()}
 
     def __getitem__(self, name: str) -> click.Command:
         command = self._commands[name]
@@ -121,6 +123,10 @@ class Group(Command, click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         """In the order in which they were added, and not the alphabet's."""
         return list(self.commands)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(cast(LazyCommands, self.commands).summaries.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

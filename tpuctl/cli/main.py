@@ -36,18 +36,24 @@ JOB_EXIT_CODES: dict[type[errors.TpuctlError], int] = {
     errors.TpuctlError: 125,
 }
 _SIGNALLED, _SIGINT = 128, 2  # a shell adds the first to a signal's number
+# Each with its module, and its line in the help, which is here so that the help need not import them all.
 _COMMANDS = {
-    "resolve": "resolve",
-    "list": "list_tpus",
-    "assign": "assign",
-    "verify": "verify",
-    "types": "types",
-    "select-core": "select_core",
-    "release-core": "release_core",
-    "cores": "cores",
-    **{name: f"workers.{name}" for name in ("run", "logs", "cancel", "ssh", "doctor")},
-    **{name: f"lifecycle.{name}" for name in ("create", "delete")},
-    "completion": "completion",
+    "resolve": ("resolve", "Print a TPU's workers, or one worker's launch settings."),
+    "list": ("list_tpus", "List a project's TPUs and queued resources, in one zone or all."),
+    "assign": ("assign", "Print which device runs which replica."),
+    "verify": ("verify", "Check a placement from anywhere, and give its figures."),
+    "types": ("types", "Show the generations, the sizes of one, or all about one type."),
+    "select-core": ("select_core", "Lease cores of this host, in turn."),
+    "release-core": ("release_core", "End a lease."),
+    "cores": ("cores", "Show each chip's holder, the queue, and request counts."),
+    "run": ("workers.run", "Run a command on every worker, each with its launch settings."),
+    "logs": ("workers.logs", "Print the output of a job that was run with --detach."),
+    "cancel": ("workers.cancel", "End a job's processes on every worker."),
+    "ssh": ("workers.ssh", "Log in to one worker, or run a command on it."),
+    "doctor": ("workers.doctor", "Compare a TPU's workers, and say why a job hangs."),
+    "create": ("lifecycle.create", "Make sure that a TPU exists, and print its full name."),
+    "delete": ("lifecycle.delete", "Delete TPUs with their queued resources, and wait until they are gone."),
+    "completion": ("completion", "Print a shell's completion script."),
 }
 
 
