@@ -85,6 +85,11 @@ def main() -> NoReturn:
     if threads and threads.still_running():
         # A normal exit would wait for them, and then free OpenSSL's state under any that is still inside it.
         os._exit(code)  # nothing is buffered: all output is written as it is made
+    try:
+        if sys.stderr:
+            sys.stderr.flush()
+    except OSError:  # a progress bar's terminal has closed, for which Python would exit with a code of its own
+        os._exit(code)
     sys.exit(code)
 
 
