@@ -108,7 +108,7 @@ class HttpSession:
         )
 
     def write(self, request: Request, path: str, *, is_idempotent: bool = False) -> Document:
-        """A write `is_idempotent` if the API will do it once however often it arrives, as with a `requestId`."""
+        """A write `is_idempotent` if the API will do it once however often it arrives, as with adding a key."""
         if is_idempotent:
             return self.read(request, path)
         return self._retry(lambda: self._write_once(request, path))
