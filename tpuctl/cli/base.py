@@ -54,13 +54,16 @@ class Invocation:
         self.query_options: dict[str, Any] = {}  # by their names in TpuQuery
         self.ssh_options: dict[str, Any] = {}  # those that were given, by their names in SshOptions
         self.spec_options: dict[str, Any] = {}  # those that were given, by their names in TpuSpec
+        self._settings: Settings | None = None
 
     def settings(self) -> "Settings":
+        """The same each time, so that the config is read once."""
         from tpuctl.core.settings import Settings
 
-        settings = Settings(self.config, log=log) if self.verbose else Settings(self.config)
-        settings.check_named_config()
-        return settings
+        if self._settings is None:
+            self._settings = Settings(self.config, log=log) if self.verbose else Settings(self.config)
+        self._settings.check_named_config()
+        return self._settings
 
     def query(self) -> "TpuQuery":
         from tpuctl.core.cluster.query import TpuQuery

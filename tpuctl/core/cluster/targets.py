@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.errors import InputError, advising, quoted
@@ -11,6 +12,9 @@ from tpuctl.core.hardware import runtime_vars
 from tpuctl.core.inputs.files import InputFile
 from tpuctl.core.limits import MAX_SLICES
 from tpuctl.core.settings import Settings
+
+if TYPE_CHECKING:
+    from tpuctl.core.config import Alias
 
 _FULL_NAME = (
     r"(?://tpu\.googleapis\.com/)?"
@@ -89,10 +93,14 @@ def targets_from_variables(query: TpuQuery, settings: Settings, means_here: Call
     return [replace(_with_suggested_place(suggested, "TPU_CONFIG", query, settings), origin="TPU_CONFIG")]
 
 
+def alias_of(name: str, settings: Settings) -> "Alias | None":
+    return settings.config.clusters.get(name.strip().lower()) if settings.config else None
+
+
 def _expanded(name: str, query: TpuQuery, settings: Settings) -> list[Target]:
     if not name.strip():
         raise not_a_name(name)
-    alias = settings.config.clusters.get(name.strip().lower()) if settings.config else None
+    alias = alias_of(name, settings)
     if alias is None:
         return [parse_target(name, query.queued_resource)]
     members = (Target(member, alias.project, alias.zone, alias.queued_resource) for member in alias.names)

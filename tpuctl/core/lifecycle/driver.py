@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
-from tpuctl.core.deadline import LONGEST_WAIT, Clock
+from tpuctl.core.deadline import Clock
 from tpuctl.core.lifecycle.supervisor import machine
 from tpuctl.core.lifecycle.supervisor.ending import leftovers
 from tpuctl.core.lifecycle.supervisor.signals import Ask, Delete, Event, Finish, Interrupted, Look, Seen, Work, Worked
@@ -44,7 +44,7 @@ class Driver:
 
     def advance(self) -> None:
         if (pause := self.due - self._clock.monotonic()) > 0:
-            self._clock.sleep(min(pause, LONGEST_WAIT))
+            self._clock.sleep(pause)
         self.hear(self._perform())
 
     def hear(self, event: Event) -> None:

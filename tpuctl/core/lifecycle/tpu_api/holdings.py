@@ -6,7 +6,7 @@ from typing import Literal
 
 from tpuctl.core.cluster.model import Tpu
 from tpuctl.core.cluster.sources.tpu_api import resources, states
-from tpuctl.core.cluster.targets import Target, parse_target
+from tpuctl.core.cluster.targets import Target
 from tpuctl.core.gcp.names import is_resource_id
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.lifecycle.model import OVER, Holding, Standing
@@ -46,8 +46,8 @@ _OF_MEMBERS: dict[Standing, Standing] = {
 def of_node(node: Field, target: Target) -> Holding:
     tpu = resources.read_node(node, addresses=False)
     standing, state = _node_standing(tpu)
-    request = node["queuedResource"].optional_text()
-    part_of = replace(target, name=parse_target(request).name, queued=True) if request else None
+    request = resources.request_of(node)
+    part_of = replace(target, name=request, queued=True) if request else None
     # The labels on a slice of another request are that one's, and do not make the slice ours to delete by itself.
     labels = {} if part_of and part_of.name != target.name else tpu.labels
     return Holding(
@@ -80,12 +80,11 @@ def members_of(request: Field, target: Target) -> tuple[Target, ...]:
 
 def of_request(request: Field, target: Target, nodes: Mapping[str, Field]) -> Holding:
     """`nodes` are by name, and count only if the request is ACTIVE."""
-    status, members = request["state"], members_of(request, target)
-    state = (status["state"].optional_text() or states.UNSPECIFIED).upper()
+    state, members = resources.read_queued_resource(request).state, members_of(request, target)
     standing, removal = _REQUESTS.get(state, ("unknown", "forced"))
-    error = status["failedData"]["error"]
+    error = request["state"]["failedData"]["error"]
     failure = refusals.of_status(error, resources.requested_metadata(request)) if state == "FAILED" else None
-    by_person = state in ("SUSPENDING", "SUSPENDED") and status["stateInitiator"].optional_text() == "USER"
+    by_person = resources.suspended_by(request, state) == "USER"
     slices = _slices_by_standing(members, nodes) if state == states.ACTIVE else {}
     if gravest := next((each for each in _OF_MEMBERS if each in slices), None):
         standing, state = _OF_MEMBERS[gravest], f"{state}, but {slices[gravest]}"

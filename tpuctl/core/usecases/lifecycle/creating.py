@@ -7,7 +7,7 @@ from typing import Literal
 
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.cluster.sources.tpu_api.client import Change
-from tpuctl.core.cluster.targets import named_targets
+from tpuctl.core.cluster.targets import alias_of, named_targets
 from tpuctl.core.errors import AccessError, ApiError, InputError
 from tpuctl.core.gcp.names import checked_project, checked_zones
 from tpuctl.core.lifecycle.driver import Driver, Worker, drive
@@ -33,7 +33,7 @@ class Creation:
         if len(targets) != 1:
             raise InputError(f"one name is needed, not {len(targets)}", "For a multislice, give one with `slices`.")
         (target,), (given,) = targets, [query.names] if isinstance(query.names, str) else query.names
-        if settings.config and (alias := settings.config.clusters.get(given.strip().lower())):
+        if alias := alias_of(given, settings):
             spec = spec.over(alias.spec)
         place = sources_for(query, settings, None).default_place
         project = checked_project(target.project or place.project())

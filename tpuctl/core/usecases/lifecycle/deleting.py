@@ -10,10 +10,11 @@ from tpuctl.core.cluster.listing import ListedQueuedResource, dead_ones, merged
 from tpuctl.core.cluster.places import Place
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.cluster.sources.tpu_api import resources
+from tpuctl.core.cluster.sources.tpu_api.all_zones import SECONDS_FOR_A_HINT, AllZones
 from tpuctl.core.cluster.sources.tpu_api.client import Change, TpuClient
 from tpuctl.core.cluster.sources.tpu_api.source import TpuApiSource
 from tpuctl.core.cluster.targets import Target, in_zones, named_targets, not_a_name
-from tpuctl.core.errors import InputError, TpuctlError, TransientApiError
+from tpuctl.core.errors import InputError, TpuctlError
 from tpuctl.core.gcp.names import ALL_ZONES, checked_project, checked_zone, is_resource_id
 from tpuctl.core.lifecycle.driver import Driver, drive
 from tpuctl.core.lifecycle.model import Holding
@@ -26,8 +27,6 @@ from tpuctl.core.messages import warn
 from tpuctl.core.remote.listener import JobListener
 from tpuctl.core.settings import Settings
 from tpuctl.core.usecases.lifecycle.api import new_run_id, seconds_for_a_wait, sources_for
-
-_SECONDS_FOR_A_HINT = 5.0
 
 
 class Deletion:
@@ -116,17 +115,16 @@ class Deletion:
         """A wrong zone must not pass for a TPU that is gone."""
         self._listener.news(f"nothing in {' or '.join(zones) or 'any zone'} has the name {target.name}")
         with suppress(TpuctlError):
-            if zones and (others := set(self._zones_with(target, _SECONDS_FOR_A_HINT)) - set(zones)):
+            if zones and (others := set(self._zones_with(target, SECONDS_FOR_A_HINT)) - set(zones)):
                 warn(f"there is one named {target.name} in {', '.join(sorted(others))}, which is left: see `zone`")
 
     def _zones_with(self, target: Target, seconds: float | None = None) -> list[str]:
         everywhere = Place(str(target.project), ALL_ZONES)
         pages = [self._client.list_all(everywhere, queued=queued, seconds=seconds) for queued in (False, True)]
-        namesakes = [each for page in pages for each in page.resources if resources.short_name(each) == target.name]
-        if not namesakes and (unreachable := sorted({zone for page in pages for zone in page.unreachable})):
-            cause = f"{target.name} was not found, but some zones could not be searched: {', '.join(unreachable)}"
-            raise TransientApiError(cause, "Try again, or give `zone`.")
-        return sorted({str(resources.target_of(each).zone) for each in namesakes})
+        search = AllZones(resources.joined(pages))
+        if not (zones := search.zones_of(target)):
+            search.check_is_absent(target.name)
+        return zones
 
     def _at(self, target: Target) -> list[Holding]:
         provider = self._provider(target)

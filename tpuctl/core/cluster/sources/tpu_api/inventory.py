@@ -9,7 +9,6 @@ from tpuctl.core.cluster.listing import ListedQueuedResource, ListedTpu, Listing
 from tpuctl.core.cluster.model import Tpu, with_assumed_topology
 from tpuctl.core.cluster.places import Place
 from tpuctl.core.cluster.sources.tpu_api import resources, states
-from tpuctl.core.cluster.targets import parse_target
 from tpuctl.core.errors import InputError, TpuctlError
 from tpuctl.core.frozen import FrozenDict
 from tpuctl.core.inputs.fields import Field
@@ -65,7 +64,6 @@ def tier_of_request(request: Field) -> Tier:
 
 def _listed_node(node: Field, place: Place) -> ListedTpu:
     tpu = with_assumed_topology(resources.read_node(node, addresses=False))
-    request = node["queuedResource"].optional_text()
     return ListedTpu(
         name=tpu.title,
         project=place.project,
@@ -82,7 +80,7 @@ def _listed_node(node: Field, place: Place) -> ListedTpu:
         created=node["createTime"].optional_text(),
         chips=_chips([tpu]),
         tier=tier_of_node(node),
-        queued_resource=request and parse_target(request).name,
+        queued_resource=resources.request_of(node),
         dead=tpu.state in states.DEAD_NODE_STATES,
     )
 
@@ -90,7 +88,7 @@ def _listed_node(node: Field, place: Place) -> ListedTpu:
 def _listed_request(request: Field, place: Place) -> ListedQueuedResource:
     target, status = resources.target_of(request), resources.read_queued_resource(request)
     slices = resources.read_planned_slices(request)
-    initiator = request["state"]["stateInitiator"].optional_text() if status.state.startswith("SUSPEND") else None
+    initiator = resources.suspended_by(request, status.state)
     return ListedQueuedResource(
         name=target.name,
         project=place.project,

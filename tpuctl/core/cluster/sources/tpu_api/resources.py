@@ -125,6 +125,17 @@ def read_queued_resource(resource: Field) -> QueuedResource:
     return QueuedResource(state, reason and without_metadata(reason, requested_metadata(resource)), node_names)
 
 
+def suspended_by(resource: Field, state: str) -> str | None:
+    """USER or SERVICE, for a queued resource whose nodes are being taken away or have been."""
+    return resource["state"]["stateInitiator"].optional_text() if state in ("SUSPENDING", "SUSPENDED") else None
+
+
+def request_of(node: Field) -> str | None:
+    """The name of the queued resource that a node came from."""
+    full_name = node["queuedResource"].optional_text()
+    return full_name and parse_target(full_name).name
+
+
 def requested_metadata(resource: Field) -> list[str]:
     """The values of a queued resource's metadata."""
     maps = (spec["node"]["metadata"].value for spec in resource["tpu"]["nodeSpec"].items())

@@ -8,7 +8,7 @@ One look has three steps:
 3. Those nodes are read, all at once.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -19,8 +19,9 @@ from tpuctl.core.cluster.listing import Listing
 from tpuctl.core.cluster.places import DefaultPlace, Place
 from tpuctl.core.cluster.sources.base import Gatekeeper, Observation, SliceReport, Source
 from tpuctl.core.cluster.sources.tpu_api import NoSuchMethodError, resources, states
+from tpuctl.core.cluster.sources.tpu_api.all_zones import SECONDS_FOR_A_HINT, AllZones, not_found
 from tpuctl.core.cluster.targets import Target, in_zones, not_a_name
-from tpuctl.core.errors import AccessError, InputError, NotFoundError, TpuctlError, TransientApiError
+from tpuctl.core.errors import AccessError, InputError, NotFoundError, TpuctlError
 from tpuctl.core.gcp.names import ALL_ZONES, checked_project, checked_zone, is_resource_id
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.threads import in_parallel
@@ -28,38 +29,8 @@ from tpuctl.core.threads import in_parallel
 if TYPE_CHECKING:
     from tpuctl.core.cluster.sources.tpu_api.client import TpuClient
 
-_SECONDS_FOR_A_HINT = 5.0
-_NOT_NODES = "TPUs made through Compute Engine or GKE, as TPU7x and later are, are not in this API."
-
-
-class _AllZones:
-    """A project's nodes, or its queued resources, by name."""
-
-    def __init__(self, page: resources.Page) -> None:
-        self.unreachable = ", ".join(page.unreachable)
-        self._by_name: dict[str, list[Field]] = defaultdict(list)
-        for resource in page.resources:
-            self._by_name[resources.short_name(resource)].append(resource)  # the rest is read only if it is asked for
-
-    def zones_of(self, target: Target) -> str:
-        return ", ".join(sorted(str(resources.target_of(match).zone) for match in self._by_name.get(target.name, [])))
-
-    def find(self, target: Target) -> Field:
-        matches = self._by_name.get(target.name, [])
-        if target.among:
-            matches = [match for match in matches if resources.target_of(match).zone in target.among]
-        if len(matches) == 1:
-            return matches[0]
-        if matches:
-            raise InputError(f"{target} is in several zones: {self.zones_of(target)}", "Choose one with `zone`.")
-        if self.unreachable:
-            cause = f"{target} was not found, but some zones could not be searched: {self.unreachable}"
-            raise TransientApiError(cause, "Try again, or give `zone`.")
-        raise _not_found(target, " or ".join(target.among) or "any zone")
-
-
 _Found = SliceReport | list[Target] | TpuctlError
-_Searches = dict[tuple[str, bool], _AllZones]  # by project, and by whether it is of queued resources
+_Searches = dict[tuple[str, bool], AllZones]  # by project, and by whether it is of queued resources
 
 
 class TpuApiSource(Source):
@@ -161,7 +132,7 @@ class TpuApiSource(Source):
         client = self._client  # opened here, before there are threads that could each open one
         needed = {(str(target.project), target.queued) for target in targets if target.zone == ALL_ZONES}
         return {
-            (project, queued): _AllZones(client.list_all(Place(project, ALL_ZONES), queued=queued))
+            (project, queued): AllZones(client.list_all(Place(project, ALL_ZONES), queued=queued))
             for project, queued in sorted(needed)
         }
 
@@ -180,7 +151,7 @@ class TpuApiSource(Source):
         elif target in self._seen:
             return states.deleted_report(target)
         else:
-            raise _not_found(target, f"zone {target.zone}")
+            raise not_found(target, f"zone {target.zone}")
         self._seen.add(target)
         return _queue_or_its_nodes(resource, target) if target.queued else _node_report(resource, target)
 
@@ -192,9 +163,9 @@ class TpuApiSource(Source):
                 everywhere = Place(str(target.project), ALL_ZONES)
                 with suppress(TpuctlError):
                     for queued in [target.queued] if target.queued or target.is_full_name else [False, True]:
-                        page = self._client.list_all(everywhere, queued=queued, seconds=_SECONDS_FOR_A_HINT)
-                        if zones := _AllZones(page).zones_of(target):
-                            outcome.hint = f"There is one of that name in {zones}: give that as `zone`."
+                        page = self._client.list_all(everywhere, queued=queued, seconds=SECONDS_FOR_A_HINT)
+                        if zones := AllZones(page).zones_of(target):
+                            outcome.hint = f"There is one of that name in {', '.join(zones)}: give that as `zone`."
                             break
                 return
 
@@ -223,10 +194,3 @@ def _check_distinct(targets: Sequence[Target]) -> None:
     for target, count in Counter(targets).items():
         if count > 1:
             raise InputError(f"{target} is named twice", "Name each slice once.")
-
-
-def _not_found(target: Target, where: str) -> NotFoundError:
-    return NotFoundError(
-        f"{target} was not found in project {target.project}, in {where}",
-        f"`tpuctl list` shows the TPUs and the queued resources. {_NOT_NODES}",
-    )
