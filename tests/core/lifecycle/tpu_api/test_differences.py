@@ -53,6 +53,7 @@ def test_only_what_is_given_is_compared(first, second):
         ({"reservation": "second"}, "it is not in the reservation second"),
         ({"runtime_version": "two"}, "its runtime version is 'one', not 'two'"),
         ({"subnetwork": "other"}, "its subnetwork is 'sub', not 'other'"),
+        ({"description": "yours/mine"}, "its description is 'mine', not 'yours/mine'"),
         ({"labels": {"team": "vision"}}, "it lacks the label team=vision"),
         ({"data_disks": ["data"]}, "it lacks the disk data as read-write"),
         ({"metadata": {"key": "another secret"}}, "its metadata or start-up script is another"),

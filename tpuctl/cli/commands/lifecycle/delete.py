@@ -65,8 +65,8 @@ def delete(invocation: Invocation, dead: bool, yes: bool, dry_run: bool, all_zon
 
 
 def _confirm(holdings: "Sequence[Holding]") -> None:
-    say(f"In project {holdings[0].target.project}, this deletes the following, with all that is on their boot disks:")
+    say("This deletes the following, with all that is on their boot disks:")
     for holding in holdings:
-        say(f"  {holding}: {holding.hardware}, {holding.state}")
+        say(f"  {holding}: {holding.hardware}, {holding.state}, in project {holding.target.project}")
     if not click.confirm("Delete?", err=True):
         raise InputError("nothing was deleted", "Answer y, or add --yes.")

@@ -11,7 +11,7 @@ from tpuctl.core.inputs.fields import Field
 from tpuctl.core.lifecycle.order import Order
 from tpuctl.core.lifecycle.tpu_api.bodies import node_body
 
-# What people call each part of a node. The API may give a network's whole path for its name.
+# What people call each part of a node.
 _SETTINGS = {
     "runtime version": ("runtimeVersion",),
     "network": ("networkConfig", "network"),
@@ -53,7 +53,8 @@ def _in_settings(node: Field, order: Order) -> Iterator[str]:
         ours, theirs = said, node
         for key in path:
             ours, theirs = ours[key], theirs[key]
-        if ours and _last_part(ours.value) != _last_part(theirs.value):
+        compared = _last_part if path[0] == "networkConfig" else str  # the API may give a whole path for a name
+        if ours and compared(ours.value) != compared(theirs.value):
             yield f"its {noun} is {quoted(theirs.value) if theirs else 'not set'}, not {quoted(ours.value)}"
     if order.spec.internal_ips and node["networkConfig"]["enableExternalIps"].flag():
         yield "it has external addresses"
