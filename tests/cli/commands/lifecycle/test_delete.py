@@ -52,10 +52,8 @@ def test_on_a_terminal_it_asks(tpuctl, service, answer, code, left):
     os.write(ours, f"{answer}\n".encode())
     result = tpuctl.on_terminal("delete train", stdin=theirs)
     os.close(ours), os.close(theirs)
-    assert (result[0], len(service.states())) == (
-        code,
-        left,
-    ) and f"train in {ZONE}: v5p-16, ACTIVE, in project demo" in result[1]
+    assert (result[0], len(service.states())) == (code, left)
+    assert f"train in {ZONE}: v5p-16, ACTIVE, in project demo" in result[1]
 
 
 def test_what_could_not_be_deleted_is_named(tpuctl, service):
