@@ -1,8 +1,9 @@
 PYTHON ?= python3
 PEERS_PYTHON ?= $(PYTHON)
+CONDA ?= micromamba
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench peers record install-check
+.PHONY: demo test lint docs bench peers record record-kubectl install-check
 
 demo: .venv/.installed
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh
@@ -20,14 +21,17 @@ lint: .venv/.developing
 docs: .venv/.developing
 	$(BIN)/python -m tests.support.generated
 
-bench: .venv/.developing
+bench: .venv/.developing $(if $(filter kubernetes,$(or $(ONLY),kubernetes)),.peers/kubernetes/.installed)
 	$(BIN)/python -m benchmarks $(ONLY)
 
-peers: .venv/.developing .peers/tensorflow/.installed .peers/jax/.libtpu .peers/torch_xla/.wheel .peers/ansible/.installed .peers/maxtext/.installed
+peers: .venv/.developing .peers/tensorflow/.installed .peers/jax/.libtpu .peers/torch_xla/.wheel .peers/ansible/.installed .peers/maxtext/.installed .peers/kubernetes/.installed
 	$(BIN)/pytest -q -rs --override-ini addopts= --timeout 3600 tests/peers
 
 record: .venv/.developing .peers/tensorflow/.installed .peers/jax/.libtpu
 	$(BIN)/python -m tests.recording.answers $(ONLY)
+
+record-kubectl: .venv/.developing .peers/kubernetes/.installed
+	$(BIN)/python -m tests.recording.kubectl
 
 # Builds a wheel, installs it by itself, and runs the demo with it from an empty folder.
 install-check:
@@ -51,6 +55,10 @@ install-check:
 .peers/%/.installed: tests/peers/requirements/%.txt
 	$(PEERS_PYTHON) -m venv .peers/$*
 	.peers/$*/bin/pip install -q -r $<
+	touch $@
+
+.peers/kubernetes/.installed: tests/peers/requirements/kubernetes.txt
+	$(CONDA) create -q -y -p "$(CURDIR)/.peers/kubernetes" --override-channels -c conda-forge --file $<
 	touch $@
 
 # A step of its own, which may fail. Asked for as jax[tpu], a missing libtpu sends pip through every release of JAX.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.support.command import Command
 
-GROUPS = ("assigning", "resolving", "running", "selecting", "quality", "training", "histories")
+GROUPS = ("assigning", "resolving", "kubernetes", "running", "selecting", "quality", "training", "histories")
 
 print("| What | Measured | Target |\n|---|---|---|")
 for group in sys.argv[1:] or GROUPS:

@@ -7,6 +7,7 @@ from contextlib import closing
 
 from benchmarks.timing import command, medians, ratio
 from tests.support.cloud import FakeCloud, node, pointing_at
+from tests.support.compute import FakeCompute, Group
 from tests.support.deadlines import exit_codes_at_the_deadline
 from tests.support.network import Authority
 
@@ -43,9 +44,29 @@ def measure(tpuctl):
         searches = [command(f"resolve {' '.join(some)} --zone - -o json") for some in (names[:1], names)]
         one, many = medians(tpuctl, searches, rounds=9)
         yield f"{len(names)} names searched for among 10,000 nodes, over one name", ratio(many, one), "1.5x"
+    with closing(FakeCloud()) as cloud:
+        tpuctl.env |= pointing_at(cloud)
+        yield from _on_compute_engine(tpuctl, cloud)
     with closing(FakeCloud(Authority(tpuctl.folder).context)) as cloud:
         crashes = sum(code != 7 for code in exit_codes_at_the_deadline(tpuctl, cloud, runs=200))
         yield "Crashes among 200 runs that meet their deadline during TLS", str(crashes or "none"), "none"
+
+
+def _on_compute_engine(tpuctl, cloud):
+    compute = FakeCompute(cloud)
+    tpuctl.env |= compute.env
+    cloud.expects_unknown_names = True
+    cloud.add(node("node", [f"10.0.0.{worker}" for worker in range(64)], kind="v6e-256"))
+    compute.add(Group("group", 64, "16x16"))
+    tpuctl("resolve node")
+    yield "Extra requests for a name that the Cloud TPU API has", str(len(cloud.seen) - 1), "0"
+    commands = [command(f"resolve {name} -o json") for name in ("node", "group", "group --source compute")]
+    for cloud.delay, rounds, target in ((0, 25, "1.2x"), (0.1, 9, "")):
+        of_node, of_group, directly = medians(tpuctl, commands, rounds)
+        delay = f" at {cloud.delay * 1000:g} ms per request" if cloud.delay else ""
+        yield f"A group of 64 VMs{delay}, over a node of 64 workers", ratio(of_group, of_node), target
+        yield "The same with `--source compute`", ratio(directly, of_node), ""
+    assert cloud.problems == []
 
 
 def _serve_list_of(cloud, nodes, page_size=500):

@@ -7,6 +7,8 @@ from hypothesis import settings
 
 from tests.support.cloud import FakeCloud, pointing_at
 from tests.support.command import Command
+from tests.support.compute import FakeCompute
+from tests.support.kubernetes.replay import Replay
 from tests.support.network import Authority, Proxy
 from tests.support.pod import Pod, why_no_pods
 from tests.support.tpu_service import TpuService
@@ -48,6 +50,23 @@ def cloud(tpuctl):
 def service(cloud):
     """The fake, with a life of its own: it makes, preempts and deletes TPUs."""
     return TpuService().serve_at(cloud)
+
+
+@pytest.fixture
+def compute(tpuctl, cloud):
+    """Compute Engine, beside a Cloud TPU API that has only the nodes that a test adds."""
+    fake = FakeCompute(cloud)
+    tpuctl.env |= fake.env
+    cloud.expects_unknown_names = True
+    return fake
+
+
+@pytest.fixture
+def kubectl(tpuctl):
+    """It gives the answers that a real kubectl gave, and fails the test on any other question."""
+    replay = Replay(tpuctl.folder)
+    yield replay
+    assert replay.unexpected == []
 
 
 @pytest.fixture

@@ -34,7 +34,7 @@ def test_the_library_names_no_flag_outside_a_command_to_type():
 
 def test_the_command_line_names_no_parameter():
     left = {name for text in messages() for name in re.findall(r"`([\w.]+)(?:=[^`]*)?`", with_flags(text))}
-    assert left == {"list"}  # gcloud's command
+    assert left == set()
 
 
 def test_each_parameter_and_each_flag_exists():

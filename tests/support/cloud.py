@@ -84,7 +84,12 @@ class Seen:
 
 
 @cache
-def validator(version, name, api="tpu"):
+def discovery(api, version):
+    return json.loads(get_static_doc(api, version))
+
+
+@cache
+def _definitions(api, version):
     def converted(schema):
         if "$ref" in schema:
             return {"$ref": f"#/$defs/{schema['$ref']}"}
@@ -98,9 +103,12 @@ def validator(version, name, api="tpu"):
             )
         return result
 
-    schemas = json.loads(get_static_doc(api, version))["schemas"]
-    definitions = {key: converted(schema) for key, schema in schemas.items()}
-    return jsonschema.Draft202012Validator({"$defs": definitions, "$ref": f"#/$defs/{name}"})
+    return {key: converted(schema) for key, schema in discovery(api, version)["schemas"].items()}
+
+
+@cache
+def validator(version, name, api="tpu"):
+    return jsonschema.Draft202012Validator({"$defs": _definitions(api, version), "$ref": f"#/$defs/{name}"})
 
 
 class FakeCloud(ThreadingHTTPServer):
@@ -124,6 +132,7 @@ class FakeCloud(ThreadingHTTPServer):
         self.metadata = None
         self.unreachable = []
         self.accepted_token = None
+        self.expects_unknown_names = False
         self.page_size = 100
         self.delay = 0
         self.seen = []
@@ -175,8 +184,9 @@ class FakeCloud(ThreadingHTTPServer):
         version, name, zone, collection, single = match.groups()
         if self.accepted_token and headers.get("authorization") != f"Bearer {self.accepted_token}":
             return Fault(401, f"not accepted: {headers.get('authorization')}")
-        if single and collection == "queuedResources" and name not in self.scripts:
-            return None  # it is asked for after any name that no node has
+        # A queued resource is asked for after any name that no node has.
+        if single and (collection == "queuedResources" or self.expects_unknown_names) and name not in self.scripts:
+            return None
         reply = _next(self.scripts[name]) if single or name in self.scripts else self._page(zone, collection, query)
         schema = _SCHEMAS[collection] if single else f"List{_SCHEMAS[collection]}sResponse"
         if isinstance(reply, dict) and self._checked.get((version, name)) is not reply:

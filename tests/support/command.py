@@ -8,6 +8,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from tpuctl.core import Settings
+
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(sys.executable).parent
 TPUCTL = str(BIN / "tpuctl")
@@ -27,7 +29,8 @@ def write_script(path, body):
 def isolated_environment(folder):
     for name in ("home", "bin", "sysroot"):
         (folder / name).mkdir(exist_ok=True)
-    write_script(folder / "bin/gcloud", "exit 1")  # hides any real one
+    for name in ("gcloud", "kubectl"):
+        write_script(folder / "bin" / name, "exit 1")  # hides any real one
     return {
         "HOME": str(folder / "home"),
         "PATH": os.pathsep.join([str(folder / "bin"), str(BIN), os.environ["PATH"]]),
@@ -127,6 +130,10 @@ class Command:
             pass
         os.close(reader)
         return process.wait(), seen.decode()
+
+    def settings(self, **variables):
+        """For a call of the library in this process, which is quicker than a command."""
+        return Settings(environ=self._merged(variables))
 
     def write(self, name, content):
         path = self.folder / name

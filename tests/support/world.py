@@ -72,9 +72,7 @@ class World(JobListener):
         self.said = []
         version = "v2alpha1" if self.goal.is_for_a_term else "v2"
         session = HttpSession(TPU_API, Settings(environ={}), Deadline(60, self.clock), self, max_attempts=2)
-        provider = Provider(
-            TpuClient(session, lambda: _api(version), is_redirected=True), version, "demo", NAME, self.order
-        )
+        provider = Provider(TpuClient(session, lambda: _api(version)), version, "demo", NAME, self.order)
         goal = self.goal._replace(run_id=f"run{next(_RUNS)}")
         state = machine.start(goal, self.clock.now, self._zone_in_doubt)
         self.driver = Driver(state, provider, self, self.clock, turn=self, worker=self.work)

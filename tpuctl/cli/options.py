@@ -9,7 +9,7 @@ import click
 
 from tpuctl.cli import completers, values
 from tpuctl.cli.base import F, Invocation, options
-from tpuctl.core.cluster import API_VERSIONS, COORDINATOR_PORT, FRAMEWORKS, MEGASCALE_PORT
+from tpuctl.core.cluster import API_VERSIONS, COORDINATOR_PORT, FRAMEWORKS, MEGASCALE_PORT, SOURCES
 from tpuctl.core.errors import InputError
 from tpuctl.core.messages import warn
 from tpuctl.core.selector import DEFAULT_STATE_DIR
@@ -64,6 +64,10 @@ def _by_axis(ctx: click.Context, parameter: click.Parameter, pairs: Sequence[tup
 
 def _add_to_query(ctx: click.Context, parameter: click.Parameter, value: object) -> None:
     ctx.ensure_object(Invocation).query_options[str(parameter.name)] = value
+
+
+def _add_paths_to_query(ctx: click.Context, parameter: click.Parameter, paths: Sequence[str]) -> None:
+    _add_to_query(ctx, parameter, paths or None)
 
 
 def query_option(*declarations: str, **attributes: Any) -> Callable[[F], F]:
@@ -121,7 +125,7 @@ def api_options_with(
         query_option("--project", metavar="ID", help="The Google Cloud project."),
         query_option("--zone", metavar="ZONE", help=zone),
         query_option("--timeout", type=values.TIMEOUT, help=timeout),
-        query_option("--api-endpoint", metavar="URL", help="Another address for the API."),
+        query_option("--api-endpoint", metavar="URL", help="Another address for the Cloud TPU API."),
         query_option("--api-version", type=values.choice(API_VERSIONS), help=f"[default: {API_VERSIONS[0]}]"),
         query_option("--discovery-url", metavar="URL|FILE", help="An API definition in place of the bundled one."),
         query_option("--no-auth", is_flag=True, help="Look up and send no credentials, for a local endpoint."),
@@ -148,19 +152,26 @@ def search_all_zones(invocation: Invocation) -> None:
 
 
 all_zones_option = click.option("--all-zones", is_flag=True, help="The same as --zone -.")
-api_options = api_options_with(
-    timeout="A bound on finding and reaching TPUs. [default: 60s; 30m to wait]",
+api_options = options(
+    api_options_with(timeout="A bound on finding and reaching TPUs. [default: 60s; 30m to wait]"),
+    query_option("--compute-endpoint", metavar="URL", help="Another address for Compute Engine's API."),
+    query_option("--context", metavar="NAME", help="kubectl's context. [default: its current one]"),
+    query_option("--namespace", metavar="NAME", help="The workload's namespace. [default: the context's]"),
 )
 tpu_options = options(
     names_argument("[NAME]..."),
-    query_option(
+    click.option(
         "--from",
         "from_file",
+        multiple=True,
+        expose_value=False,
+        callback=_add_paths_to_query,
         type=click.Path(readable=False, allow_dash=True),
         metavar="FILE",
-        help="Read a saved description, or standard input for -, and not the API.",
+        help="Read a saved description, or standard input for -; it may be repeated.",
     ),
     query_option("--queued-resource", is_flag=True, help="NAME is a queued resource."),
+    query_option("--source", type=values.choice(SOURCES), help="Look for NAME only here."),
     api_options,
 )
 topology_option = click.option(

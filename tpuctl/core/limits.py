@@ -1,6 +1,7 @@
 """Bounds on input, checked before anything of that size is built. The largest real slice has 18,432 devices."""
 
 MAX_FILE_BYTES = 64 << 20
+MAX_FILES = 256  # that describe one cluster
 MAX_CONFIG_BYTES = 1 << 20
 MAX_WIRE_BYTES = 8 << 20  # of a proto, or of XLA's text
 MAX_PROGRAM_BYTES = 256 << 20  # of HLO text, also once it is unpacked

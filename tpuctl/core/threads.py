@@ -67,3 +67,13 @@ def in_parallel(work: Callable[[T], U], items: Sequence[T]) -> list[U | TpuctlEr
     if bugs:
         raise bugs[0]
     return [results[index] for index in range(len(items))]
+
+
+def all_in_parallel(work: Callable[[T], U], items: Sequence[T]) -> list[U]:
+    """Each item's result, in order; or else the first item's error."""
+    results = []
+    for outcome in in_parallel(work, items):
+        if isinstance(outcome, TpuctlError):
+            raise outcome
+        results.append(outcome)
+    return results

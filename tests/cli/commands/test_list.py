@@ -22,7 +22,8 @@ def test_the_json_document(tpuctl):
     listed |= {"accelerator_type": "v5p-16", "topology": "2x2x2", "workers": 2, "spot": True, "maintenance": None}
     listed |= {"labels": {"team": "vision"}, "created": None, "chips": 8, "tier": "spot"}
     total = {"tpus": 1, "chips": 8, "ready_chips": 8, "waiting": 0, "waiting_chips": 0, "dead": 0, "dead_chips": 0}
-    tpus = [listed | {"queued_resource": None, "dead": False}]
+    total |= {"workloads": 0}
+    tpus = [listed | {"queued_resource": None, "dead": False, "source": "tpu", "phase": "ready", "slices": 1}]
     expected = {"schema": 1, "tpus": tpus, "unreachable": [], "queued_resources": [], "total": total}
     assert tpuctl("list --label team=vision -o json").json == expected
 

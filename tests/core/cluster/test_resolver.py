@@ -170,7 +170,7 @@ def test_one_slices_failing_requests_do_not_hide_that_another_is_gone(cloud):
         [Target("a"), Target("lost")],
     )
     with pytest.raises(GoneError):
-        resolve_cluster(choose_source(sources.in_order(), targets), targets, deadline, wait=True)
+        resolve_cluster(choose_source(sources.in_order(targets, []), targets), targets, deadline, wait=True)
     assert clock.now < 10
 
 

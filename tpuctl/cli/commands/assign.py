@@ -28,7 +28,10 @@ if TYPE_CHECKING:
 
 _ABOUT_A_TPU = [
     f"--{name}"
-    for name in ("project", "zone", "queued-resource", "api-endpoint", "api-version", "discovery-url", "no-auth")
+    for name in (
+        *("project", "zone", "queued-resource", "source", "context", "namespace"),
+        *("api-endpoint", "api-version", "discovery-url", "no-auth", "compute-endpoint"),
+    )
 ]
 
 

@@ -4,8 +4,16 @@ import click
 
 from tpuctl.cli import values
 from tpuctl.cli.base import Command, Invocation, common_options
-from tpuctl.cli.options import all_zones_option, api_options, format_option, search_all_zones
+from tpuctl.cli.options import (
+    all_zones_option,
+    api_options,
+    format_option,
+    refuse_together,
+    search_all_zones,
+    warn_of_idle,
+)
 from tpuctl.cli.output import show
+from tpuctl.core.cluster import GKE, SOURCES
 from tpuctl.render.formats import LIST_FORMATS
 
 
@@ -15,10 +23,15 @@ from tpuctl.render.formats import LIST_FORMATS
     examples="""
         tpuctl list --project demo --all-zones
         tpuctl list --state READY --label team=vision -o names
+        tpuctl list --all
     """,
 )
 @api_options
 @all_zones_option
+@click.option(
+    "--source", "sources", type=values.choice(SOURCES), multiple=True, help="It may be repeated. [default: tpu]"
+)
+@click.option("--all", "everywhere", is_flag=True, help="Every zone, and every source within reach.")
 @click.option("--state", "states", metavar="STATE", multiple=True, help="Only this state; repeat for any of several.")
 @click.option("--label", "labels", type=values.LABEL, multiple=True, help="Only this label; repeat for all of several.")
 @format_option(LIST_FORMATS)
@@ -27,17 +40,34 @@ from tpuctl.render.formats import LIST_FORMATS
 def list_tpus(
     invocation: Invocation,
     all_zones: bool,
+    sources: tuple[str, ...],
+    everywhere: bool,
     states: tuple[str, ...],
     labels: tuple[tuple[str, str | None], ...],
     format_name: str,
 ) -> None:
-    """List a project's TPUs and queued resources, in one zone or all."""
+    """List a project's TPUs and queued resources, in one zone or all.
+
+    The sources are the Cloud TPU API, Compute Engine, and the GKE cluster of kubectl's context.
+    """
     from tpuctl.core.usecases import listing
 
+    if everywhere:
+        refuse_together("--all", {"--zone": invocation.query_options["zone"]}, "Give one of them.")
     if all_zones:
         search_all_zones(invocation)
     if len(dict(labels)) < len(set(labels)):
         raise click.UsageError("--label gives one key two values, which no TPU can have.")
     wanted_states = [state for listed in states for state in listed.split(",")]
-    found = listing.list_tpus(invocation.query(), invocation.settings(), states=wanted_states, labels=dict(labels))
+    asks_gke = GKE in sources or (everywhere and not sources)
+    warn_of_idle(dict.fromkeys(["--context", "--namespace"], asks_gke), "without --source gke")
+    warn_of_idle(dict.fromkeys(["--project", "--zone"], set(sources) != {GKE}), "on --source gke")
+    found = listing.list_tpus(
+        invocation.query(),
+        invocation.settings(),
+        states=wanted_states,
+        labels=dict(labels),
+        sources=sources,
+        everywhere=everywhere,
+    )
     show(LIST_FORMATS[format_name], found)

@@ -27,6 +27,7 @@ _CARRYING_SSH = ("ssh-config", "ansible")
     examples="""
         tpuctl resolve train --project demo --zone us-east5-a
         tpuctl resolve my-request --queued-resource --wait -o json > cluster.json
+        tpuctl resolve jobset/train --namespace research
         tpuctl resolve --from cluster.json --rank 3 -o env
         gcloud compute tpus tpu-vm describe train | tpuctl resolve --from - -o hosts
     """,
@@ -55,8 +56,10 @@ def resolve(
 ) -> None:
     """Print a TPU's workers, or one worker's launch settings.
 
-    NAME is a short or full name, a grpc:// list, or an alias from the config. Several names make one multislice
-    cluster. With none, the TPU comes from TensorFlow's variables, or is this pod's or this VM's own.
+    NAME is a Cloud TPU, a queued resource, or a VM or group of Compute Engine, by its short or full name. On GKE it is
+    job/NAME, jobset/NAME, lws/NAME, raycluster/NAME or nodepool/NAME. It may also be a grpc:// list, or an alias from
+    the config. Several names make one multislice cluster. With none, the TPU comes from TensorFlow's variables, or is
+    this pod's or this VM's own.
     """
     from tpuctl.core.usecases import resolving
     from tpuctl.render.cluster.view import ClusterView

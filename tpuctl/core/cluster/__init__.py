@@ -4,6 +4,7 @@ These constants are here so that the command line can show them in its help with
 """
 
 API_VERSIONS = ("v2", "v2alpha1", "v1")
+SOURCES = (TPU_API, COMPUTE, GKE) = ("tpu", "compute", "gke")  # those that a caller can choose
 FRAMEWORKS = ("jax", "torch-xla", "tensorflow")
 WORKER_PORT = 8470
 COORDINATOR_PORT = 8482

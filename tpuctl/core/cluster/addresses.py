@@ -42,7 +42,7 @@ def read_endpoint(field: Field) -> tuple[str, int | None]:
     return read_address(field.with_value(host)), read_port(field.with_value(port))
 
 
-def read_worker(number: int, *, internal: Field, external: Field, port: Field) -> Worker:
+def read_worker(number: int, *, internal: Field, external: Field, port: Field, name: str | None = None) -> Worker:
     """Its rank is its number until the slices are joined."""
     return Worker(
         worker=number,
@@ -50,4 +50,5 @@ def read_worker(number: int, *, internal: Field, external: Field, port: Field) -
         internal_ip=read_address(internal),
         external_ip=read_address(external) if external else None,
         port=read_port(port) or WORKER_PORT,
+        name=name,
     )

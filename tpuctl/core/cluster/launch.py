@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from tpuctl.core import arguments
-from tpuctl.core.cluster import FRAMEWORKS, MEGASCALE_PORT
+from tpuctl.core.cluster import COMPUTE, FRAMEWORKS, GKE, MEGASCALE_PORT
 from tpuctl.core.cluster.hardware_variables import hardware_corrections, hardware_variables
-from tpuctl.core.cluster.model import Cluster, Tpu, Worker, host_port
+from tpuctl.core.cluster.model import Cluster, Tpu, Worker, host_port, ranked
 from tpuctl.core.errors import InputError, counted, quoted, suggest
 from tpuctl.core.hardware import runtime_vars
 from tpuctl.core.hardware.runtime_vars import Variables
@@ -54,9 +54,10 @@ def launch_environment(
     megascale_port = arguments.optional(arguments.port)("megascale_port", megascale_port)
     job_name = arguments.text("job_name", job_name)
     inherited = arguments.mapping_of(arguments.text)("inherited", inherited)
+    cluster, slice_index, worker = _job_of(cluster, rank)
     _check_alike(cluster)
-    slice_index, worker = _chosen_worker(cluster, rank)
     tpu = cluster.slices[slice_index]
+    self_contained |= tpu.worker_order == "assumed"  # a VM's metadata would outrank that order, and may differ
     is_split_off = tpu.is_in_multislice and _slice_count(cluster) == 1
     if is_split_off:
         warn(f"{tpu.title} is one slice of several, and these settings run it alone; name them all to run them as one")
@@ -101,9 +102,18 @@ def without_unsetting(variables: Variables, framework: str, inherited: Mapping[s
 
 def tf_config(cluster: Cluster, rank: int | None = None, *, job_name: str = "worker") -> dict[str, Any]:
     """What `TFConfigClusterResolver` reads from TF_CONFIG, for the worker of this `rank` or for this machine."""
-    spec = arguments.instance_of(Cluster)("cluster", cluster).cluster_spec(job_name)
-    _, worker = _chosen_worker(cluster, rank)
+    cluster, _, worker = _job_of(arguments.instance_of(Cluster)("cluster", cluster), rank)
+    spec = cluster.cluster_spec(job_name)
     return {"cluster": spec, "task": {"type": job_name, "index": worker.rank}, "rpc_layer": "grpc"}
+
+
+def _job_of(cluster: Cluster, rank: int | None) -> tuple[Cluster, int, Worker]:
+    """The slices that run a job together with this worker, the index of its own among them, and the worker."""
+    slice_index, worker = _chosen_worker(cluster, rank)
+    if not cluster.has_separate_slices:
+        return cluster, slice_index, worker
+    alone = Cluster(ranked([cluster.slices[slice_index]]), cluster.coordinator_port)
+    return alone, 0, alone.workers[worker.worker]
 
 
 def _chosen_worker(cluster: Cluster, rank: int | None) -> tuple[int, Worker]:
@@ -134,9 +144,11 @@ def _host_names(tpu: Tpu, inherited: Mapping[str, str]) -> str:
 
 def _for_tensorflow(cluster: Cluster, tpu: Tpu, worker: Worker, job_name: str, self_contained: bool) -> Variables:
     config = tf_config(cluster, worker.rank, job_name=job_name)
+    # TensorFlow looks a name up in the Cloud TPU API, with the help of the metadata server.
+    can_be_looked_up = tpu.source not in (COMPUTE, GKE) and not self_contained
     if len(cluster.workers) == 1:
         name = runtime_vars.LOCAL_NAME
-    elif tpu.name and len(cluster.slices) == 1 and not self_contained:  # a name needs the API and the metadata server
+    elif tpu.name and len(cluster.slices) == 1 and can_be_looked_up:
         name = tpu.name
     else:
         name = ",".join(f"grpc://{each.endpoint}" for each in cluster.workers)

@@ -25,6 +25,7 @@ Phase = Literal["ready", "pending", "stopped", "gone"]
 #   incomplete  it lacks what torch_xla asks, as in a pod or on Compute Engine
 #   contrary    it lists other workers than the job's, or the same in another order
 VmMetadata = Literal["complete", "incomplete", "contrary"]
+WorkerOrder = Literal["reported", "assumed"]  # which is by name, where a source gives none
 
 
 def host_port(host: str, port: int) -> str:
@@ -41,6 +42,7 @@ class Worker:
     """A process of a job, which nearly always has a host to itself.
 
     `worker` counts within a slice, and `rank` across all of them. `process_port` is the runtime's, if a pod sets it.
+    `name` is that of its VM, pod or node, and `hostname` is a pod's name in its cluster's DNS.
     """
 
     worker: int
@@ -49,6 +51,8 @@ class Worker:
     external_ip: str | None = None
     port: int = WORKER_PORT
     process_port: int | None = None
+    name: str | None = None
+    hostname: str | None = None
 
     @property
     def endpoint(self) -> str:
@@ -86,6 +90,9 @@ class Tpu:
     hardware_origin: str | None = field(default=None, compare=False)  # the variables that gave the type and topology
     id: str | None = None  # which tells it from an earlier TPU of the same name
     symptom_workers: tuple[int | None, ...] = ()  # for each symptom, the worker that it is about
+    source: str | None = None  # what described it
+    worker_order: WorkerOrder = "reported"
+    stands_alone: bool = False  # it is one of a group's separate slices, which make no multislice
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "labels", FrozenDict(self.labels))
@@ -151,6 +158,11 @@ class Cluster:
     @property
     def workers(self) -> list[Worker]:
         return [worker for tpu in self.slices for worker in tpu.workers]
+
+    @property
+    def has_separate_slices(self) -> bool:
+        """Whether each slice runs a job of its own."""
+        return len(self.slices) > 1 and all(tpu.stands_alone for tpu in self.slices)
 
     @property
     def master(self) -> str:
@@ -231,12 +243,7 @@ def ranked(tpus: Sequence[Tpu], first_rank: int = 0) -> tuple[Tpu, ...]:
     """The slices with their workers ranked in the order given."""
     slices = []
     for tpu in tpus:
-        workers = tuple(
-            Worker(
-                each.worker, first_rank + each.worker, each.internal_ip, each.external_ip, each.port, each.process_port
-            )
-            for each in tpu.workers
-        )
+        workers = tuple(replace(each, rank=first_rank + each.worker) for each in tpu.workers)
         slices.append(replace(tpu, workers=workers))
         first_rank += len(workers)
     return tuple(slices)

@@ -1,7 +1,10 @@
 """Places: a project and a zone, and the ones that are meant when a name comes without them."""
 
+from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
+from tpuctl.core.cluster.targets import Target, in_zones
 from tpuctl.core.errors import InputError
 from tpuctl.core.gcp.metadata import METADATA, Metadata
 from tpuctl.core.gcp.names import ALL_ZONES, checked_project, checked_zone, checked_zones
@@ -24,6 +27,16 @@ class DefaultPlace:
         self._settings = settings
         self._metadata = metadata
 
+    def places(self) -> list[Place]:
+        return [Place(self.project, zone) for zone in self.zones.split(",")]
+
+    def placed(self, target: Target) -> Target:
+        """With a checked project and zone. Asking for a default may fail, or take a request, so that is done last."""
+        project = checked_project(target.project or self.project)
+        target = target if target.zone else in_zones(target, self.zones)
+        return replace(target, project=project, zone=checked_zone(str(target.zone)))
+
+    @cached_property
     def project(self) -> str:
         # GOOGLE_CLOUD_PROJECT is for Google's client libraries in general, so anything meant for TPUs outranks it.
         general = (self._settings.variable("GOOGLE_CLOUD_PROJECT"), "GOOGLE_CLOUD_PROJECT")
@@ -36,6 +49,7 @@ class DefaultPlace:
             raise InputError("no project is set", "Give `project`, set TPUCTL_PROJECT, or put one in the config.")
         return project
 
+    @cached_property
     def zones(self) -> str:
         """One, several with commas between, or `ALL_ZONES`."""
         return (

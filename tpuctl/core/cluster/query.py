@@ -14,10 +14,16 @@ from tpuctl.core.arguments import (
     text,
     wrong_argument,
 )
-from tpuctl.core.cluster import API_VERSIONS
+from tpuctl.core.cluster import API_VERSIONS, SOURCES
 
 _DEFAULT_SECONDS = 60
 _DEFAULT_SECONDS_WAITING = 30 * 60
+
+
+def source_name(name: str, value: Any) -> str:
+    if text(name, value) not in SOURCES:
+        raise wrong_argument(name, f"one of {', '.join(SOURCES)}", value)
+    return text(name, value)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +33,7 @@ class TpuQuery:
     names: str | Sequence[str] = ()
     project: str | None = None
     zone: str | None = None
-    from_file: str | None = None
+    from_file: str | Sequence[str] | None = None
     queued_resource: bool = False
     wait: bool = False
     require_healthy: bool = False
@@ -38,6 +44,10 @@ class TpuQuery:
     no_auth: bool = False
     service: Any = None
     credentials: Any = None
+    source: str | None = None
+    compute_endpoint: str | None = None
+    context: str | None = None
+    namespace: str | None = None
 
     def __post_init__(self) -> None:
         check_fields(
@@ -45,7 +55,7 @@ class TpuQuery:
             names=text if isinstance(self.names, str) else sequence_of(text),
             project=optional(text),
             zone=optional(text),
-            from_file=optional(path),
+            from_file=sequence_of(path) if isinstance(self.from_file, (list, tuple)) else optional(path),
             queued_resource=flag,
             wait=flag,
             require_healthy=flag,
@@ -54,6 +64,10 @@ class TpuQuery:
             api_version=optional(text),
             discovery_url=optional(path),
             no_auth=flag,
+            source=optional(source_name),
+            compute_endpoint=optional(text),
+            context=optional(text),
+            namespace=optional(text),
         )
         if self.api_version not in (None, *API_VERSIONS):
             raise wrong_argument("api_version", f"one of {', '.join(API_VERSIONS)}", self.api_version)
@@ -64,6 +78,11 @@ class TpuQuery:
         # Only the type is quoted, since the likeliest mistake is to give a token.
         if self.credentials is not None and not hasattr(self.credentials, "apply"):
             raise wrong_argument("credentials", "an object from google-auth", type(self.credentials))
+
+    @property
+    def paths(self) -> Sequence[str]:
+        """Those of `from_file`, which may be one or several."""
+        return [self.from_file] if isinstance(self.from_file, str) else self.from_file or ()
 
     @property
     def seconds(self) -> float:

@@ -4,7 +4,8 @@ Sources only describe. Whether a set of slices is usable, which error says most 
 looking are all decided here, from each slice's phase, and so are the same for every source.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from tpuctl.core.cluster import COORDINATOR_PORT
@@ -107,13 +108,23 @@ def judge(observation: Observation, *, require_healthy: bool = False, is_waiting
     unhealthy = [report for report in reports if not is_healthy(report.tpu.health)]
     notes = [f"{report.condition}; `require_healthy=True` refuses such a TPU" for report in unhealthy]
     notes += filter(None, (_shortage(report) for report in reports if report.was_accepted))
-    return Cluster(
+    cluster = Cluster(
         slices=ranked([with_assumed_topology(report.tpu) for report in reports], first_rank),
         coordinator_port=observation.coordinator_port or COORDINATOR_PORT,
         this_rank=None if observation.this_worker is None else first_rank + observation.this_worker,
         member_of=member_of,
-        notes=(*notes, *observation.notes),
     )
+    return replace(cluster, notes=(*notes, *_assumptions(cluster), *observation.notes))
+
+
+def _assumptions(cluster: Cluster) -> Iterator[str]:
+    if unordered := [tpu.title for tpu in cluster.slices if tpu.worker_order == "assumed"]:
+        yield (
+            f"the worker order of {', '.join(unordered)} is assumed: nothing reports it, so the hosts are sorted by "
+            "name, and their launch settings are self-contained"
+        )
+    if cluster.has_separate_slices:
+        yield f"these are {len(cluster.slices)} separate slices of one host, and their launch settings run each alone"
 
 
 def _objection(report: SliceReport, require_healthy: bool, is_waiting: bool) -> TpuctlError | None:
@@ -121,7 +132,7 @@ def _objection(report: SliceReport, require_healthy: bool, is_waiting: bool) -> 
     if phase == "gone":
         return GoneError(report.condition, report.advice or "Waiting will not help: delete it and request a new one.")
     if not report.exists:
-        return (NotReadyError if is_waiting else NotFoundError)(report.condition, "Add `wait=True`.")
+        return (NotReadyError if is_waiting else NotFoundError)(report.condition, report.advice or "Add `wait=True`.")
     if phase != "ready" or (require_healthy and not is_healthy(report.tpu.health)):
         kind = _StoppedError if phase == "stopped" and report.advice else NotReadyError
         return kind(report.condition, report.advice or "Try again later, or add `wait=True`.")

@@ -1,14 +1,17 @@
 """The saved cluster: the document that `tpuctl resolve` prints as JSON or YAML, and its reader."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar, get_args
 
-from tpuctl.core.cluster.addresses import read_endpoint, read_port, read_worker
-from tpuctl.core.cluster.model import Cluster, Tpu, Worker
+from tpuctl.core.cluster import COMPUTE, GKE
+from tpuctl.core.cluster.addresses import read_address, read_endpoint, read_port, read_worker
+from tpuctl.core.cluster.model import Cluster, Phase, Tpu, Worker, WorkerOrder
 from tpuctl.core.cluster.targets import Target
 from tpuctl.core.inputs import SCHEMA
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.limits import MAX_DEVICES
+
+Word = TypeVar("Word", bound=str)
 
 
 def cluster_document(cluster: Cluster) -> dict[str, Any]:
@@ -33,6 +36,11 @@ def _slice_record(tpu: Tpu) -> dict[str, Any]:
         **({"processes_per_host": tpu.processes_per_host} if tpu.processes_per_host > 1 else {}),
         **({"in_multislice": True} if tpu.is_in_multislice else {}),
         **({"id": tpu.id} if tpu.id else {}),
+        "source": tpu.source,
+        "phase": tpu.phase,
+        "symptoms": list(tpu.symptoms),
+        "worker_order": tpu.worker_order,
+        **({"stands_alone": True} if tpu.stands_alone else {}),
     }
 
 
@@ -44,6 +52,8 @@ def _worker_record(worker: Worker) -> dict[str, Any]:
         "external_ip": worker.external_ip,
         "port": worker.port,
         **({"process_port": worker.process_port} if worker.process_port else {}),
+        **({"name": worker.name} if worker.name else {}),
+        **({"hostname": worker.hostname} if worker.hostname else {}),
     }
 
 
@@ -70,6 +80,7 @@ def read_saved_slice(record: Field, target: Target) -> Tpu:
     per_host = record["processes_per_host"].integer(1, len(workers)) if record["processes_per_host"] else 1
     state, health = record["state"].optional_text(), record["health"].optional_text()
     accelerator_type, topology = record["accelerator_type"].optional_text(), record["topology"].optional_text()
+    source = (record["source"].optional_text() or "file").lower()
     return Tpu(
         workers=workers,
         name=target.name or None,
@@ -81,13 +92,28 @@ def read_saved_slice(record: Field, target: Target) -> Tpu:
         topology=topology and topology.lower(),
         processes_per_host=per_host,
         is_in_multislice=record["in_multislice"].flag(),
-        vm_metadata="complete" if target.name else "incomplete",  # a pod has no name
+        vm_metadata="complete" if target.name and source not in (COMPUTE, GKE) else "incomplete",  # a pod has no name
         id=record["id"].optional_text(),
+        source=source,
+        phase=_one_of(record["phase"], get_args(Phase)),
+        symptoms=tuple(symptom.text() for symptom in record["symptoms"].items()),
+        worker_order=_one_of(record["worker_order"], get_args(WorkerOrder)),
+        stands_alone=record["stands_alone"].flag(),
     )
+
+
+def _one_of(field: Field, words: tuple[Word, ...]) -> Word:
+    """The first of them for a document from before there was this field."""
+    given = (field.optional_text() or words[0]).lower()
+    for word in words:
+        if word == given:
+            return word
+    raise field.expected(f"one of {', '.join(words)}")
 
 
 def _read_worker(record: Field, number: int) -> Worker:
     if record["worker"] and record["worker"].integer() != number:
         raise record["worker"].expected(f"{number}, its place in the list")
     worker = read_worker(number, internal=record["internal_ip"], external=record["external_ip"], port=record["port"])
-    return replace(worker, process_port=read_port(record["process_port"])) if record["process_port"] else worker
+    name, hostname = (read_address(record[key]) if record[key] else None for key in ("name", "hostname"))
+    return replace(worker, process_port=read_port(record["process_port"]), name=name, hostname=hostname)

@@ -64,6 +64,14 @@ class QuotaProjectError(AccessError):
     """The request may not be billed to its quota project. It may pass without one."""
 
 
+class SwitchedOffError(AccessError):
+    """The API has not been turned on for the project."""
+
+
+class BadRequestError(InputError):
+    """The API does not take a name, a project or a zone."""
+
+
 class ConflictError(ApiError):
     """The resource exists already, or somebody else is changing it."""
 
@@ -84,7 +92,7 @@ class _Reply(Field):
     __slots__ = ()
 
     def error(self, problem: str, hint: str = "") -> TpuctlError:
-        return GarbledReplyError(str(super().error(problem)), "Try again; if it lasts, check `api_endpoint`.")
+        return GarbledReplyError(str(super().error(problem)), "Try again; if it lasts, check the API's endpoint.")
 
 
 def read_reply(document: dict[str, Any], path: str) -> Field:
@@ -99,7 +107,8 @@ def http_fault(api: Api, path: str, status: int, headers: Mapping[str, str], bod
     """The error for a reply about the resource at `path`. A status counts as the API's word only with its JSON."""
     message = _api_message(body)
     said = f"HTTP {status}, {message}" if message else f"HTTP {status}"
-    if is_passing(status):
+    # Compute Engine answers too many requests with a 403.
+    if is_passing(status) or (status == 403 and re.search(r"rate_?limit_?exceeded", body, re.IGNORECASE)):
         pause = _seconds(headers.get("retry-after", ""))
         pause = min(pause, _LONGEST_STRANGERS_PAUSE) if message is None else pause
         is_exhausted = status == 429 and message is not None and _is_about_quota(body)
@@ -116,8 +125,8 @@ def http_fault(api: Api, path: str, status: int, headers: Mapping[str, str], bod
         hint = f"Check the project, the zone and `{api.endpoint_parameter}`."
         return NotFoundError(f"the API has no {path}: {said}", hint)
     if status == 400:
-        return InputError(f"the API rejected {path}: {said}", "Check the name, the project and the zone.")
-    kind_of_rest = ConflictError if status == 409 else ApiError
+        return BadRequestError(f"the API rejected {path}: {said}", "Check the name, the project and the zone.")
+    kind_of_rest = ConflictError if status in (409, 412) else ApiError
     return kind_of_rest(f"the API answered {said}", f"Check `{api.endpoint_parameter}`, and any proxy in between.")
 
 
@@ -163,7 +172,7 @@ def _refusal(api: Api, path: str, said: str, body: str) -> AccessError:
         ),
         (
             r"SERVICE_DISABLED|accessNotConfigured|has not been used in project",
-            AccessError,
+            SwitchedOffError,
             f"Turn the API on: `gcloud services enable {api.service} --project {payer[1] if payer else project}`.",
         ),
         (

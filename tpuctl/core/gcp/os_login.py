@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from urllib.parse import quote, urlencode
 
 from tpuctl.core.errors import AccessError, InputError, NotFoundError, coming_from
+from tpuctl.core.gcp.compute import COMPUTE_API
 from tpuctl.core.gcp.faults import Api, read_reply
 from tpuctl.core.gcp.session import HttpSession
 from tpuctl.core.gcp.transport import Request
@@ -12,28 +13,27 @@ from tpuctl.core.gcp.urls import checked_url
 from tpuctl.core.inputs.fields import Field
 
 _SWITCH = "enable-oslogin"
-_COMPUTE = Api("compute.googleapis.com", "api_endpoint", r"compute\.projects\.", "Ask for compute.projects.get.")
 _OS_LOGIN = Api("oslogin.googleapis.com", "api_endpoint", r"os.?login", "Ask for roles/compute.osLogin on the project.")
 
 
 class OsLogin:
-    """Where the TPU API `is_redirected`, the other two are asked only if gcloud's settings redirect them too.
+    """Where the API that has the TPU `is_redirected`, OS Login is asked only if gcloud's settings redirect it too.
 
     So an endpoint for tests never leads to a request to Google.
     """
 
-    def __init__(self, session: HttpSession, *, is_redirected: bool) -> None:
+    def __init__(self, session: HttpSession, compute_endpoint: str | None, *, is_redirected: bool) -> None:
         self._session = session
+        self._compute_endpoint = compute_endpoint
         self._is_redirected = is_redirected
 
     def is_on(self, project: str, metadata: Mapping[str, str]) -> bool:
         """A machine's own `metadata` outranks its project's. A project that we may not read counts as having it off."""
         value = metadata.get(_SWITCH)
-        endpoint = self._endpoint("compute", "https://compute.googleapis.com/compute/v1")
-        if value is None and endpoint:
-            path = f"projects/{project}"
+        if value is None and self._compute_endpoint:
+            session, path = self._session.for_api(COMPUTE_API), f"projects/{project}"
             try:
-                reply = read_reply(self._session.for_api(_COMPUTE).read(Request(f"{endpoint}/{path}"), path), path)
+                reply = read_reply(session.read(Request(f"{self._compute_endpoint}/{path}"), path), path)
             except (AccessError, NotFoundError) as error:
                 self._session.settings.log(f"OS Login is taken to be off: {error}")
                 return False
@@ -49,10 +49,10 @@ class OsLogin:
                 "OS Login is on, but nothing says which account these credentials belong to",
                 "Set it with `gcloud config set account`, or in CLOUDSDK_CORE_ACCOUNT.",
             )
-        endpoint = self._endpoint("oslogin", "https://oslogin.googleapis.com")
+        endpoint = self._endpoint()
         if not endpoint:
             raise InputError(
-                "OS Login is on, but only the TPU API has been given another endpoint",
+                "OS Login is on, but only the API that has the TPU has been given another endpoint",
                 "Set CLOUDSDK_API_ENDPOINT_OVERRIDES_OSLOGIN too.",
             )
         session, path = self._session.for_api(_OS_LOGIN), f"projects/{project}/users/{account}"
@@ -68,10 +68,12 @@ class OsLogin:
             raise AccessError(f"OS Login gives {account} no user name in {project}", _OS_LOGIN.permission_hint)
         return _user(profile), account
 
-    def _endpoint(self, name: str, googles: str) -> str | None:
-        url, origin = self._session.settings.gcloud_property("api_endpoint_overrides", name)
+    def _endpoint(self) -> str | None:
+        url, origin = self._session.settings.gcloud_property("api_endpoint_overrides", "oslogin")
+        if not url:
+            return None if self._is_redirected else f"https://{_OS_LOGIN.service}"
         with coming_from(origin):
-            return checked_url(url, "the endpoint").rstrip("/") if url else None if self._is_redirected else googles
+            return checked_url(url, "the endpoint").rstrip("/")
 
 
 def _user(profile: Field) -> str | None:

@@ -54,7 +54,7 @@ class HttpSession:
         *,
         max_attempts: int | None = None,
     ) -> None:
-        self._api = api
+        self.api = api
         self.settings = settings
         self.deadline = deadline
         self._transport = transport
@@ -72,7 +72,7 @@ class HttpSession:
     def for_api(self, api: Api) -> "HttpSession":
         """One for another API, with the same credentials and deadline."""
         other = copy.copy(self)
-        other._api, other._has_answered = api, False
+        other.api, other._has_answered = api, False
         return other
 
     def account(self) -> str | None:
@@ -103,9 +103,7 @@ class HttpSession:
                 break
             tokens_used.add(token)
         limits = f"{MAX_PAGES:,} pages and {MAX_LISTING_BYTES >> 20} MiB"
-        raise ApiError(
-            f"the pages of the API's list never end, or pass the limit of {limits}", self._api.check_endpoint
-        )
+        raise ApiError(f"the pages of the API's list never end, or pass the limit of {limits}", self.api.check_endpoint)
 
     def write(self, request: Request, path: str, *, is_idempotent: bool = False) -> Document:
         """A write `is_idempotent` if the API will do it once however often it arrives, as with adding a key."""
@@ -170,7 +168,7 @@ class HttpSession:
         """One attempt: the document, and its size in bytes."""
         # A caller's own service may be a stand-in whose requests have only `execute`.
         method, url = getattr(request, "method", "GET"), getattr(request, "uri", path)
-        outcome, hint = "no answer", self._api.check_endpoint
+        outcome, hint = "no answer", self.api.check_endpoint
         try:
             if self._transport:
                 complete = Request(url, method, {**request.headers, **headers}, request.body)
@@ -182,7 +180,7 @@ class HttpSession:
             self.settings.log(f"{method} {url}: {outcome}")
         if reply.status >= 300:
             body = _without_token(reply.data.decode(errors="replace"), headers)
-            raise http_fault(self._api, path, reply.status, reply.headers, body)
+            raise http_fault(self.api, path, reply.status, reply.headers, body)
         document = json_object(reply.data)
         if document is None:
             problem = "not a JSON object" if reply.data else f"an empty {outcome}"
@@ -198,7 +196,7 @@ class HttpSession:
             with self._own_connection_lock:  # they may all have the same one, and it is not thread-safe
                 return request.execute()
 
-        hint = self._api.check_endpoint
+        hint = self.api.check_endpoint
         try:
             document = self.deadline.run(execute, f"waiting for a reply from {url}", LONGEST_REPLY_SECONDS)
             return Reply(200, {}, json.dumps(document, default=str).encode())

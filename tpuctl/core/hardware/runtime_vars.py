@@ -65,6 +65,11 @@ def list_text(values: Iterable[int | bool]) -> str:
     return ",".join(map(str, values)).lower()
 
 
+def parse_tpu_env(text: str) -> dict[str, str]:
+    """The metadata key `tpu-env`, whose lines are such as `TOPOLOGY: '2x2x2'`."""
+    return dict(re.findall(r"""(?m)^[ \t]*(\w+):[ \t]*['"]?(.*?)['"]?\s*$""", text))
+
+
 def parse_bounds(text: str | None) -> tuple[int, ...] | None:
     """None unless the text is three counts, such as `2,2,1`."""
     match = re.fullmatch(",".join([r"\s*([1-9][0-9]{0,3})\s*"] * 3), text or "")

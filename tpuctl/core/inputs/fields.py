@@ -24,6 +24,14 @@ def _clean(value: object) -> str:
     return str(value).strip().encode(errors="backslashreplace").decode()
 
 
+def _shown(value: object) -> str:
+    """Records are never quoted: they may hold a VM's metadata or a pod's variables, and so secrets."""
+    if isinstance(value, dict):
+        return "a mapping"
+    has_parts = isinstance(value, list) and any(isinstance(item, (dict, list)) for item in value)
+    return "a list" if has_parts else quoted(value)
+
+
 class Field:
     """A value and its place in a document. Keys match in any letter case, and text is stripped.
 
@@ -55,7 +63,7 @@ class Field:
         return InputError(f"{self.origin}: {self.path or 'the content'} {problem}", hint)
 
     def expected(self, what: str) -> TpuctlError:
-        return self.error(f"should be {what}, not {quoted(self.value)}" if self else f"is missing ({what})")
+        return self.error(f"should be {what}, not {_shown(self.value)}" if self else f"is missing ({what})")
 
     def with_value(self, value: Any) -> "Field":
         """A part of this value, such as the port of an address, whose errors name the same place."""

@@ -4,7 +4,7 @@ This runs only after a reader has failed, so a sign that misleads can change an 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -39,7 +39,8 @@ def _key(name: str) -> str:
 
 
 _ADD_FORMAT = "Run the same gcloud command with `--format=json`."
-_IN_KUBERNETES = "Run `tpuctl resolve` inside one of its pods; for a placement, give the type and `topology`."
+_ADD_OUTPUT = "Save `kubectl get pods,jobs,nodes -o json`."
+_DESCRIBING = ("resolve", "assign")  # the commands that read the description of a TPU
 _KINDS = (  # the first whose sign is found counts, so those that may quote another kind come before it
     _Kind(
         r"(?i)\A\s*<(!doctype html|html)", "a web page", hint="Save the file itself, and not the page that shows it."
@@ -59,19 +60,22 @@ _KINDS = (  # the first whose sign is found counts, so those that may quote anot
         "a table of tpuctl assign",
         hint="Save `tpuctl assign ... -o json`.",
     ),
-    _Kind(r"(?m)^NAME\s+ZONE\s+MACHINE_TYPE", "gcloud's table of Compute Engine VMs"),
-    _Kind(r"(?m)^(NAMESPACE\s+)?NAME\s.*\sAGE\b", "a table from kubectl", hint=_IN_KUBERNETES),
+    _Kind(r"(?m)^NAME\s+ZONE\s+MACHINE_TYPE", "gcloud's table of Compute Engine VMs", hint=_ADD_FORMAT),
+    _Kind(r"(?m)^NAME\s+LOCATION\s+SCOPE", "gcloud's table of instance groups", hint=_ADD_FORMAT),
+    _Kind(r"(?m)^(NAMESPACE\s+)?NAME\s.*\sAGE\b", "a table from kubectl", hint=_ADD_OUTPUT),
+    _Kind(r"(?m)^Name: .*\n(.*\n){0,9}(Namespace|Roles): ", "the output of kubectl describe", hint=_ADD_OUTPUT),
+    _Kind(r"(?m)^Error from server\b", "an error from kubectl", hint="Run that command again once it works."),
     _Kind(r"TPU Chips|TPU Runtime Utilization", "the output of tpu-info"),
+    _Kind(_key("instanceGroupUrls"), "a GKE node pool, which has no addresses", hint=_ADD_OUTPUT),
     _Kind(_key("(private_key|refresh_token|subject_token_type)"), "a file of credentials"),
     _Kind(r"\boperations/operation-", "an operation of the Cloud TPU API"),
     _Kind(_key("num_replicas"), "a TPUReplicate's attributes", ("verify",)),
     _Kind(_key("host_order"), "a placement from tpuctl assign", ("assign", "verify")),
     _Kind(_key("tpus"), "the output of tpuctl list, which has no addresses"),
-    _Kind(r"""["']?kind["']?\s*:\s*["']?compute#""", "a Compute Engine resource"),
-    _Kind(
-        _key("(networkEndpoints|acceleratorType|nodeSpec|internal_ip)"), "a TPU's description", ("resolve", "assign")
-    ),
-    _Kind(_key("apiVersion"), "a Kubernetes resource", hint=_IN_KUBERNETES),
+    _Kind(r"""["']?kind["']?\s*:\s*["']?compute#""", "a Compute Engine resource", _DESCRIBING),
+    _Kind(_key("(machineType|targetSize|currentAction)"), "a Compute Engine resource", _DESCRIBING),
+    _Kind(_key("(networkEndpoints|acceleratorType|nodeSpec|internal_ip)"), "a TPU's description", _DESCRIBING),
+    _Kind(_key("apiVersion"), "a Kubernetes resource", _DESCRIBING),
     _Kind(r"(?i)TpuDevice\(|\bTPU_[0-9]+\(|core_on_chip", "a list of JAX's devices", ("assign", "verify")),
     _Kind(r"\b(Cpu|Cuda|Gpu|Rocm)Device\(", "a list of JAX's devices that are not TPUs"),
     _Kind(r"\bMesh\(", "a JAX mesh with no coordinates", hint="Print mesh.devices, which has them."),
@@ -88,19 +92,19 @@ _PACKED = {GZIP_MAGIC: "gzip", b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd"
 
 
 @contextmanager
-def naming_misfits(file: InputFile | None, command: str) -> Iterator[None]:
-    """If the block cannot use the file because it is of another kind than `command` reads, say which kind."""
+def naming_misfits(files: Sequence[InputFile], command: str) -> Iterator[None]:
+    """If the block cannot use a file because it is of another kind than `command` reads, say which kind."""
     try:
         yield
     except InputError:
-        kind = _kind_of(file) if file else None
-        if not (file and kind) or command in kind.read_by:
-            raise
-        elsewhere = f" This one is for tpuctl {' or '.join(kind.read_by)}." if kind.read_by else ""
-        raise InputError(
-            f"{file.name} is {kind.noun}, which tpuctl {command} cannot use",
-            kind.hint or _WHAT_FITS[command] + elsewhere,
-        ) from None
+        for file in files:
+            if (kind := _kind_of(file)) and command not in kind.read_by:
+                elsewhere = f" This one is for tpuctl {' or '.join(kind.read_by)}." if kind.read_by else ""
+                raise InputError(
+                    f"{file.name} is {kind.noun}, which tpuctl {command} cannot use",
+                    kind.hint or _WHAT_FITS[command] + elsewhere,
+                ) from None
+        raise
 
 
 def _kind_of(file: InputFile) -> _Kind | None:

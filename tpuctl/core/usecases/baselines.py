@@ -18,7 +18,7 @@ def read_baseline(path: str, tpu_slice: Slice) -> Assignment:
         hint = f"Give {', '.join(BASELINES)}, or the path of a placement."
         raise InputError(f"`baseline` names {quoted(path)}, which is neither a strategy nor a file", hint)
     file = read_file(path)
-    with naming_misfits(file, "verify"):
+    with naming_misfits([file], "verify"):
         try:
             report = verify_file(file, None, {})
         except InputError:

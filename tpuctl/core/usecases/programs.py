@@ -35,5 +35,5 @@ def read_program(source: ProgramSource) -> Program:
             file = read_file(path, MAX_PROGRAM_BYTES)
     with blaming("program"):
         file = unpacked(file, MAX_PROGRAM_BYTES)
-        with naming_misfits(file, PROGRAM_READER):
+        with naming_misfits([file], PROGRAM_READER):
             return read_module(file)

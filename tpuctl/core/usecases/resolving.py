@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 from tpuctl.core import arguments
@@ -13,9 +13,10 @@ from tpuctl.core.cluster.sources.base import Gatekeeper, Source
 from tpuctl.core.cluster.sources.registry import Sources
 from tpuctl.core.cluster.targets import UNNAMED, Target, named_targets, targets_from_variables
 from tpuctl.core.deadline import Deadline
-from tpuctl.core.errors import blaming
+from tpuctl.core.errors import InputError, blaming
 from tpuctl.core.inputs.files import InputFile, read_file
 from tpuctl.core.inputs.kinds import naming_misfits
+from tpuctl.core.limits import MAX_FILES
 from tpuctl.core.messages import Listener, ignore, listener_or_ignore, warn
 from tpuctl.core.settings import Settings
 
@@ -38,7 +39,7 @@ def resolve(
     settings = arguments.instance_or_default("settings", settings, Settings)
     resolution = Resolution(query, settings, listener_or_ignore("progress", progress))
     find_rank = arguments.flag("find_rank", find_rank)
-    with naming_misfits(resolution.file, "resolve"):
+    with naming_misfits(resolution.files, "resolve"):
         cluster = resolution.cluster()
     return resolution.with_this_rank(cluster) if find_rank else cluster
 
@@ -54,12 +55,17 @@ class Resolution:
         self._sources = Sources(query, settings, self.deadline)
 
     @cached_property
-    def file(self) -> InputFile | None:
-        path = self._query.from_file
-        if path is None:
-            return None
+    def files(self) -> list[InputFile]:
+        paths = self._query.paths
         with blaming("from_file"):
-            return self.deadline.run(lambda: read_file(path), f"reading {path}")
+            if len(paths) > MAX_FILES or paths.count("-") > 1:
+                raise InputError(f"there may be {MAX_FILES} files at most, and standard input once", "Give fewer.")
+            return [self.deadline.run(partial(read_file, path), f"reading {path}") for path in paths]
+
+    @property
+    def source_name(self) -> str | None:
+        """Where it is known before the first look."""
+        return self._source_and_targets[0].name
 
     def cluster(self) -> Cluster:
         source, targets = self._source_and_targets
@@ -79,8 +85,8 @@ class Resolution:
         source, targets = self._source_and_targets
         return source.planned_slices(targets)
 
-    def gatekeeper(self) -> Gatekeeper | None:
-        return self._source_and_targets[0].gatekeeper()
+    def gatekeeper(self, tpu: Tpu) -> Gatekeeper | None:
+        return self._source_and_targets[0].gatekeeper(tpu)
 
     def with_this_rank(self, cluster: Cluster) -> Cluster:
         if cluster.this_rank is not None:
@@ -91,7 +97,8 @@ class Resolution:
 
     @cached_property
     def _source_and_targets(self) -> tuple[Source, list[Target]]:
-        sources, targets = self._sources.in_order(self.file), self._patiently(self._targets)
+        targets = self._patiently(self._targets)
+        sources = self._sources.in_order(targets, self.files)
         source = self._patiently(lambda: choose_source(sources, targets))
         for option in source.ignored_options(targets):
             if getattr(self._query, option):
@@ -104,6 +111,6 @@ class Resolution:
 
     def _targets(self) -> list[Target]:
         targets = named_targets(self._query, self._settings)
-        if not targets and self.file is None:
+        if not targets and not self.files:
             targets = targets_from_variables(self._query, self._settings, self._sources.this_machine.is_meant_by)
         return targets or [UNNAMED]

@@ -56,11 +56,12 @@ def _described_slices(stated: StatedHardware | None, given: object, settings: Se
     from tpuctl.core.usecases.resolving import Resolution
 
     query = arguments.instance_or_default("query", given, TpuQuery)
-    if stated and query.from_file is None:
+    if stated and not query.paths:
         _ = stated.accelerator  # only a capture can complete it, so a mistake is reported before anything is asked
     resolution = Resolution(query, settings)
-    with naming_misfits(resolution.file, "assign"):
-        return _captured_slices(resolution.file, stated, query) or _real_slices(resolution, stated)
+    with naming_misfits(resolution.files, "assign"):
+        lone_file = resolution.files[0] if len(resolution.files) == 1 else None
+        return _captured_slices(lone_file, stated, query) or _real_slices(resolution, stated)
 
 
 def _captured_slices(file: "InputFile | None", stated: StatedHardware | None, query: "TpuQuery") -> tuple[Slice, ...]:

@@ -35,7 +35,7 @@ def verify(
     stated = stated_beside_file(accelerator_type, topology)
     with blaming("path"):
         file = read_file(arguments.path("path", path))
-    with naming_misfits(file, "verify"):
+    with naming_misfits([file], "verify"):
         report = verify_file(file, stated, weights, program)
     warn(*report.notes)
     return report

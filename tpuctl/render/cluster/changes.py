@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tpuctl.core.cluster.sources.secrets import HIDDEN
 from tpuctl.core.cluster.sources.tpu_api.client import Change
-from tpuctl.core.cluster.sources.tpu_api.resources import HIDDEN
 from tpuctl.core.inputs import SCHEMA
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
+from tpuctl.core.cluster import TPU_API
 from tpuctl.core.cluster.listing import ListedQueuedResource, ListedTpu, Listing, totals
 from tpuctl.core.durations import age_text
 from tpuctl.core.errors import counted
@@ -16,16 +17,19 @@ from tpuctl.render.text import csv_table, lines, padded_table, printable
 
 _PLACE, _HARDWARE = ("name", "project", "zone", "state"), ("accelerator_type", "topology")
 _OF_A_TPU = ("health", *_HARDWARE, "workers", "spot", "maintenance")
-_TPU_FIELDS = (*_PLACE, *_OF_A_TPU, "labels", "created", "chips", "tier", "queued_resource", "dead")
+_ORIGIN = ("source", "phase", "slices")
+_TPU_FIELDS = (*_PLACE, *_OF_A_TPU, "labels", "created", "chips", "tier", "queued_resource", "dead", *_ORIGIN)
 _REQUEST_FIELDS = (*_PLACE, "reason", *_HARDWARE, "nodes", "labels", "created", "chips", "tier", "dead")
 _CSV_COLUMNS = ("name", "zone", "state", *_OF_A_TPU)
 _COST_COLUMNS = ("chips", "tier", "age", "dead")
-_TPU_COLUMNS = ("name", "zone", "state", "health", "type", "topology", "workers", *_COST_COLUMNS, "maintenance")
+_SIZE_COLUMNS = ("type", "topology", "slices", "workers")
+_TPU_COLUMNS = ("name", "source", "zone", "state", "health", *_SIZE_COLUMNS, *_COST_COLUMNS, "maintenance")
 _REQUEST_COLUMNS = ("queued_resource", "zone", "state", "type", "slices", *_COST_COLUMNS, "reason")
 
 
 def table(listing: Listing, colour: bool) -> str:
-    parts = [_table(_TPU_COLUMNS, listing.tpus, colour)]
+    columns = [name for name in _TPU_COLUMNS if _has_other_sources(listing) or name not in _ORIGIN]
+    parts = [_table(columns, listing.tpus, colour)]
     if listing.queued_resources:
         parts.append(_table(_REQUEST_COLUMNS, listing.queued_resources, colour))
     return "\n".join([*parts, _total(listing)] if listing.tpus or listing.queued_resources else parts)
@@ -42,11 +46,16 @@ def document(listing: Listing) -> dict[str, Any]:
 
 
 def csv(listing: Listing) -> str:
-    return csv_table(_CSV_COLUMNS, (list(_record(tpu, _CSV_COLUMNS).values()) for tpu in listing.tpus))
+    columns = (*_CSV_COLUMNS, *_ORIGIN) if _has_other_sources(listing) else _CSV_COLUMNS
+    return csv_table(columns, (list(_record(tpu, columns).values()) for tpu in listing.tpus))
 
 
 def names(listing: Listing) -> str:
     return lines(printable(tpu.name) for tpu in listing.tpus)
+
+
+def _has_other_sources(listing: Listing) -> bool:
+    return listing.sources != (TPU_API,)
 
 
 def _record(row: ListedTpu | ListedQueuedResource, fields: Sequence[str]) -> dict[str, Any]:
@@ -84,6 +93,8 @@ def _total(listing: Listing) -> str:
     ]
     if total.waiting:
         parts.append(f"{counted(total.waiting, 'request')} waiting for {counted(total.waiting_chips, 'chip')}")
+    if total.workloads:
+        parts.append(f"{counted(total.workloads, 'workload')}, whose chips count in the node pools")
     dead = (
         f"dead: {total.dead}, holding the quota of {counted(total.dead_chips, 'chip')} for nothing; "
         "`tpuctl delete --dead` clears that"

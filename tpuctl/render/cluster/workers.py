@@ -9,14 +9,15 @@ from tpuctl.render.cluster.view import ClusterView
 from tpuctl.render.colours import BAD, GOOD, PHASES, styled
 from tpuctl.render.text import lines, padded_table, printable
 
-_HEADINGS = ("rank", "slice", "name", "worker", "internal_ip", "external_ip", "port")
+_HEADINGS = ("rank", "slice", "name", "worker", "internal_ip", "external_ip", "port", "host")
 
 
 def table(view: ClusterView, colour: bool) -> str:
     cluster = view.cluster
     cluster.check_whole()
+    headings = _HEADINGS if any(worker.name for worker in cluster.workers) else _HEADINGS[:-1]
     rows = [
-        (worker.rank, index, tpu.name, worker.worker, worker.internal_ip, worker.external_ip, worker.port)
+        (worker.rank, index, tpu.name, worker.worker, worker.internal_ip, worker.external_ip, worker.port, worker.name)
         for index, tpu in enumerate(cluster.slices)
         for worker in tpu.workers
     ]
@@ -24,7 +25,7 @@ def table(view: ClusterView, colour: bool) -> str:
     if cluster.this_rank is not None:
         coordinator += f"; this machine is rank {cluster.this_rank}"
     summaries = (_summary(tpu, colour) for tpu in cluster.slices)
-    return lines([*summaries, coordinator]) + padded_table(_HEADINGS, rows, colour)
+    return lines([*summaries, coordinator]) + padded_table(headings, (row[: len(headings)] for row in rows), colour)
 
 
 def document(view: ClusterView) -> dict[str, Any]:
@@ -47,4 +48,6 @@ def _summary(tpu: Tpu, colour: bool) -> str:
         facts.append(styled(printable(tpu.state), PHASES[tpu.phase], colour))
     if tpu.health:
         facts.append(styled(printable(tpu.health), health_style(tpu.health), colour))
+    if tpu.worker_order == "assumed":
+        facts.append("worker order assumed")
     return f"{printable(tpu.name)}: {', '.join(facts)}" if tpu.name else ", ".join(facts)

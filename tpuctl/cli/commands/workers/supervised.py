@@ -10,6 +10,7 @@ from tpuctl.cli.base import Invocation, options
 from tpuctl.cli.commands.lifecycle.shared import dry_run_option, show_dry_run, spec_options
 from tpuctl.cli.commands.workers.shared import check_platform
 from tpuctl.cli.options import refuse_together
+from tpuctl.core.cluster import TPU_API
 from tpuctl.core.errors import InputError
 from tpuctl.core.lifecycle import MAX_PREEMPTIONS
 
@@ -51,6 +52,8 @@ class Supervising(NamedTuple):
         if self.create:
             saved = {"--from": invocation.query_options["from_file"]}
             refuse_together("--create", saved, "A saved description cannot be made again.")
+            if (source := invocation.query_options["source"]) not in (None, TPU_API):
+                refuse_together("--create", {f"--source {source}": True}, "Only the Cloud TPU API makes TPUs for it.")
         if detach:
             watching = {
                 "--delete-after": self.delete_after,

@@ -1,21 +1,24 @@
 """What a source is, and the values that it returns.
 
-A source says whether it handles a target, observes targets, and lists a place. It never judges or waits: a slice that
-is not ready is a value like any other, with the source's own state and a neutral phase. Field names, states and the
-hints that go with them stay inside each source.
+A source says whether it handles a target, and observes targets; those that are inventories also list what they have.
+It never judges or waits: a slice that is not ready is a value like any other, with the source's own state and a neutral
+phase. Field names, states and the hints that go with them stay inside each source.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
 from typing import ClassVar, NamedTuple
 
 from tpuctl.core.cluster.listing import Listing
 from tpuctl.core.cluster.model import Membership, Tpu
-from tpuctl.core.cluster.places import Place
 from tpuctl.core.cluster.targets import Target
-from tpuctl.core.errors import TpuctlError
+from tpuctl.core.errors import InputError, TpuctlError
 
-API_OPTIONS = ("api_endpoint", "api_version", "discovery_url", "no_auth")  # fields of a query
+# Fields of a query.
+API_OPTIONS = ("api_endpoint", "api_version", "discovery_url", "no_auth", "compute_endpoint")
+KUBECTL_OPTIONS = ("context", "namespace")
 
 
 class SliceReport(NamedTuple):
@@ -28,6 +31,9 @@ class SliceReport(NamedTuple):
     was_accepted: bool = False  # it is from a cluster that was saved, so having too few workers is only a warning
 
 
+Outcome = SliceReport | TpuctlError
+
+
 class Observation(NamedTuple):
     """One look at some targets: their slices in order, and an error for each target that could not be seen."""
 
@@ -37,6 +43,22 @@ class Observation(NamedTuple):
     coordinator_port: int | None = None
     this_worker: int | None = None  # where the one slice is this machine's own
     member_of: Membership | None = None
+
+    @classmethod
+    def of(cls, outcomes: Sequence[Outcome], notes: Sequence[str] = ()) -> "Observation":
+        slices = [each for each in outcomes if isinstance(each, SliceReport)]
+        return cls(slices, [each for each in outcomes if isinstance(each, TpuctlError)], notes)
+
+
+class SavedTpu(NamedTuple):
+    """What goes by one name in a file. It is read in full only if it is chosen."""
+
+    target: Target
+    full_name: str
+    source: str | None
+    read: Callable[[], Sequence[Outcome]]
+    plan: Callable[[], Sequence[Tpu]] = tuple  # the slices that it asks for, where it says no more than that
+    is_by_name: bool = False  # it is left out when all that the file has is taken
 
 
 class HostIdentity(NamedTuple):
@@ -57,6 +79,10 @@ class Gatekeeper(ABC):
     """The part of a source that knows how its workers are logged in to."""
 
     @abstractmethod
+    def full_name(self, tpu: Tpu) -> str:
+        """A name by which just this slice is found again."""
+
+    @abstractmethod
     def identities(self, tpu: Tpu) -> Sequence[HostIdentity]:
         """One for each worker, or none."""
 
@@ -70,7 +96,7 @@ class Source(ABC):
 
     takes: ClassVar[str]  # what it handles, for messages: "grpc:// lists"
     is_live: ClassVar[bool] = False  # whether a second look can differ from the first
-    known_states: ClassVar[Sequence[str]] = ()  # those that its listings may have
+    name: ClassVar[str | None] = None  # where all of its slices have one `source`
 
     @abstractmethod
     def handles(self, target: Target) -> bool:
@@ -88,10 +114,31 @@ class Source(ABC):
         """Where the targets are all requests, the slices that they ask for. Those have hardware but no workers."""
         return ()
 
-    def gatekeeper(self) -> Gatekeeper | None:
-        """None where the source has no API to ask."""
+    def gatekeeper(self, tpu: Tpu) -> Gatekeeper | None:
+        """For one of the slices that it has seen. None where the source has no API to ask."""
         return None
 
-    def list_place(self, place: Place) -> Listing:
-        """Its TPUs in a project and zone. Most sources know of no project, and have none."""
-        return Listing()
+
+class Inventory(ABC):
+    """The part of a source that lists its TPUs."""
+
+    known_states: ClassVar[Sequence[str]]  # those that its listings may have
+
+    @abstractmethod
+    def listing(self) -> Listing:
+        """All that it has where the query and the settings point."""
+
+
+class OutOfUseError(InputError):
+    """A source has not been set up here at all, so a listing of every source passes over it."""
+
+
+def deleted_report(tpu: Tpu, subject: object) -> SliceReport:
+    """For what was seen at an earlier look, and is not there now."""
+    return SliceReport(replace(tpu, phase="gone"), f"{subject} was deleted during the wait", "Request a new one.")
+
+
+def check_distinct(subjects: Iterable[Hashable]) -> None:
+    for subject, count in Counter(subjects).items():
+        if count > 1:
+            raise InputError(f"{subject} is named twice", "Name each slice once.")

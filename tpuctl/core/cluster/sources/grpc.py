@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tpuctl.core.cluster import WORKER_PORT
 from tpuctl.core.cluster.addresses import read_endpoint
 from tpuctl.core.cluster.model import Tpu, Worker
-from tpuctl.core.cluster.sources.base import API_OPTIONS, Observation, SliceReport, Source
+from tpuctl.core.cluster.sources.base import API_OPTIONS, KUBECTL_OPTIONS, Observation, SliceReport, Source
 from tpuctl.core.cluster.targets import Target
 from tpuctl.core.errors import InputError, advising
 from tpuctl.core.inputs.fields import Field
@@ -16,15 +16,25 @@ _SCHEME = "grpc://"
 
 class GrpcSource(Source):
     takes = "grpc:// lists"
+    name = "grpc"
 
     def handles(self, target: Target) -> bool:
         return target.name.lower().startswith(_SCHEME)
 
     def ignored_options(self, targets: Sequence[Target]) -> Sequence[str]:
-        return (*API_OPTIONS, "project", "zone", "queued_resource", "require_healthy", "wait")
+        return (
+            *API_OPTIONS,
+            *KUBECTL_OPTIONS,
+            "source",
+            "project",
+            "zone",
+            "queued_resource",
+            "require_healthy",
+            "wait",
+        )
 
     def observe(self, targets: Sequence[Target]) -> Observation:
-        tpus = [Tpu(workers=_workers(target)) for target in targets]
+        tpus = [Tpu(workers=_workers(target), source=self.name) for target in targets]
         endpoint, count = Counter(worker.endpoint for tpu in tpus for worker in tpu.workers).most_common(1)[0]
         if count > 1:
             raise InputError(f"{endpoint} is listed twice", "List each worker once.")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tpuctl.core.cluster.places import Place
+from tpuctl.core.cluster.sources.secrets import without_metadata
 from tpuctl.core.cluster.sources.tpu_api import resources, states
 from tpuctl.core.cluster.sources.tpu_api.client import Change, TpuClient
 from tpuctl.core.cluster.targets import Target
@@ -88,7 +89,7 @@ class Provider:
         try:
             operation = self._client.change(change)
         except TpuctlError as error:
-            error.args = (resources.without_metadata(str(error), self._metadata),)
+            error.args = (without_metadata(str(error), self._metadata),)
             raise refusals.with_our_hint(error) from None
         if refusal := self._refusal_in(operation):
             return Refused(refusal)

@@ -6,8 +6,8 @@ The codes and wordings are those of other projects' logs; docs/unverified.md lis
 import re
 from collections.abc import Iterable
 
+from tpuctl.core.cluster.sources.secrets import without_metadata
 from tpuctl.core.cluster.sources.tpu_api.client import TPU_API
-from tpuctl.core.cluster.sources.tpu_api.resources import without_metadata
 from tpuctl.core.errors import AccessError, ApiError, InputError, TpuctlError
 from tpuctl.core.gcp.faults import NoQuotaError
 from tpuctl.core.inputs.fields import Field

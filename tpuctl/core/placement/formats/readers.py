@@ -79,7 +79,7 @@ def _is_description(document: Field) -> bool:
         if key in document:
             document = document[key]
     first = document.items()[0] if isinstance(document.value, list) and document.value else document
-    return "networkEndpoints" in first or ("name" in first and "state" in first)
+    return "networkEndpoints" in first or "kind" in first or ("name" in first and "state" in first)
 
 
 def _the_mesh(lists: list[Field], file_name: str) -> Field:

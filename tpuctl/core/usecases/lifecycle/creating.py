@@ -36,8 +36,8 @@ class Creation:
         if alias := alias_of(given, settings):
             spec = spec.over(alias.spec)
         place = sources_for(query, settings, None).default_place
-        project = checked_project(target.project or place.project())
-        zones = target.among or checked_zones(target.zone or place.zones()).split(",")
+        project = checked_project(target.project or place.project)
+        zones = target.among or checked_zones(target.zone or place.zones).split(",")
         self.order = checked_order(target.name, project, zones, spec)
         self._version = bodies.api_version_for(self.order, query.api_version)
         self._query = query
@@ -96,5 +96,5 @@ class Creation:
 
     @cached_property
     def _provider(self) -> Provider:
-        client = sources_for(self._query, self._settings, self._version).tpu_client()
+        client = sources_for(self._query, self._settings, self._version).tpu_api.client
         return Provider(client, self._version, self.order.project, self.order.name, self.order)

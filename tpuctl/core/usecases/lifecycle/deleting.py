@@ -6,16 +6,15 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
-from tpuctl.core.cluster.listing import ListedQueuedResource, dead_ones, merged
+from tpuctl.core.cluster.listing import ListedQueuedResource, dead_ones
 from tpuctl.core.cluster.places import Place
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.cluster.sources.tpu_api import resources
 from tpuctl.core.cluster.sources.tpu_api.all_zones import SECONDS_FOR_A_HINT, AllZones
 from tpuctl.core.cluster.sources.tpu_api.client import Change, TpuClient
-from tpuctl.core.cluster.sources.tpu_api.source import TpuApiSource
-from tpuctl.core.cluster.targets import Target, in_zones, named_targets, not_a_name
+from tpuctl.core.cluster.targets import Target, named_targets, not_a_name
 from tpuctl.core.errors import InputError, TpuctlError
-from tpuctl.core.gcp.names import ALL_ZONES, checked_project, checked_zone, is_resource_id
+from tpuctl.core.gcp.names import ALL_ZONES, checked_zone, is_resource_id
 from tpuctl.core.lifecycle.driver import Driver, drive
 from tpuctl.core.lifecycle.model import Holding
 from tpuctl.core.lifecycle.supervisor import machine
@@ -70,12 +69,10 @@ class Deletion:
         drive(drivers, self._listener)
 
     def _dead_ones(self) -> Iterator[Holding]:
-        place = self._sources.default_place
-        source, project = TpuApiSource(place, lambda: self._client), place.project()
-        listing = merged([source.list_place(Place(project, zone)) for zone in place.zones().split(",")])
+        listing = self._sources.tpu_api.listing()
         warn(*listing.notes)
         for row in dead_ones(listing):
-            target = Target(row.name, project, checked_zone(row.zone), isinstance(row, ListedQueuedResource))
+            target = Target(row.name, row.project, checked_zone(str(row.zone)), isinstance(row, ListedQueuedResource))
             if is_resource_id(row.name):
                 yield from (each for each in self._at(target) if each.target == target and each.standing == "dead")
 
@@ -92,10 +89,9 @@ class Deletion:
 
     def _find(self, given: Target) -> Holding | None:
         if not is_resource_id(given.name):
-            raise not_a_name(given.name)
-        place = self._sources.default_place
-        target = replace(given, project=checked_project(given.project or place.project()))
-        target = target if target.zone else in_zones(target, place.zones())
+            hint = "Give the name of a node or a queued resource. Use gcloud or kubectl for Compute Engine and GKE."
+            raise InputError(str(not_a_name(given.name)), hint)
+        target = self._sources.default_place.placed(given)
         zones = target.among or (self._zones_with(target) if target.zone == ALL_ZONES else [str(target.zone)])
         found = [each for zone in zones for each in self._at(replace(target, zone=checked_zone(zone)))]
         if target.queued:
@@ -117,6 +113,8 @@ class Deletion:
         with suppress(TpuctlError):
             if zones and (others := set(self._zones_with(target, SECONDS_FOR_A_HINT)) - set(zones)):
                 warn(f"there is one named {target.name} in {', '.join(sorted(others))}, which is left: see `zone`")
+        if not (target.queued or target.is_full_name) and (found := self._sources.zones_on_compute(target)):
+            warn(f"Compute Engine has a TPU named {target.name} in {', '.join(found)}, which only gcloud deletes")
 
     def _zones_with(self, target: Target, seconds: float | None = None) -> list[str]:
         everywhere = Place(str(target.project), ALL_ZONES)
@@ -134,6 +132,6 @@ class Deletion:
     def _provider(self, target: Target) -> Provider:
         return Provider(self._client, self._version, str(target.project), target.name)
 
-    @cached_property
+    @property
     def _client(self) -> TpuClient:
-        return self._sources.tpu_client()
+        return self._sources.tpu_api.client

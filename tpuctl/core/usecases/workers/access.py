@@ -1,6 +1,6 @@
 """From a cluster to machines that ssh can reach, and letting a key in where they refuse it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from tpuctl.core.cluster.model import Cluster, Tpu, Worker
@@ -13,22 +13,24 @@ from tpuctl.core.remote.ssh.keys import key_exists, make_key, usable_public_key
 from tpuctl.core.remote.ssh.options import checked_user
 from tpuctl.core.remote.ssh.tpu_folder import TpuFolder
 from tpuctl.core.settings import Settings
-from tpuctl.core.threads import in_parallel
+from tpuctl.core.threads import all_in_parallel, in_parallel
 
 # In which a worker's guest agent should have put a key in place. One that was published before may still be on its way.
 _SECONDS_FOR_A_NEW_KEY, _SECONDS_FOR_A_KNOWN_KEY = 45, 15
 
 
 class Access:
-    """With no `gatekeeper`, host keys are accepted on first use and no key is published.
+    """Each slice has a gatekeeper, or none has. With none, host keys are accepted on first use and no key is published.
 
     Where the options name no route, a worker's external address is used if it has one, as gcloud does.
     """
 
-    def __init__(self, cluster: Cluster, gatekeeper: Gatekeeper | None, client: SshClient, settings: Settings) -> None:
+    def __init__(
+        self, cluster: Cluster, gatekeepers: Mapping[Tpu, Gatekeeper], client: SshClient, settings: Settings
+    ) -> None:
         cluster.check_whole()
         self._cluster = cluster
-        self._gatekeeper = gatekeeper
+        self._gatekeepers = gatekeepers
         self._client = client
         self._settings = settings
         self._route = client.options.ssh_route
@@ -38,20 +40,20 @@ class Access:
         """One for each worker, in rank order."""
         self._cluster.addresses(external=self._route == "external")  # which refuses a private TPU
         self._client.check_tunnels()
-        slices = self._cluster.slices
-        answers = in_parallel(self._gatekeeper.identities, slices) if self._gatekeeper else [()] * len(slices)
+        slices, gatekeepers = self._cluster.slices, self._gatekeepers
+        answers = in_parallel(lambda tpu: gatekeepers[tpu].identities(tpu) if gatekeepers else (), slices)
         return [machine for tpu, answer in zip(slices, answers, strict=True) for machine in self._of_slice(tpu, answer)]
 
     def admit(self, refusing: Sequence[Machine], news: Listener, *, may_write: bool) -> float:
         """For how many seconds it is worth trying again. A key that the caller chose is never published."""
-        client, gatekeeper = self._client, self._gatekeeper
+        client, gatekeepers = self._client, self._gatekeepers
         if not key_exists(client.key):
-            if not (gatekeeper and may_write):
+            if not (gatekeepers and may_write):
                 return 0
             make_key(client.key)
             news(f"made the key {client.key}, which gcloud will use too")
         public_key = usable_public_key(client.key)
-        if client.options.ssh_key or not gatekeeper:
+        if client.options.ssh_key or not gatekeepers:
             return 0
 
         def admit_to_slice(machine: Machine) -> float:
@@ -59,7 +61,7 @@ class Access:
             user_before = client.user_of(machine)
             if machine.tpu.user:  # OS Login may have been switched off since it gave that name
                 machine.tpu.store_user(None)
-            admission = gatekeeper.admit(tpu, client.user_of(machine), public_key, may_write=may_write)
+            admission = gatekeepers[tpu].admit(tpu, client.user_of(machine), public_key, may_write=may_write)
             machine.tpu.store_user(admission.user and checked_user(admission.user))
             if admission.news:
                 news(f"{tpu.title} refused the key {client.key}, so it was added to {admission.news}")
@@ -70,10 +72,7 @@ class Access:
                 return _SECONDS_FOR_A_NEW_KEY
             return _SECONDS_FOR_A_KNOWN_KEY if may_write or client.user_of(machine) != user_before else 0
 
-        outcomes = in_parallel(admit_to_slice, list({machine.tpu: machine for machine in refusing}.values()))
-        if errors := [outcome for outcome in outcomes if isinstance(outcome, TpuctlError)]:
-            raise errors[0]
-        return max(outcome for outcome in outcomes if not isinstance(outcome, TpuctlError))
+        return max(all_in_parallel(admit_to_slice, list({machine.tpu: machine for machine in refusing}.values())))
 
     def _of_slice(self, tpu: Tpu, answer: Sequence[HostIdentity] | TpuctlError) -> list[Machine]:
         if isinstance(answer, TpuctlError):
@@ -101,7 +100,7 @@ class Access:
 
     def _tunnel(self, tpu: Tpu, worker: Worker, identity: HostIdentity) -> str:
         """ssh gives this line to a shell. Each name in it has been held to letters, digits and a few marks."""
-        if not self._gatekeeper:
+        if not self._gatekeepers:
             raise InputError("a tunnel through IAP needs names that only the API has", "Name the TPU.")
         if not identity.instance:
             cause = f"the API does not name the VM of worker {worker.worker} of {tpu.title}, which IAP needs"

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
+from tpuctl.core.cluster import GKE
 from tpuctl.core.cluster.query import TpuQuery
-from tpuctl.core.cluster.targets import Target
 from tpuctl.core.deadline import Deadline
 from tpuctl.core.errors import GoneError, InputError, NotFoundError, NotReadyError, TpuctlError, WorkerError, counted
 from tpuctl.core.inputs.kinds import naming_misfits
@@ -48,10 +48,12 @@ class Pod:
         self.client = SshClient(ssh.completed(settings), settings, silence)
         self._query = query
         self._resolution = Resolution(query, settings, progress)
-        with naming_misfits(self._resolution.file, "resolve"):
+        _check_takes_ssh([self._resolution.source_name])  # before any wait
+        with naming_misfits(self._resolution.files, "resolve"):
             self.cluster = self._resolution.cluster()
-        self._gatekeeper = self._resolution.gatekeeper()
-        self._access = Access(self.cluster, self._gatekeeper, self.client, settings)
+        _check_takes_ssh([tpu.source for tpu in self.cluster.slices])
+        self._gatekeepers = {tpu: each for tpu in self.cluster.slices if (each := self._resolution.gatekeeper(tpu))}
+        self._access = Access(self.cluster, self._gatekeepers, self.client, settings)
 
     def machines(self, workers: Sequence[int] | None = None) -> list[Machine]:
         """Those of the ranks in `workers`, or all."""
@@ -100,7 +102,7 @@ class Pod:
         """Say why a refused key was not published."""
         if self.client.options.ssh_key:
             hint = "A key that is given as `ssh_key` is never published: add it to the TPU, or check `ssh_user`."
-        elif not self._gatekeeper:
+        elif not self._gatekeepers:
             hint = "Name the TPU, so that the key can be published; or give `ssh_user` and `ssh_key`."
         elif not may_write:
             hint = "`tpuctl ssh` and `tpuctl run` publish the key."
@@ -112,7 +114,7 @@ class Pod:
 
     def _if_gone(self, failure: TpuctlError) -> GoneError | None:
         """Only the API's own word counts. If it cannot be asked, the failure stands."""
-        if not (self._gatekeeper and self._judges_failures):
+        if not (self._gatekeepers and self._judges_failures):
             return None
         patience = Deadline(_SECONDS_FOR_NEWS_OF_A_LOSS if isinstance(failure, OutOfReachError) else 0)
         while not isinstance(news := self._look_again(), (GoneError, NotFoundError)):
@@ -124,12 +126,12 @@ class Pod:
         return _went_away(f"{news}; {failure}")
 
     def _check_still_there(self) -> None:
-        if self._gatekeeper and isinstance(news := self._look_again(), (GoneError, NotFoundError)):
+        if self._gatekeepers and isinstance(news := self._look_again(), (GoneError, NotFoundError)):
             raise _went_away(str(news))
 
     def _look_again(self) -> TpuctlError | None:
         """What stands in the way of the same slices now."""
-        names = [Target(str(tpu.name), tpu.project, tpu.zone).full_name for tpu in self.cluster.slices]
+        names = [gatekeeper.full_name(tpu) for tpu, gatekeeper in self._gatekeepers.items()]
         query = replace(self._query, names=names, queued_resource=False, wait=False, timeout=_SECONDS_FOR_A_LOOK)
         try:
             with warnings_to(ignore):  # they were given at the first look
@@ -138,6 +140,15 @@ class Pod:
             return error
         replaced = (old for old, new in zip(self.cluster.slices, now.slices, strict=True) if old.id != new.id)
         return next((GoneError(f"another TPU has the name {old.title} now") for old in replaced), None)
+
+
+def _check_takes_ssh(sources: Sequence[str | None]) -> None:
+    if GKE in sources:
+        raise InputError(
+            "this TPU is on GKE, where Kubernetes starts every process, so tpuctl does not log in to it",
+            "Start a job with `kubectl apply -f` or xpk, get a shell with `kubectl exec -it POD -- bash`, and find why "
+            "it hangs with `kubectl logs` and `kubectl describe`. `tpuctl resolve` names the pods.",
+        )
 
 
 def _went_away(news: str) -> GoneError:

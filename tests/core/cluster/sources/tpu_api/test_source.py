@@ -14,11 +14,12 @@ def test_the_json_document(tpuctl, cloud):
     cloud.add(node("train", networkEndpoints=[{"ipAddress": "10.0.0.9", "accessConfig": {}}], kind="v5p-8"))
     worker = {"worker": 0, "rank": 0, "internal_ip": "10.0.0.9", "external_ip": None, "port": 8470}
     place = {"name": "train", "project": "demo", "zone": ZONE, "state": "READY", "health": "HEALTHY"}
+    origin = {"source": "tpu", "phase": "ready", "symptoms": [], "worker_order": "reported"}
     assert tpuctl("resolve train -o json").json == {
         "schema": 1,
         "master": "grpc://10.0.0.9:8470",
         "coordinator": "10.0.0.9:8482",
-        "slices": [{**place, "accelerator_type": "v5p-8", "topology": "2x2x1", "workers": [worker]}],
+        "slices": [{**place, "accelerator_type": "v5p-8", "topology": "2x2x1", "workers": [worker], **origin}],
     }
 
 

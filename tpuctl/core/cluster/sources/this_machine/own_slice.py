@@ -44,6 +44,7 @@ def own_slice(tpu: Tpu, worker_number: Field, variable: Variable) -> Observation
         topology=hardware[1].optional_text(),
         hardware_origin=" and ".join(field.path for field in hardware if field) or None,
         reported_wrap=wrap,
+        source="this-machine",
         geometry=_those_set(runtime_vars.GEOMETRY, variable),
     )
     is_only_worker = len(tpu.workers) == 1 and not worker_number

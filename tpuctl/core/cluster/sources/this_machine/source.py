@@ -13,7 +13,7 @@ from typing import Any
 
 from tpuctl.core.cluster.addresses import is_ip
 from tpuctl.core.cluster.model import Cluster, Tpu, Worker
-from tpuctl.core.cluster.sources.base import API_OPTIONS, Observation, Source
+from tpuctl.core.cluster.sources.base import API_OPTIONS, KUBECTL_OPTIONS, Observation, Source
 from tpuctl.core.cluster.sources.this_machine.own_slice import membership, read_workers
 from tpuctl.core.cluster.sources.this_machine.variables import LOCALHOST, Variables
 from tpuctl.core.cluster.sources.this_machine.vm import Vm
@@ -38,7 +38,7 @@ class ThisMachine(Source):
         return target == UNNAMED and self._own is not None
 
     def ignored_options(self, targets: Sequence[Target]) -> Sequence[str]:
-        return (*API_OPTIONS, "project", "zone", "queued_resource", "require_healthy")
+        return (*API_OPTIONS, *KUBECTL_OPTIONS, "source", "project", "zone", "queued_resource", "require_healthy")
 
     def observe(self, targets: Sequence[Target]) -> Observation:
         assert self._own  # or it would not have handled them
@@ -124,8 +124,8 @@ class ThisMachine(Source):
         if len(matches) != 1:
             return None
         ((matched, worker),) = matches
-        is_by_address = seen is self._vm.observation and not (matched.name and own_tpu.name)
-        is_contrary = is_by_address and _addresses(matched) != _addresses(own_tpu)
+        is_by_address = seen is self._vm.observation and bool(worker.name or not (matched.name and own_tpu.name))
+        is_contrary = is_by_address and not _has_same_hosts(matched, own_tpu)
         informed = replace(
             matched,
             is_in_multislice=matched.is_in_multislice or own_tpu.is_in_multislice,
@@ -136,13 +136,30 @@ class ThisMachine(Source):
 
     def _is_same_worker(self, tpu: Tpu, worker: Worker, own_tpu: Tpu, own_worker: Worker) -> bool:
         """By name where both have one, since private addresses repeat between networks; otherwise by address."""
-        if not (tpu.name and own_tpu.name):
+        if not (worker.name or (tpu.name and own_tpu.name)):
             return (worker.internal_ip, worker.process_port) == (own_worker.internal_ip, own_worker.process_port)
         is_numbered = (tpu.project or "").isdigit()
         own_project = (is_numbered and self._vm.project_number) or own_tpu.project
         may_be_same_zone = tpu.zone is None or own_tpu.zone is None or tpu.zone == own_tpu.zone
-        is_same_tpu = tpu.name == own_tpu.name and may_be_same_zone and may_be_same_project(tpu.project, own_project)
-        return is_same_tpu and worker.worker == own_worker.worker
+        if not (may_be_same_zone and may_be_same_project(tpu.project, own_project)):
+            return False
+        if not worker.name:
+            return tpu.name == own_tpu.name and worker.worker == own_worker.worker
+        # A slice of one host lists itself as localhost, so a pod is then known by its own host name.
+        own_host = self._variables("HOSTNAME").optional_text() if own_worker.internal_ip == LOCALHOST else None
+        is_same_process = worker.process_port in (None, own_worker.process_port)
+        return is_same_process and _goes_by(worker, own_host or own_worker.internal_ip)
+
+
+def _goes_by(worker: Worker, host: str) -> bool:
+    """Whether an address or a host name, with or without its domain, is that of this VM or pod."""
+    names = {name.partition(".")[0] for name in (worker.name, worker.hostname) if name}
+    return host == worker.internal_ip or host.partition(".")[0] in names
+
+
+def _has_same_hosts(tpu: Tpu, own_tpu: Tpu) -> bool:
+    """In the same order."""
+    return len(tpu.workers) == len(own_tpu.workers) and all(map(_goes_by, tpu.workers, _addresses(own_tpu)))
 
 
 def _addresses(tpu: Tpu) -> list[str]:

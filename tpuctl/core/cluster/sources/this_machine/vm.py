@@ -1,6 +1,5 @@
 """What the metadata of a TPU VM says of its slice, whether the Cloud TPU API or Compute Engine made it."""
 
-import re
 from functools import cached_property
 
 from tpuctl.core.cluster.model import Tpu
@@ -11,7 +10,6 @@ from tpuctl.core.gcp.metadata import METADATA, Metadata
 from tpuctl.core.hardware import runtime_vars
 from tpuctl.core.inputs.fields import Field
 
-_TPU_ENV_LINE = r"""(?m)^\s*(\w+):[ \t]*['"]?(.*?)['"]?\s*$"""  # TOPOLOGY: '2x2x2'
 # torch_xla reads these from tpu-env, in just this spelling.
 _READ_BY_TORCH = {"ACCELERATOR_TYPE", "WORKER_ID", runtime_vars.PROCESS_BOUNDS, runtime_vars.CHIPS_PER_PROCESS_BOUNDS}
 
@@ -64,7 +62,7 @@ class Vm:
 
     @cached_property
     def _tpu_env(self) -> dict[str, str]:
-        return dict(re.findall(_TPU_ENV_LINE, self._attribute("tpu-env").optional_text() or ""))
+        return runtime_vars.parse_tpu_env(self._attribute("tpu-env").optional_text() or "")
 
     def _attribute(self, name: str) -> Field:
         return Field(self._metadata.get(f"instance/attributes/{name}"), METADATA, name)

@@ -8,7 +8,6 @@ from tpuctl.core.errors import InputError, NotFoundError, TransientApiError
 from tpuctl.core.inputs.fields import Field
 
 SECONDS_FOR_A_HINT = 5.0  # for a search that only says where else a name is
-_NOT_NODES = "TPUs made through Compute Engine or GKE, as TPU7x and later are, are not in this API."
 
 
 class AllZones:
@@ -45,5 +44,5 @@ class AllZones:
 def not_found(target: Target, where: str) -> NotFoundError:
     return NotFoundError(
         f"{target} was not found in project {target.project}, in {where}",
-        f"`tpuctl list` shows the TPUs and the queued resources. {_NOT_NODES}",
+        "`tpuctl list --all` shows every TPU within reach. On GKE, name a workload, as in jobset/NAME.",
     )

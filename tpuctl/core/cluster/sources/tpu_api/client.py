@@ -5,24 +5,19 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from tpuctl.core.cluster import API_VERSIONS
 from tpuctl.core.cluster.places import Place
-from tpuctl.core.cluster.query import TpuQuery
+from tpuctl.core.cluster.sources.connection import Connection
 from tpuctl.core.cluster.sources.tpu_api import NoSuchMethodError
 from tpuctl.core.cluster.sources.tpu_api.resources import Page, joined, read_page
 from tpuctl.core.cluster.targets import Target
-from tpuctl.core.deadline import Deadline
 from tpuctl.core.errors import ApiError, InputError, NotFoundError, quoted
-from tpuctl.core.gcp.credentials import Authorizer
 from tpuctl.core.gcp.faults import Api, read_reply
-from tpuctl.core.gcp.metadata import Metadata
 from tpuctl.core.gcp.operations import wait_for
 from tpuctl.core.gcp.session import HttpSession
-from tpuctl.core.gcp.transport import Request, Transport
-from tpuctl.core.gcp.urls import check_safe_for_tokens, checked_url
+from tpuctl.core.gcp.transport import Request
+from tpuctl.core.gcp.urls import checked_url
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.inputs.files import read_file
-from tpuctl.core.settings import Settings
 
 TPU_API = Api(
     service="tpu.googleapis.com",
@@ -30,7 +25,6 @@ TPU_API = Api(
     permission_pattern=r"Permission .?tpu\.|tpu\.(nodes|queuedResources)\.",
     permission_hint="Ask for tpu.nodes.get and tpu.nodes.list on the project; roles/tpu.viewer has both.",
 )
-_ATTEMPTS_WHILE_WAITING = 5  # then the next look takes over, so that news of other slices is not held up
 
 
 class Change(NamedTuple):
@@ -46,9 +40,8 @@ class Change(NamedTuple):
 class TpuClient:
     """Threads may share a client. `build_service` gives the API client's object, and is called once."""
 
-    def __init__(self, session: HttpSession, build_service: Callable[[], Any], *, is_redirected: bool) -> None:
+    def __init__(self, session: HttpSession, build_service: Callable[[], Any]) -> None:
         self.session = session
-        self.is_redirected = is_redirected  # to another endpoint than Google's
         self._build_service = build_service
         self._lock = threading.Lock()
         self._service: Any = None
@@ -115,34 +108,14 @@ class TpuClient:
             return self._collections[name]
 
 
-def open_client(query: TpuQuery, settings: Settings, deadline: Deadline, metadata: Metadata) -> TpuClient:
+def open_client(connection: Connection) -> TpuClient:
     """A client with the query's endpoint, version and credentials."""
-    attempts = _ATTEMPTS_WHILE_WAITING if query.wait else None
-    new_session = partial(HttpSession, TPU_API, settings, deadline, max_attempts=attempts)
-    endpoint = settings.get("api_endpoint", query.api_endpoint, check=_checked_endpoint)
-    if query.service:
-        return TpuClient(new_session(transport=None), lambda: query.service, is_redirected=True)
-    version = query.api_version or API_VERSIONS[0]
-    location = query.discovery_url or settings.variable("TPU_API_DISCOVERY_URL")
-    if location:
-        location = location.replace("{api}", "tpu").replace("{apiVersion}", version)
-        settings.log(f"API definition: from {location}")
-    elif not endpoint:  # a definition has an endpoint of its own, which outranks gcloud's
-        gclouds = settings.gcloud_property("api_endpoint_overrides", "tpu")
-        endpoint = settings.take("api_endpoint", gclouds, _checked_endpoint)
-    transport = Transport(settings)
-    session = anonymous = new_session(transport)
-    if not query.no_auth:
-        if endpoint:
-            check_safe_for_tokens(endpoint)
-        session = new_session(transport, Authorizer(settings, deadline, metadata, transport, query.credentials))
-        session.check_credentials()  # before the API client's slow import, so that missing ones are reported at once
-    build_service = partial(_build_service, version, endpoint, location, anonymous)
-    return TpuClient(session, build_service, is_redirected=bool(endpoint or location))
-
-
-def _checked_endpoint(url: str) -> str:
-    return checked_url(url, "the API endpoint").rstrip("/") + "/"
+    if service := connection.query.service:
+        return TpuClient(connection.callers_session(TPU_API), lambda: service)
+    endpoint, anonymous = connection.tpu_endpoint, connection.anonymous_session(TPU_API)
+    build_service = partial(_build_service, connection.tpu_version, endpoint, connection.tpu_definition, anonymous)
+    # The session is opened before the API client's slow import, so that missing credentials are reported at once.
+    return TpuClient(connection.session(TPU_API, endpoint), build_service)
 
 
 def _build_service(version: str, endpoint: str | None, location: str | None, session: HttpSession) -> Any:

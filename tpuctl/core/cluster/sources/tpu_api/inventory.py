@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import TypeVar
 
 from tpuctl.core.cluster import OUR_LABELS
-from tpuctl.core.cluster.listing import ListedQueuedResource, ListedTpu, Listing, Tier
-from tpuctl.core.cluster.model import Tpu, with_assumed_topology
+from tpuctl.core.cluster.listing import ListedQueuedResource, ListedTpu, Listing, Tier, chips_of
+from tpuctl.core.cluster.model import with_assumed_topology
 from tpuctl.core.cluster.places import Place
 from tpuctl.core.cluster.sources.tpu_api import resources, states
-from tpuctl.core.errors import InputError, TpuctlError
+from tpuctl.core.errors import TpuctlError
 from tpuctl.core.frozen import FrozenDict
 from tpuctl.core.inputs.fields import Field
 
@@ -35,7 +35,7 @@ def listing_of(nodes: resources.Page, requests: resources.Page, place: Place) ->
     queued = {(each.zone, each.name): _with_its_nodes(each, tpus) for each in read_all(requests, _listed_request)}
     for key, tpu in tpus.items():
         if tpu.queued_resource:
-            request = queued.get((tpu.zone, tpu.queued_resource))
+            request = queued.get((str(tpu.zone), tpu.queued_resource))
             tpus[key] = replace(tpu, tier=request.tier, dead=request.dead) if request else replace(tpu, dead=False)
     unreachable = {*nodes.unreachable, *requests.unreachable}
     return Listing(tuple(tpus.values()), tuple(unreachable), tuple(unreadable), tuple(queued.values()))
@@ -78,7 +78,7 @@ def _listed_node(node: Field, place: Place) -> ListedTpu:
         labels=FrozenDict(sorted(tpu.labels.items())),
         phase=states.node_phase(tpu.state),
         created=node["createTime"].optional_text(),
-        chips=_chips([tpu]),
+        chips=chips_of([tpu]),
         tier=tier_of_node(node),
         queued_resource=resources.request_of(node),
         dead=tpu.state in states.DEAD_NODE_STATES,
@@ -101,7 +101,7 @@ def _listed_request(request: Field, place: Place) -> ListedQueuedResource:
         labels=FrozenDict(sorted(slices[0].labels.items())),
         phase="ready" if status.state == states.ACTIVE else states.queue_phase(status.state),
         created=request["createTime"].optional_text(),
-        chips=_chips(slices),
+        chips=chips_of(slices),
         tier=tier_of_request(request),
         dead=status.state in states.DEAD_QUEUE_STATES,
     )
@@ -116,15 +116,10 @@ def _waiting_reason(request: Field, state: str) -> str | None:
     return "it waits for capacity" + (f" from {start}" if start else "") + (f" until {end}" if end else "")
 
 
-def _with_its_nodes(request: ListedQueuedResource, tpus: Mapping[tuple[str, str], ListedTpu]) -> ListedQueuedResource:
+def _with_its_nodes(
+    request: ListedQueuedResource, tpus: Mapping[tuple[str | None, str], ListedTpu]
+) -> ListedQueuedResource:
     members = [tpus.get((request.zone, name)) for name in request.nodes]
     if request.state == states.ACTIVE and all(member and member.dead for member in members):
         return replace(request, dead=True, phase="gone", reason="its TPU was preempted or terminated")
     return request
-
-
-def _chips(slices: list[Tpu]) -> int | None:
-    try:
-        return sum(tpu.accelerator().topology.chips for tpu in slices)
-    except InputError:
-        return None

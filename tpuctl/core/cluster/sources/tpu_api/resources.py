@@ -5,17 +5,16 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from tpuctl.core.cluster import TPU_API
 from tpuctl.core.cluster.addresses import read_worker
 from tpuctl.core.cluster.model import Tpu, Worker, with_assumed_topology
+from tpuctl.core.cluster.sources.secrets import without_metadata
 from tpuctl.core.cluster.sources.tpu_api.states import ACTIVE, READY, UNSPECIFIED
 from tpuctl.core.cluster.targets import Target, parse_target
 from tpuctl.core.hardware.catalog import find_accelerator
 from tpuctl.core.hardware.generations import find_generation
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.limits import MAX_DEVICES, MAX_SLICES
-
-HIDDEN = "(hidden)"  # in the place of metadata
-_SHORTEST_SECRET = 6
 
 
 class QueuedResource(NamedTuple):
@@ -109,6 +108,7 @@ def read_node(node: Field, *, addresses: bool = True) -> Tpu:
         labels=_labels(node),
         is_in_multislice=node["multisliceNode"].flag(),
         id=node["id"].optional_text(),
+        source=TPU_API,
     )
 
 
@@ -140,15 +140,6 @@ def requested_metadata(resource: Field) -> list[str]:
     """The values of a queued resource's metadata."""
     maps = (spec["node"]["metadata"].value for spec in resource["tpu"]["nodeSpec"].items())
     return [str(value) for metadata in maps if isinstance(metadata, dict) for value in metadata.values()]
-
-
-def without_metadata(message: str, values: Iterable[str]) -> str:
-    """The API may quote what it complains of. Very short lines are left, since they would hide its own words."""
-    lines = {line.strip() for value in values for line in value.splitlines()}
-    for line in sorted(lines, key=len, reverse=True):
-        if len(line) >= _SHORTEST_SECRET:
-            message = message.replace(line, HIDDEN)
-    return message
 
 
 def read_planned_slices(resource: Field) -> list[Tpu]:

@@ -1,4 +1,4 @@
-"""The source for TPUs and queued resources that are named, and so have to be asked of the Cloud TPU API.
+"""Asking the Cloud TPU API for TPUs and queued resources by name.
 
 One look has three steps:
 
@@ -8,58 +8,77 @@ One look has three steps:
 3. Those nodes are read, all at once.
 """
 
-from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from tpuctl.core.cluster.listing import Listing
+from tpuctl.core.cluster.listing import Listing, merged
 from tpuctl.core.cluster.places import DefaultPlace, Place
-from tpuctl.core.cluster.sources.base import Gatekeeper, Observation, SliceReport, Source
+from tpuctl.core.cluster.sources.base import Gatekeeper, Inventory, Outcome, SliceReport, check_distinct
 from tpuctl.core.cluster.sources.tpu_api import NoSuchMethodError, resources, states
 from tpuctl.core.cluster.sources.tpu_api.all_zones import SECONDS_FOR_A_HINT, AllZones, not_found
-from tpuctl.core.cluster.targets import Target, in_zones, not_a_name
-from tpuctl.core.errors import AccessError, InputError, NotFoundError, TpuctlError
-from tpuctl.core.gcp.names import ALL_ZONES, checked_project, checked_zone, is_resource_id
+from tpuctl.core.cluster.targets import Target, not_a_name
+from tpuctl.core.errors import AccessError, NotFoundError, TpuctlError
+from tpuctl.core.gcp.names import ALL_ZONES, checked_zone, is_resource_id
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.threads import in_parallel
 
 if TYPE_CHECKING:
+    from tpuctl.core.cluster.sources.connection import Connection
     from tpuctl.core.cluster.sources.tpu_api.client import TpuClient
 
 _Found = SliceReport | list[Target] | TpuctlError
 _Searches = dict[tuple[str, bool], AllZones]  # by project, and by whether it is of queued resources
 
 
-class TpuApiSource(Source):
-    """`open_client` is called at first need, since it looks for credentials."""
+class TpuApiSource(Inventory):
+    """`connect` is called at first need. `notes` are warnings about what was found."""
 
-    takes = "the names of TPUs"
-    is_live = True
     known_states = tuple(dict.fromkeys([*states.NODE_PHASES, *states.QUEUE_STATES]))
 
-    def __init__(self, default_place: DefaultPlace, open_client: "Callable[[], TpuClient]") -> None:
+    def __init__(self, default_place: DefaultPlace, connect: "Callable[[], Connection]") -> None:
+        self.notes: set[str] = set()
         self._default_place = default_place
-        self._open_client = open_client
+        self._connect = connect
         self._located: dict[Target, Target] = {}  # each target as given, with all that is known of its place
         self._seen: set[Target] = set()  # so that one which disappears is gone, and not merely unknown
-        self._notes: set[str] = set()
-
-    def handles(self, target: Target) -> bool:
-        return is_resource_id(target.name)
 
     def gatekeeper(self) -> Gatekeeper:
         from tpuctl.core.cluster.sources.tpu_api.gatekeeper import NodeGatekeeper
 
-        return NodeGatekeeper(self._client)
+        return NodeGatekeeper(self.client, self._connect())
 
-    def list_place(self, place: Place) -> Listing:
+    def listing(self) -> Listing:
+        return merged([self._list_place(place) for place in self._default_place.places()])
+
+    def look_at(self, targets: Sequence[Target]) -> list[list[Outcome]]:
+        """For each target, its slices, or else why it cannot be seen."""
+        self._fill_in_places(targets)
+        found = self._look_at_all(targets)
+        self._look_for_requests(targets, found)
+        members = [node for each in found if isinstance(each, list) for node in each]
+        located = [self._located[target] for target in targets]
+        check_distinct([target for target in located if target.zone != ALL_ZONES] + members)
+        member_outcomes = dict(zip(members, in_parallel(self._look_at_member, members), strict=True))
+        return [[member_outcomes[node] for node in each] if isinstance(each, list) else [each] for each in found]
+
+    def other_zones(self, given: Target) -> list[str]:
+        """Where a name is that was not in its zone. It is one brief try, for a hint."""
+        target = self._located[given]
+        if target.zone != ALL_ZONES:
+            everywhere = Place(str(target.project), ALL_ZONES)
+            for queued in [target.queued] if target.queued or target.is_full_name else [False, True]:
+                page = self.client.list_all(everywhere, queued=queued, seconds=SECONDS_FOR_A_HINT)
+                if zones := AllZones(page).zones_of(target):
+                    return zones
+        return []
+
+    def _list_place(self, place: Place) -> Listing:
         """The TPUs can be listed without the queued resources, which take another permission."""
         from tpuctl.core.cluster.sources.tpu_api.inventory import listing_of
 
-        client = self._client
+        client = self.client
         nodes, requests = in_parallel(lambda queued: client.list_all(place, queued=queued), [False, True])
         if isinstance(nodes, TpuctlError):
             raise nodes
@@ -70,39 +89,17 @@ class TpuApiSource(Source):
             return listing
         return replace(listing, unreadable=(*listing.unreadable, f"queued resources are left out: {requests}"))
 
-    def observe(self, targets: Sequence[Target]) -> Observation:
-        self._fill_in_places(targets)
-        found = self._look_at_all(targets)
-        self._look_for_requests(targets, found)
-        self._point_to_other_zone(targets, found)
-        members = [node for each in found if isinstance(each, list) for node in each]
-        located = [self._located[target] for target in targets]
-        _check_distinct([target for target in located if target.zone != ALL_ZONES] + members)
-        member_outcomes = dict(zip(members, in_parallel(self._look_at_member, members), strict=True))
-        outcomes: list[SliceReport | TpuctlError] = []
-        for each in found:
-            outcomes += [member_outcomes[node] for node in each] if isinstance(each, list) else [each]
-        return Observation(
-            slices=[each for each in outcomes if isinstance(each, SliceReport)],
-            failures=[each for each in outcomes if isinstance(each, TpuctlError)],
-            notes=sorted(self._notes),
-        )
-
     @cached_property
-    def _client(self) -> "TpuClient":
-        return self._open_client()
+    def client(self) -> "TpuClient":
+        from tpuctl.core.cluster.sources.tpu_api.client import open_client
+
+        return open_client(self._connect())
 
     def _fill_in_places(self, targets: Sequence[Target]) -> None:
-        new = [target for target in targets if target not in self._located]
-        # Asking for a default may fail, or take a request to the metadata server, so it is done only if needed.
-        project = "" if all(target.project for target in new) else self._default_place.project()
-        zones = "" if all(target.zone for target in new) else self._default_place.zones()
-        for target in new:
-            placed = in_zones(target, zones)
-            self._located[target] = replace(
-                placed, project=checked_project(target.project or project), zone=checked_zone(str(placed.zone))
-            )
-        _check_distinct([self._located[target] for target in targets])
+        for target in targets:
+            if target not in self._located:
+                self._located[target] = self._default_place.placed(target)
+        check_distinct([self._located[target] for target in targets])
 
     def _look_at_all(self, targets: Sequence[Target]) -> list[_Found]:
         searches = self._search_all_zones([self._located[target] for target in targets])
@@ -129,7 +126,7 @@ class TpuApiSource(Source):
                 found[index] = answer
 
     def _search_all_zones(self, targets: Sequence[Target]) -> _Searches:
-        client = self._client  # opened here, before there are threads that could each open one
+        client = self.client  # opened here, before there are threads that could each open one
         needed = {(str(target.project), target.queued) for target in targets if target.zone == ALL_ZONES}
         return {
             (project, queued): AllZones(client.list_all(Place(project, ALL_ZONES), queued=queued))
@@ -143,10 +140,10 @@ class TpuApiSource(Source):
             search = searches[str(target.project), target.queued]
             resource = search.find(target)
             if search.unreachable:
-                self._notes.add(f"some zones could not be searched for another {target}: {search.unreachable}")
+                self.notes.add(f"some zones could not be searched for another {target}: {search.unreachable}")
             zone = checked_zone(resources.target_of(resource).zone or "")
             target = self._located[given] = replace(target, zone=zone)
-        elif (answer := self._client.find(target)) is not None:
+        elif (answer := self.client.find(target)) is not None:
             resource = answer
         elif target in self._seen:
             return states.deleted_report(target)
@@ -155,22 +152,8 @@ class TpuApiSource(Source):
         self._seen.add(target)
         return _queue_or_its_nodes(resource, target) if target.queued else _node_report(resource, target)
 
-    def _point_to_other_zone(self, targets: Sequence[Target], outcomes: Sequence[object]) -> None:
-        """Give a better hint for the first name that is not in its zone, which is the one that will be reported."""
-        for given, outcome in zip(targets, outcomes, strict=True):
-            target = self._located[given]
-            if isinstance(outcome, NotFoundError) and target.zone != ALL_ZONES:
-                everywhere = Place(str(target.project), ALL_ZONES)
-                with suppress(TpuctlError):
-                    for queued in [target.queued] if target.queued or target.is_full_name else [False, True]:
-                        page = self._client.list_all(everywhere, queued=queued, seconds=SECONDS_FOR_A_HINT)
-                        if zones := AllZones(page).zones_of(target):
-                            outcome.hint = f"There is one of that name in {', '.join(zones)}: give that as `zone`."
-                            break
-                return
-
     def _look_at_member(self, node: Target) -> SliceReport:
-        resource = self._client.find(node)
+        resource = self.client.find(node)
         return states.promised_report(node) if resource is None else _node_report(resource, node)
 
 
@@ -188,9 +171,3 @@ def _queue_or_its_nodes(resource: Field, target: Target) -> SliceReport | list[T
         if not is_resource_id(name):
             raise resource.error(f"has a bad node: {not_a_name(name)}")
     return [replace(target, name=name, queued=False) for name in queue.node_names]
-
-
-def _check_distinct(targets: Sequence[Target]) -> None:
-    for target, count in Counter(targets).items():
-        if count > 1:
-            raise InputError(f"{target} is named twice", "Name each slice once.")

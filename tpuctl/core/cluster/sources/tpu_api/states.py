@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+from tpuctl.core.cluster import TPU_API
 from tpuctl.core.cluster.model import Phase, Tpu
+from tpuctl.core.cluster.sources import base
 from tpuctl.core.cluster.sources.base import SliceReport
 from tpuctl.core.cluster.targets import Target
 
@@ -64,7 +66,7 @@ def queue_report(target: Target, state: str, reason: str | None) -> SliceReport:
 
 
 def deleted_report(target: Target) -> SliceReport:
-    return SliceReport(_without_workers(target, "gone"), f"{target} was deleted during the wait", "Request a new one.")
+    return base.deleted_report(_without_workers(target, "gone"), target)
 
 
 def promised_report(node: Target) -> SliceReport:
@@ -73,4 +75,6 @@ def promised_report(node: Target) -> SliceReport:
 
 
 def _without_workers(target: Target, phase: Phase, state: str | None = None) -> Tpu:
-    return Tpu(workers=(), name=target.name, project=target.project, zone=target.zone, state=state, phase=phase)
+    return Tpu(
+        workers=(), name=target.name, project=target.project, zone=target.zone, state=state, phase=phase, source=TPU_API
+    )

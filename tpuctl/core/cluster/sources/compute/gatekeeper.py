@@ -1,0 +1,90 @@
+"""Logging in to TPU VMs: the host keys in each one's guest attributes, and a user's key in its metadata."""
+
+from collections.abc import Sequence
+
+from tpuctl.core.cluster.model import Tpu
+from tpuctl.core.cluster.sources import logins
+from tpuctl.core.cluster.sources.base import Admission, Gatekeeper, HostIdentity
+from tpuctl.core.cluster.sources.compute.client import ComputeClient
+from tpuctl.core.cluster.sources.compute.names import GROUPS, VMS, Resource
+from tpuctl.core.cluster.sources.compute.resources import read_metadata
+from tpuctl.core.cluster.sources.connection import Connection
+from tpuctl.core.cluster.sources.secrets import without_metadata
+from tpuctl.core.errors import AccessError, NotFoundError, TpuctlError
+from tpuctl.core.gcp.faults import BadRequestError
+from tpuctl.core.messages import warn
+from tpuctl.core.threads import all_in_parallel, in_parallel
+
+_MAY_NOT_PUBLISH = (
+    "Publishing a key takes compute.instances.setMetadata, and roles/iam.serviceAccountUser on the VMs' account. "
+    "Or give a key that they have, as `ssh_key`."
+)
+
+
+class VmGatekeeper(Gatekeeper):
+    """`found` are the VMs and groups that the names stood for."""
+
+    def __init__(self, client: ComputeClient, connection: Connection, found: Sequence[Resource]) -> None:
+        self._client = client
+        self._connection = connection
+        self._groups = [resource for resource in found if resource.collection == GROUPS]
+
+    def full_name(self, tpu: Tpu) -> str:
+        if len(tpu.workers) == 1:
+            return _vms(tpu)[0].path
+        return next(each.path for each in self._groups if each.name == tpu.name and each.may_be_in(str(tpu.zone)))
+
+    def identities(self, tpu: Tpu) -> Sequence[HostIdentity]:
+        """Guest attributes are off unless a VM or its project turns them on, and the API then has none."""
+        client, vms = self._client.in_passing(logins.SECONDS_FOR_IDENTITIES), _vms(tpu)
+
+        def host_keys(vm: Resource) -> tuple[str, ...]:
+            return logins.read_identity(client.get(f"{vm.path}/getGuestAttributes", queryPath="hostkeys/")).host_keys
+
+        answers = in_parallel(host_keys, vms)
+        errors = (each for each in answers if isinstance(each, TpuctlError))
+        if error := next((each for each in errors if not _means_none(each)), None):
+            warn(f"the host keys of {tpu.title} are not known, and will be accepted on first use: {error}")
+        return [
+            HostIdentity(() if isinstance(keys, TpuctlError) else keys, vm.name)
+            for vm, keys in zip(vms, answers, strict=True)
+        ]
+
+    def admit(self, tpu: Tpu, user: str, public_key: str, *, may_write: bool) -> Admission:
+        """To each VM's own metadata, and never to the project's, which would open every machine in it."""
+        vms, os_login = _vms(tpu), self._connection.os_login(self._client.session)
+        metadata = all_in_parallel(lambda vm: read_metadata(self._client.get(vm.path)), vms)
+        if os_login.is_on(str(tpu.project), metadata[0]):
+            return logins.admit_by_os_login(os_login, str(tpu.project), public_key, may_write=may_write)
+        lacking = [vm for vm, own in zip(vms, metadata, strict=True) if not logins.has_key(own, user, public_key)]
+        if not (may_write and lacking):
+            return Admission()
+        all_in_parallel(lambda vm: self._add_key(vm, user, public_key), lacking)
+        return Admission(news=f"the metadata of {tpu.title}, for the user {user}")
+
+    def _add_key(self, vm: Resource, user: str, public_key: str) -> None:
+        fingerprint = ""
+
+        def read() -> logins.Metadata:
+            nonlocal fingerprint
+            record = self._client.get(vm.path)
+            fingerprint = record["metadata"]["fingerprint"].text()
+            return read_metadata(record)
+
+        def write(metadata: logins.Metadata) -> None:
+            try:
+                self._client.set_metadata(vm, metadata, fingerprint)
+            except TpuctlError as error:
+                error.args = (without_metadata(str(error), metadata.values()),)
+                error.hint = _MAY_NOT_PUBLISH if isinstance(error, AccessError) else error.hint
+                raise
+
+        logins.add_key(user, public_key, read=read, write=write, deadline=self._client.session.deadline)
+
+
+def _vms(tpu: Tpu) -> list[Resource]:
+    return [Resource(tpu.project, f"zones/{tpu.zone}", VMS, str(worker.name)) for worker in tpu.workers]
+
+
+def _means_none(error: TpuctlError) -> bool:
+    return isinstance(error, (NotFoundError, BadRequestError)) or "disabled" in str(error)

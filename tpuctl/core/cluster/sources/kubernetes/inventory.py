@@ -1,0 +1,68 @@
+"""A cluster's node pools, and the workloads of one namespace, as the rows of a listing. Each row's name resolves."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from tpuctl.core.cluster.listing import ListedTpu, Listing, row_for
+from tpuctl.core.cluster.sources.kubernetes import crews
+from tpuctl.core.cluster.sources.kubernetes.kubectl import Kubectl
+from tpuctl.core.cluster.sources.kubernetes.names import KINDS, Name
+from tpuctl.core.cluster.sources.kubernetes.objects import Family, Objects
+from tpuctl.core.cluster.sources.kubernetes.pools import Node
+from tpuctl.core.cluster.sources.kubernetes.reading import Workload, pool_reports
+from tpuctl.core.errors import AccessError, NotFoundError, TpuctlError
+from tpuctl.core.threads import in_parallel
+
+_RESOURCES = ("pods", *(kind.resource for kind in KINDS))
+
+
+def listing_of(kubectl: Kubectl) -> tuple[Listing, set[str]]:
+    """The listing, and the names of all the nodes. A kind that the cluster lacks has no rows, and that is no fault."""
+    objects, unreadable = Objects(), []
+    answers = dict(zip(_RESOURCES, in_parallel(kubectl.get, _RESOURCES), strict=True))
+    may_read_pods, may_read_nodes = (not isinstance(answers[each], TpuctlError) for each in ("pods", "nodes"))
+    for resource, answer in answers.items():
+        if not isinstance(answer, TpuctlError):
+            objects.take(answer)
+        elif isinstance(answer, AccessError) and (may_read_pods or may_read_nodes):
+            unreadable.append(f"the cluster's {resource} are left out: {answer}")
+        elif not isinstance(answer, NotFoundError) or resource == "pods":
+            raise answer
+    readers: dict[Name, Callable[[], Iterator[ListedTpu]]] = {
+        name: partial(_pool_rows, name, list(nodes.values())) for name, nodes in objects.pools.items()
+    }
+    for (name, _), family in objects.families.items():
+        # Pods outlive their owner for a while, so they stand for a workload only where it may not be read.
+        exists = family.owner or isinstance(answers[name.kind.resource], AccessError)
+        if may_read_pods and exists and not family.is_child:
+            readers[name] = partial(_workload_rows, name, family, objects)
+    rows: list[ListedTpu] = []
+    for name, read in readers.items():
+        try:
+            rows += read()
+        except TpuctlError as error:
+            unreadable.append(f"{name} is left out: {error}")
+    return Listing(tuple(rows), unreadable=tuple(unreadable)), set(objects.nodes)
+
+
+def _pool_rows(name: Name, nodes: Sequence[Node]) -> Iterator[ListedTpu]:
+    if hardware := next(filter(None, (node.hardware for node in nodes)), None):
+        slices = [report.tpu for report in pool_reports(name, nodes)]
+        created = min(filter(None, (node.created for node in nodes)), default=None)
+        yield row_for(str(name), slices, workers=len(nodes), created=created, tier=hardware.tier)
+
+
+def _workload_rows(whole: Name, family: Family, objects: Objects) -> Iterator[ListedTpu]:
+    workload = Workload(whole, family, objects.nodes.get)
+    metadata = workload.owner["metadata"] if workload.owner else None
+    labels = {key: value.optional_text() or "" for key, value in metadata["labels"].entries()} if metadata else {}
+    created = metadata["creationTimestamp"].optional_text() if metadata else None
+    for name, its_crews in workload.clusters.items():
+        node, hardware = workload.node(its_crews[0]), workload.hardware(its_crews[0])
+        project, zone = node.place if node else (None, None)
+        reports = workload.reports(name.parts)
+        slices = [replace(report.tpu, project=project, zone=zone, labels=labels) for report in reports]
+        workers = sum(crews.pod_count(crew, workload.hardware(crew)) for crew in its_crews)
+        tier = (node.hardware if node and node.hardware else hardware).tier
+        yield replace(row_for(str(name), slices, workers=workers, created=created, tier=tier), is_workload=True)

@@ -1,0 +1,73 @@
+"""Choosing among the workloads and node pools in what kubectl saved."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from tpuctl.core.cluster import GKE
+from tpuctl.core.cluster.model import Tpu, with_assumed_topology
+from tpuctl.core.cluster.sources.base import SavedTpu, SliceReport
+from tpuctl.core.cluster.sources.kubernetes.crews import PENDING
+from tpuctl.core.cluster.sources.kubernetes.names import Name, meanings
+from tpuctl.core.cluster.sources.kubernetes.objects import Objects
+from tpuctl.core.cluster.sources.kubernetes.reading import Workload, pool_reports
+from tpuctl.core.cluster.targets import Target
+from tpuctl.core.errors import InputError
+
+
+class SavedObjects(Objects):
+    """`namespace` is the caller's own, and leaves out the workloads of any other."""
+
+    def __init__(self, namespace: str | None) -> None:
+        super().__init__()
+        self._namespace = namespace and namespace.strip()
+
+    def named(self, text: str) -> list[SavedTpu]:
+        """All that a name may mean."""
+        found = []
+        for name in meanings(text):
+            if name in self.pools:
+                found.append(self._pool(name))
+            found += [
+                self._workload(name, namespace)
+                for each, namespace in self.families
+                if each == name._replace(parts=()) and self._is_wanted(namespace)
+            ]
+        return found
+
+    def with_tpus(self) -> list[SavedTpu]:
+        """The workloads, or if there are none, the node pools: the same chips are in both."""
+        workloads = [
+            self._workload(name, namespace)
+            for (name, namespace), family in self.families.items()
+            if self._is_wanted(namespace) and not family.is_child and Workload(name, family, self.nodes.get).has_tpus
+        ]
+        return workloads or [
+            self._pool(name) for name, nodes in self.pools.items() if any(node.hardware for node in nodes.values())
+        ]
+
+    def _is_wanted(self, namespace: str | None) -> bool:
+        return not (self._namespace and namespace) or namespace == self._namespace
+
+    def _pool(self, name: Name) -> SavedTpu:
+        return SavedTpu(Target(name.name), str(name), GKE, partial(pool_reports, name, list(self.pools[name].values())))
+
+    def _workload(self, name: Name, namespace: str | None) -> SavedTpu:
+        family = self.families[name._replace(parts=()), namespace]
+        has_only_owners = not any(each.pods for each in self.families.values())
+
+        def reports() -> list[SliceReport]:
+            return Workload(name, family, self.nodes.get).reports(name.parts)
+
+        def read() -> Sequence[SliceReport]:
+            found = reports()
+            if has_only_owners and found[0].tpu.state == PENDING:
+                cause = f"{name} is described, but none of its pods, which have the addresses"
+                raise InputError(cause, "Add the output of `kubectl get pods -o json` to `from_file`.")
+            return found
+
+        def plan() -> Sequence[Tpu]:
+            slices = [with_assumed_topology(report.tpu) for report in reports()] if not family.pods else []
+            return [] if any(tpu.phase == "gone" for tpu in slices) else slices
+
+        full_name = f"{name} in the namespace {namespace}" if namespace else str(name)
+        return SavedTpu(Target(name.name), full_name, GKE, read, plan)
