@@ -30,6 +30,7 @@ def test_shellcheck(tpuctl):
 def test_the_demo(tpuctl):
     result = tpuctl.program(EXAMPLES / "demo.sh")
     assert result.code == 0 and "2,3" in result.lines and not (tpuctl.folder / "state").exists()
+    assert all(words in result.out for words in ("ironwood-7kq2", "llm-slice-job-1", "valid: ", "queuedResources"))
 
 
 def test_train(tpuctl, train):
@@ -49,7 +50,7 @@ def test_train_starts_nothing_without_a_whole_cluster(cloud, train):
     assert (result.code, result.out, train().code) == (6, "", 1)
 
 
-def test_the_spot_job(tpuctl, make_pod, service):
+def test_the_spot_job(tpuctl, make_pod, service, compute):
     pod = make_pod({"ci-7": 4})
     service.describe = lambda node: {"networkEndpoints": pod.node("ci-7")["networkEndpoints"]}
     service.zones["us-east5-b"].quota = 0

@@ -17,6 +17,7 @@ CASES = {
     "assign -t v6e-2": "v6e-256",
     "assign -t v5p-1024 --topology 4x8": "4x8x16",
     "resolve pr": "prod",
+    "list --source c": "compute",
     "resolve --config other.yaml ni": "nightly",
     "release-core --request ": "2",
 }

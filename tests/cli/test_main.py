@@ -28,6 +28,7 @@ def imported(result):
         (f"assign --from {ROOT}/examples/devices.json", set()),
         ("resolve grpc://a:1 -o env", set()),
         (f"resolve --from {ROOT}/examples/two-slices.yaml", {"yaml"}),
+        (f"resolve --from {ROOT}/examples/jobset.yaml", {"yaml"}),
         (f"verify {ROOT}/examples/signature.yaml", {"yaml", "google.protobuf"}),
         ("select-core --defer", set()),
         ("select-core -t v6e-4 -- true", {"sqlite3"}),
@@ -60,6 +61,18 @@ def test_help_begins_with_examples(tpuctl, name):
 
 def test_the_list_of_commands_says_what_each_says_of_itself():
     assert program.commands.summaries == {name: each.get_short_help_str(200) for name, each in program.commands.items()}
+
+
+def test_the_help_has_each_command_under_one_heading(tpuctl):
+    sections = dict(re.findall(r"(?m)^(\w.*):\n((?:  .*\n)+)", tpuctl("--help").out.partition("Options:")[2]))
+    listed = {heading: re.findall(r"(?m)^  (\S+)", lines) for heading, lines in sections.items()}
+    assert [name for names in listed.values() for name in names] == list(program.commands)
+    assert listed["Share a host"] == ["select-core", "release-core", "cores"]
+
+
+def test_tab_offers_every_command(tpuctl):
+    result = tpuctl(env={"_TPUCTL_COMPLETE": "bash_complete", "COMP_WORDS": "tpuctl ", "COMP_CWORD": "1"})
+    assert result.lines == [f"plain,{name}" for name in program.commands]
 
 
 def test_version_and_module(tpuctl):

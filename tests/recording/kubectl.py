@@ -1,4 +1,4 @@
-"""Records what real kubectl answers to tpuctl's questions: `python -m tests.recording.kubectl`, or `make record-kubectl`."""
+"""Records what real kubectl answers to tpuctl's questions, for `make record-kubectl`."""
 
 import json
 import sys

@@ -94,11 +94,13 @@ class Command(click.Command):
 class LazyCommands(MutableMapping[str, click.Command]):
     """Commands by name, each imported when it is asked for. click still has all the names, for its suggestions.
 
-    `table` has each one's module and summary. The modules are under `commands`, and each has its command under the last
-    part of its own name.
+    `sections` has each one's module and summary, under a heading. The modules are under `commands`, and each has its
+    command under the last part of its own name.
     """
 
-    def __init__(self, table: Mapping[str, tuple[str, str]]) -> None:
+    def __init__(self, sections: Mapping[str, Mapping[str, tuple[str, str]]]) -> None:
+        table = {name: entry for section in sections.values() for name, entry in section.items()}
+        self.sections = {heading: list(section) for heading, section in sections.items()}
         self._commands: dict[str, click.Command | str] = {name: module for name, (module, _) in table.items()}
         self.summaries = {name: summary for name, (_, summary) in table.items()}
 
@@ -128,8 +130,11 @@ class Group(Command, click.Group):
         return list(self.commands)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(cast(LazyCommands, self.commands).summaries.items()))
+        commands = cast(LazyCommands, self.commands)
+        width = max(map(len, commands))  # so that the summaries of all the sections are in line
+        for heading, names in commands.sections.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), commands.summaries[name]) for name in names])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -36,24 +36,36 @@ JOB_EXIT_CODES: dict[type[errors.TpuctlError], int] = {
     errors.TpuctlError: 125,
 }
 _SIGNALLED, _SIGINT = 128, 2  # a shell adds the first to a signal's number
-# Each with its module, and its line in the help, which is here so that the help need not import them all.
+# Under each heading of the help, the commands with their modules and summaries. So the help need not import them.
 _COMMANDS = {
-    "resolve": ("resolve", "Print a TPU's workers, or one worker's launch settings."),
-    "list": ("list_tpus", "List a project's TPUs and queued resources, in one zone or all."),
-    "assign": ("assign", "Print which device runs which replica."),
-    "verify": ("verify", "Check a placement from anywhere, and give its figures."),
-    "types": ("types", "Show the generations, the sizes of one, or all about one type."),
-    "select-core": ("select_core", "Lease cores of this host, in turn."),
-    "release-core": ("release_core", "End a lease."),
-    "cores": ("cores", "Show each chip's holder, the queue, and request counts."),
-    "run": ("workers.run", "Run a command on every worker, each with its launch settings."),
-    "logs": ("workers.logs", "Print the output of a job that was run with --detach."),
-    "cancel": ("workers.cancel", "End a job's processes on every worker."),
-    "ssh": ("workers.ssh", "Log in to one worker, or run a command on it."),
-    "doctor": ("workers.doctor", "Compare a TPU's workers, and say why a job hangs."),
-    "create": ("lifecycle.create", "Make sure that a TPU exists, and print its full name."),
-    "delete": ("lifecycle.delete", "Delete TPUs with their queued resources, and wait until they are gone."),
-    "completion": ("completion", "Print a shell's completion script."),
+    "Find workers": {
+        "resolve": ("resolve", "Print a TPU's workers, or one worker's launch settings."),
+        "list": ("list_tpus", "List a project's TPUs and queued resources, in one zone or all."),
+    },
+    "Place replicas": {
+        "assign": ("assign", "Print which device runs which replica."),
+        "verify": ("verify", "Check a placement from anywhere, and give its figures."),
+        "types": ("types", "Show the generations, the sizes of one, or all about one type."),
+    },
+    "Share a host": {
+        "select-core": ("select_core", "Lease cores of this host, in turn."),
+        "release-core": ("release_core", "End a lease."),
+        "cores": ("cores", "Show each chip's holder, the queue, and request counts."),
+    },
+    "Run on the workers": {
+        "run": ("workers.run", "Run a command on every worker, each with its launch settings."),
+        "logs": ("workers.logs", "Print the output of a job that was run with --detach."),
+        "cancel": ("workers.cancel", "End a job's processes on every worker."),
+        "ssh": ("workers.ssh", "Log in to one worker, or run a command on it."),
+        "doctor": ("workers.doctor", "Compare a TPU's workers, and say why a job hangs."),
+    },
+    "Ask for TPUs, and give them back": {
+        "create": ("lifecycle.create", "Make sure that a TPU exists, and print its full name."),
+        "delete": ("lifecycle.delete", "Delete TPUs with their queued resources, and wait until they are gone."),
+    },
+    "Set up a shell": {
+        "completion": ("completion", "Print a shell's completion script."),
+    },
 }
 
 
@@ -71,7 +83,10 @@ _COMMANDS = {
 @click.version_option(__version__, message="%(prog)s %(version)s")
 @common_options
 def tpuctl() -> None:
-    """Find a TPU's workers and run jobs on them, place replicas on its devices, and share a host's cores."""
+    """Find a TPU's workers, place replicas on its devices, and share a host's cores.
+
+    It also runs jobs on the workers, and makes and deletes TPUs.
+    """
 
 
 def main() -> NoReturn:

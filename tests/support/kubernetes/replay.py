@@ -18,7 +18,7 @@ cat "$answer.out"; cat "$answer.err" >&2; read -r code < "$answer.code"; exit "$
 
 @cache
 def answers():
-    """By question: the exit status, the output and the message. Each object is recorded once, and named in the lists."""
+    """By question: the exit status, the output and the message. Lists name their objects, each recorded once."""
     rows = recorded(RECORDING)
     objects = {row["object"]["metadata"]["uid"]: row["object"] for row in rows if "object" in row}
 

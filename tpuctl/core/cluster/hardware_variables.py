@@ -63,4 +63,5 @@ def _geometry_from_catalog(tpu: Tpu) -> Variables:
             runtime_vars.CHIPS_PER_HOST_BOUNDS: list_text(accelerator.host_block(hosts)),
         }
     except InputError as error:
-        raise InputError(f"`self_contained` needs the slice's geometry, but {error}", error.hint) from None
+        asker = "an assumed worker order" if tpu.worker_order == "assumed" else "`self_contained`"
+        raise InputError(f"{asker} needs the slice's geometry, but {error}", error.hint) from None

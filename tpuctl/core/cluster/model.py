@@ -93,6 +93,7 @@ class Tpu:
     source: str | None = None  # what described it
     worker_order: WorkerOrder = "reported"
     stands_alone: bool = False  # it is one of a group's separate slices, which make no multislice
+    chips_per_host: int | None = None  # where that is known before there are hosts to count
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "labels", FrozenDict(self.labels))

@@ -75,12 +75,17 @@ def _captured_slices(file: "InputFile | None", stated: StatedHardware | None, qu
 
 def _real_slices(resolution: "Resolution", stated: StatedHardware | None) -> tuple[Slice, ...]:
     if planned := resolution.planned_slices():
-        return as_multislice([slice_of(_accelerator_of(tpu, stated)) for tpu in planned])
+        return as_multislice([_planned_slice(tpu, stated) for tpu in planned])
     cluster = resolution.cluster()
     slices = [slice_of(_accelerator_of(tpu, stated), len(tpu.hosts)) for tpu in cluster.slices]
     if cluster.member_of:  # this machine sees only its own slice, and the others are like it
         return copies(slices[0], cluster.member_of.slices)
     return as_multislice(slices)
+
+
+def _planned_slice(tpu: "Tpu", stated: StatedHardware | None) -> Slice:
+    accelerator = _accelerator_of(tpu, stated)
+    return slice_of(accelerator, tpu.chips_per_host and accelerator.topology.chips // tpu.chips_per_host)
 
 
 def _accelerator_of(tpu: "Tpu", stated: StatedHardware | None) -> Accelerator:

@@ -53,6 +53,7 @@ GROUP = Group("train")
     ("documents", "error", "words"),
     [
         ([GROUP.manager], core.InputError, "none of its TPU VMs"),
+        ([vm("one"), ""], core.InputError, "1.json is empty"),
         ([GROUP.vms[:3], GROUP.manager], core.NotReadyError, "3 of 4"),
         ([GROUP.vms, GROUP.members], core.InputError, "does not say which"),
         ([vm("one", status="TERMINATED")], core.GoneError, "TERMINATED"),
@@ -64,7 +65,7 @@ GROUP = Group("train")
         ([vm("one") | {"networkInterfaces": {"a": SECRET}}], core.InputError, "not a mapping"),
         ([{"kind": "compute#instanceList", "items": [vm("one")], "nextPageToken": "x"}], core.InputError, "only part"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_files_that_will_not_do(resolve, documents, error, words):
     with pytest.raises(error, match=words) as caught:

@@ -30,9 +30,18 @@ def test_a_vm(tpuctl, compute):
     (described,) = result.json["slices"]
     worker = {"worker": 0, "rank": 0, "internal_ip": "10.0.0.9", "external_ip": "203.0.113.9", "port": 8470}
     assert described == {
-        **{"name": "one", "project": "demo", "zone": ZONE, "state": "RUNNING", "health": None},
-        **{"accelerator_type": "tpu7x-8", "topology": "2x2x1", "workers": [worker | {"name": "one"}]},
-        **{"id": compute.vms[0]["id"], "source": "compute", "phase": "ready", "symptoms": []},
+        "name": "one",
+        "project": "demo",
+        "zone": ZONE,
+        "state": "RUNNING",
+        "health": None,
+        "accelerator_type": "tpu7x-8",
+        "topology": "2x2x1",
+        "workers": [worker | {"name": "one"}],
+        "id": compute.vms[0]["id"],
+        "source": "compute",
+        "phase": "ready",
+        "symptoms": [],
         "worker_order": "reported",
     }
     assert SECRET not in result.out + result.err and result.err.count("credentials: from") == 1
@@ -203,14 +212,16 @@ def test_what_is_no_slice(resolve, compute):
 
 def test_a_later_generation_has_no_type(resolve, compute):
     compute.add(Group("next", 2, "2x2x2", machine="tpu8i-standard-4t"))
-    (tpu,) = resolve("next").slices
+    (tpu,) = (cluster := resolve("next")).slices
     assert (tpu.accelerator_type, tpu.topology, len(tpu.workers)) == (None, "2x2x2", 2)
+    with pytest.raises(core.InputError, match="an assumed worker order needs"):
+        launch_environment(cluster, 0)
 
 
 def test_one_name_for_two_things_takes_a_full_name(resolve, compute):
     compute.add(vm("train"))
     compute.add(Group("train"))
-    with pytest.raises(core.InputError, match="instances/train, .*instanceGroupManagers/train"):
+    with pytest.raises(core.InputError, match=r"instances/train, .*instanceGroupManagers/train"):
         resolve("train")
     names = (f"projects/demo/zones/{ZONE}/instances/train", f"{LINKS}/zones/{ZONE}/instanceGroupManagers/train")
     assert [len(resolve(name, source=None).workers) for name in names] == [1, 4]
@@ -257,7 +268,7 @@ def test_a_tpu_api_that_is_switched_off(resolve, cloud, compute, zone):
     cloud.routes["GET /v2/.*"] = lambda *_: SWITCHED_OFF
     compute.add(vm("one"))
     assert hosts(resolve("one", source=None, zone=zone)) == [["one"]]
-    with pytest.raises(core.AccessError, match="has not been used.*Compute Engine has no TPU of that name"):
+    with pytest.raises(core.AccessError, match=r"has not been used.*Compute Engine has no TPU of that name"):
         resolve("other", source=None, zone=zone)
 
 

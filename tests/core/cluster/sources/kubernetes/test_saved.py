@@ -147,6 +147,7 @@ def twin_of_the_last(objects):
             core.InputError,
             "not a mapping",
         ),
+        ("job/lone", changing("Pod", lambda it: it.update(kind="Pod.")), core.InputError, "a kind such as Pod"),
         ("lws/led", without("led-0-2"), core.NotReadyError, "1 of 2 pods"),
         ("raycluster/joined", without("joined-tpu-worker-w"), core.NotReadyError, "joined-tpu-1 of"),
         (
@@ -156,7 +157,7 @@ def twin_of_the_last(objects):
             "FAILED",
         ),
     ],
-    ids=range(19),
+    ids=range(20),
 )
 def test_it_is_all_slices_or_an_error(resolve, name, change, error, words):
     with pytest.raises(error, match=words) as caught:

@@ -1,6 +1,5 @@
 """Calls to Compute Engine, as plain REST: its definition would take a quarter of a second to load."""
 
-import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -8,16 +7,15 @@ from urllib.parse import urlencode
 
 from tpuctl.core.cluster.sources.compute import resources
 from tpuctl.core.cluster.sources.compute.names import VMS, Resource
-from tpuctl.core.deadline import Backoff, TimedOutError
 from tpuctl.core.errors import AccessError, ApiError, NotFoundError, TpuctlError
 from tpuctl.core.gcp.faults import ConflictError, read_reply
+from tpuctl.core.gcp.operations import wait_for
 from tpuctl.core.gcp.session import HttpSession
 from tpuctl.core.gcp.transport import Request
 from tpuctl.core.inputs.fields import Field
 
 EVERYWHERE = "aggregated"  # in the place of a scope
-_POLLING = Backoff(first=0.25, growth=1.5, longest=5)
-_FAILED_OPERATIONS: dict[object, type[TpuctlError]] = {403: AccessError, 409: ConflictError, 412: ConflictError}
+_FAILED_OPERATIONS: dict[int, type[TpuctlError]] = {403: AccessError, 409: ConflictError, 412: ConflictError}
 
 
 class ComputeClient:
@@ -62,23 +60,9 @@ class ComputeClient:
         body = {"fingerprint": fingerprint, "items": [{"key": key, "value": value} for key, value in metadata.items()]}
         headers = {"content-type": "application/json"}
         request = Request(self._url(f"{vm.path}/setMetadata", {}), "POST", headers, json.dumps(body))
-        self._wait_for(read_reply(self.session.write(request, vm.path), vm.path), vm)
-
-    def _wait_for(self, operation: Field, vm: Resource) -> None:
-        deadline = self.session.deadline
-        for looks in itertools.count(1):
-            if reason := resources.first_message(operation["error"]):
-                kind = _FAILED_OPERATIONS.get(operation["httpErrorStatusCode"].value, ApiError)
-                raise kind(f"the change to {vm} failed: {reason}", "Try again.")
-            if operation["status"].optional_text() == "DONE":
-                return
-            name = operation["name"].text()
-            if not re.fullmatch(r"[a-z0-9-]+", name):
-                raise operation["name"].expected("an operation's name")
-            deadline.sleep(_POLLING.pause_after(looks))
-            if deadline.has_passed:
-                raise TimedOutError(f"timed out after {deadline.seconds:g} s, with {name} still running", "Try again.")
-            operation = self.get(vm._replace(collection="operations", name=name).path)
+        operation = read_reply(self.session.write(request, vm.path), vm.path)
+        operations = f"projects/{vm.project}/{vm.scope}/operations"
+        wait_for(operation, _name_if_running, lambda name: self.get(f"{operations}/{name}"), self.session.deadline)
 
     def _pages(self, method: str, path: str, parameters: Mapping[str, str]) -> Iterator[Field]:
         def request_for(token: str | None) -> Request:
@@ -88,3 +72,15 @@ class ComputeClient:
 
     def _url(self, path: str, parameters: Mapping[str, str]) -> str:
         return f"{self._endpoint}/{path}?{urlencode(parameters)}".removesuffix("?")
+
+
+def _name_if_running(operation: Field) -> str | None:
+    if reason := resources.first_message(operation["error"]):
+        status = operation["httpErrorStatusCode"]
+        kind = _FAILED_OPERATIONS.get(status.integer() if status else 0, ApiError)
+        raise kind(f"the change failed: {reason}", "Try again.")
+    if operation["status"].optional_text() == "DONE":
+        return None
+    if not re.fullmatch(r"[a-z0-9-]+", name := operation["name"].text()):  # since it goes into a URL
+        raise operation["name"].expected("an operation's name")
+    return name

@@ -34,6 +34,8 @@ class Contents:
         for file in files:
             if file.is_binary:
                 raise InputError(f"{file.name} is binary, and describes no workers", WHAT_FITS)
+            if len(files) > 1 and not file.documents:  # as a failed command leaves it, and a slice would be missing
+                raise InputError(f"{file.name} is empty", "Save it again, or leave it out.")
             for document in file.documents:
                 self._add(document)
 

@@ -67,6 +67,7 @@ def bare_slice(name: str, hardware: Hardware, state: str) -> Tpu:
         spot=hardware.tier == "spot",
         vm_metadata="incomplete",
         source=GKE,
+        chips_per_host=hardware.chips,
     )
 
 
@@ -111,8 +112,9 @@ def _slice_report(tpu: Tpu, seats: Mapping[int, list[Pod]], subject: str, first_
         number: [pod for pod in pods if not (pod.has_ended or pod.is_terminating)] for number, pods in seats.items()
     }
     for number, pods in seats.items():
-        if not live[number] and (done := next((pod for pod in pods if pod.phase == "SUCCEEDED"), None)):
-            return _unready(tpu, COMPLETED, f"{subject} is {COMPLETED} in part", f"pod {done.name} has finished")
+        finished = [pod.name for pod in pods if pod.phase == "SUCCEEDED" and not pod.is_terminating]
+        if finished and not live[number]:  # a Job replaces only a pod that failed
+            return _unready(tpu, COMPLETED, f"{subject} is {COMPLETED} in part", f"pod {finished[0]} has finished")
     running = [pods[0] for pods in live.values() if len(pods) == 1 and pods[0].is_running]
     if len(running) < len(seats):
         news = f"{subject} is {PENDING}, with {len(running)} of {counted(len(seats), 'pod')} running"

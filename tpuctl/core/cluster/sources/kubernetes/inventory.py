@@ -9,8 +9,8 @@ from tpuctl.core.cluster.sources.kubernetes import crews
 from tpuctl.core.cluster.sources.kubernetes.kubectl import Kubectl
 from tpuctl.core.cluster.sources.kubernetes.names import KINDS, Name
 from tpuctl.core.cluster.sources.kubernetes.objects import Family, Objects
-from tpuctl.core.cluster.sources.kubernetes.pools import Node
-from tpuctl.core.cluster.sources.kubernetes.reading import Workload, pool_reports
+from tpuctl.core.cluster.sources.kubernetes.pools import Node, hardware_of, pool_reports
+from tpuctl.core.cluster.sources.kubernetes.reading import Workload
 from tpuctl.core.errors import AccessError, NotFoundError, TpuctlError
 from tpuctl.core.threads import in_parallel
 
@@ -47,7 +47,7 @@ def listing_of(kubectl: Kubectl) -> tuple[Listing, set[str]]:
 
 
 def _pool_rows(name: Name, nodes: Sequence[Node]) -> Iterator[ListedTpu]:
-    if hardware := next(filter(None, (node.hardware for node in nodes)), None):
+    if hardware := hardware_of(nodes):
         slices = [report.tpu for report in pool_reports(name, nodes)]
         created = min(filter(None, (node.created for node in nodes)), default=None)
         yield row_for(str(name), slices, workers=len(nodes), created=created, tier=hardware.tier)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tpuctl.core.errors import InputError, quoted
 
+WHAT_HAS_TPUS = "`tpuctl list --source gke` shows those that have TPUs."
 _NAME = r"[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?"
 _PART = r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}"
 

@@ -28,22 +28,27 @@ class Objects:
         self.pools: dict[Name, dict[str, Node]] = defaultdict(dict)
         self.nodes: dict[str, Node] = {}
 
-    def take(self, document: Field, kind: str = "") -> bool:
-        """Whether it is Kubernetes's, if only of a kind that is passed over. A raw list gives its items' `kind`."""
-        if not (kind or "apiVersion" in document):
-            return False
+    def take(self, document: Field) -> bool:
+        """Whether it is Kubernetes's, if only of a kind that is passed over."""
+        if is_ours := "apiVersion" in document:
+            self._take(document)
+        return is_ours
+
+    def _take(self, document: Field, kind: str = "") -> None:
+        """A raw list gives the `kind` of its items, which have none of their own."""
         kind = (document["kind"].optional_text() or kind).lower()
+        if not (kind.isascii() and kind.isalnum()):
+            raise document["kind"].expected("a kind such as Pod")
         if kind.endswith("list"):
             self.is_partial |= bool(document["metadata"]["continue"])
             for item in document["items"].items():
-                self.take(item, kind.removesuffix("list") or "object")
+                self._take(item, kind.removesuffix("list"))
         elif kind == "node":
             self._take_node(document)
         elif kind == "pod":
             self._take_pod(document)
         elif kind in _OWNERS:
             self._family(document, Name(_OWNERS[kind], _name_in(document["metadata"]["name"]))).owner = document
-        return True
 
     def _take_node(self, record: Field) -> None:
         node = Node(record)
@@ -59,7 +64,7 @@ class Objects:
 
     def _family(self, record: Field, name: Name) -> Family:
         metadata = record["metadata"]
-        family = self.families[name, metadata["namespace"].optional_text()]
+        family = self.families[name, _name_in(metadata["namespace"]) if metadata["namespace"] else None]
         family.is_child |= name.kind is JOB and bool(metadata["labels"][JOBSET.label])
         return family
 

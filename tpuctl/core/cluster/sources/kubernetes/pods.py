@@ -9,6 +9,7 @@ from tpuctl.core.cluster.model import Worker
 from tpuctl.core.hardware import runtime_vars
 from tpuctl.core.hardware.gke import ACCELERATOR_LABEL, TOPOLOGY_LABEL
 from tpuctl.core.inputs.fields import Field
+from tpuctl.core.limits import MAX_HOST_CHIPS
 
 TPU_RESOURCE = "google.com/tpu"
 _SLICE_TOPOLOGY = "cloud.google.com/gke-tpu-slice-topology"  # an annotation, which outranks the node's label
@@ -19,7 +20,6 @@ _TIER_LABELS: dict[str, Tier] = {
     "cloud.google.com/gke-queued": "flex-start",
     "cloud.google.com/reservation-name": "reserved",
 }
-_MOST_CHIPS = 64
 
 
 class Hardware(NamedTuple):
@@ -137,7 +137,7 @@ def tier_in(labels: Field) -> Tier:
 def _chips_of(container: Field) -> int:
     resources = container["resources"]
     wanted = resources["limits"][TPU_RESOURCE] or resources["requests"][TPU_RESOURCE]
-    return wanted.integer(0, _MOST_CHIPS) if wanted else 0
+    return wanted.integer(0, MAX_HOST_CHIPS) if wanted else 0
 
 
 def _variable(container: Field, name: str) -> str | None:

@@ -1,21 +1,21 @@
 """Node pools, from their nodes. A pool whose topology takes several hosts is one slice, and any other is one a node."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from tpuctl.core.cluster.addresses import read_address, read_worker
 from tpuctl.core.cluster.model import Tpu, Worker
 from tpuctl.core.cluster.sources.base import SliceReport
 from tpuctl.core.cluster.sources.kubernetes import crews
-from tpuctl.core.cluster.sources.kubernetes.names import Name
+from tpuctl.core.cluster.sources.kubernetes.names import WHAT_HAS_TPUS, Name
 from tpuctl.core.cluster.sources.kubernetes.pods import TPU_RESOURCE, Hardware, condition, tier_in
-from tpuctl.core.errors import InputError, counted
+from tpuctl.core.errors import InputError, NotFoundError, counted
 from tpuctl.core.gcp.names import checked_project, checked_zone
 from tpuctl.core.hardware.gke import ACCELERATOR_LABEL, TOPOLOGY_LABEL, chips_of_machine
 from tpuctl.core.inputs.fields import Field
+from tpuctl.core.limits import MAX_HOST_CHIPS
 
 _GKE = "cloud.google.com/"
-_MOST_CHIPS = 64
 
 
 class Node:
@@ -59,14 +59,22 @@ class Node:
         machine_type = self.labels["node.kubernetes.io/instance-type"].optional_text() or ""
         counts = (self._record["status"]["capacity"][TPU_RESOURCE], self.labels[f"{_GKE}gke-accelerator-count"])
         family = self.labels[ACCELERATOR_LABEL].optional_text()
-        counted_chips = (count.integer(0, _MOST_CHIPS) for count in counts if count and family)
+        counted_chips = (count.integer(0, MAX_HOST_CHIPS) for count in counts if count and family)
         chips = chips_of_machine(machine_type) or next(filter(None, counted_chips), None)
         topology = self.labels[TOPOLOGY_LABEL].optional_text()
         return Hardware(chips, family or machine_type, topology, tier_in(self.labels)) if chips else None
 
 
-def pool_reports(name: Name, nodes: Sequence[Node], hardware: Hardware) -> list[SliceReport]:
+def hardware_of(nodes: Iterable[Node]) -> Hardware | None:
+    """That of each node of a pool. None unless it has TPUs."""
+    return next(filter(None, (node.hardware for node in nodes)), None)
+
+
+def pool_reports(name: Name, nodes: Sequence[Node]) -> list[SliceReport]:
     """No node has a worker's number, since the order belongs to the workload. So they are sorted by name."""
+    hardware = hardware_of(nodes)
+    if hardware is None:
+        raise NotFoundError(f"{name} has no TPUs", WHAT_HAS_TPUS)
     nodes = sorted(nodes, key=lambda node: node.name)
     if nodes[0].labels[f"{_GKE}gke-accelerator-topology-mode"].value == "PROVISION_ONLY" or not hardware.topology:
         cause = f"{name} is not a slice by itself: it has no topology of its own"

@@ -1,12 +1,12 @@
-"""From a cluster's objects to slices. What kubectl gives now, and what it once saved, both go this way."""
+"""From a workload's objects to slices. What kubectl gives now, and what it once saved, both go this way."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from tpuctl.core.cluster.sources.base import SliceReport
-from tpuctl.core.cluster.sources.kubernetes import crews, pools
+from tpuctl.core.cluster.sources.kubernetes import crews
 from tpuctl.core.cluster.sources.kubernetes.crews import Crew
-from tpuctl.core.cluster.sources.kubernetes.names import JOB, JOBSET, LWS, RAY, Name
+from tpuctl.core.cluster.sources.kubernetes.names import JOB, JOBSET, LWS, RAY, WHAT_HAS_TPUS, Name
 from tpuctl.core.cluster.sources.kubernetes.objects import Family
 from tpuctl.core.cluster.sources.kubernetes.pods import Hardware, Pod
 from tpuctl.core.cluster.sources.kubernetes.pools import Node
@@ -19,7 +19,6 @@ from tpuctl.core.limits import MAX_SLICES
 
 _CREWS = {JOB: job_crews, JOBSET: jobset_crews, LWS: lws_crews, RAY: ray_crews}
 _NAMES_SHOWN = 8
-_LIST = "`tpuctl list --source gke` shows those that have TPUs."
 
 
 class Workload:
@@ -58,7 +57,7 @@ class Workload:
     def reports(self, parts: tuple[str, ...]) -> list[SliceReport]:
         name = self.name._replace(parts=parts)
         if not self.crews:
-            raise NotFoundError(f"{self.name} asks for no TPUs", _LIST)
+            raise NotFoundError(f"{self.name} asks for no TPUs", WHAT_HAS_TPUS)
         chosen = [crew for crew in self.crews if crew.address[: len(parts)] == parts]
         if not chosen:
             raise NotFoundError(f"there is no {name}", f"It has: {_some(list(self.clusters))}.")
@@ -84,13 +83,6 @@ class Workload:
         """One of those that it runs on."""
         name = next(filter(None, (pod.node_name for _, pod in crew.pods)), None)
         return self._node_of(name) if name else None
-
-
-def pool_reports(name: Name, nodes: Sequence[Node]) -> list[SliceReport]:
-    hardware = next(filter(None, (node.hardware for node in nodes)), None)
-    if hardware is None:
-        raise NotFoundError(f"{name} has no TPUs", _LIST)
-    return pools.pool_reports(name, nodes, hardware)
 
 
 def _some(names: Sequence[Name]) -> str:

@@ -9,7 +9,8 @@ from tpuctl.core.cluster.sources.base import SavedTpu, SliceReport
 from tpuctl.core.cluster.sources.kubernetes.crews import PENDING
 from tpuctl.core.cluster.sources.kubernetes.names import Name, meanings
 from tpuctl.core.cluster.sources.kubernetes.objects import Objects
-from tpuctl.core.cluster.sources.kubernetes.reading import Workload, pool_reports
+from tpuctl.core.cluster.sources.kubernetes.pools import hardware_of, pool_reports
+from tpuctl.core.cluster.sources.kubernetes.reading import Workload
 from tpuctl.core.cluster.targets import Target
 from tpuctl.core.errors import InputError
 
@@ -41,9 +42,7 @@ class SavedObjects(Objects):
             for (name, namespace), family in self.families.items()
             if self._is_wanted(namespace) and not family.is_child and Workload(name, family, self.nodes.get).has_tpus
         ]
-        return workloads or [
-            self._pool(name) for name, nodes in self.pools.items() if any(node.hardware for node in nodes.values())
-        ]
+        return workloads or [self._pool(name) for name, nodes in self.pools.items() if hardware_of(nodes.values())]
 
     def _is_wanted(self, namespace: str | None) -> bool:
         return not (self._namespace and namespace) or namespace == self._namespace

@@ -22,8 +22,8 @@ from tpuctl.core.cluster.sources.kubernetes import crews
 from tpuctl.core.cluster.sources.kubernetes.kubectl import Kubectl
 from tpuctl.core.cluster.sources.kubernetes.names import POOL, Name, is_object_name, kind_in, meanings
 from tpuctl.core.cluster.sources.kubernetes.objects import Family, Objects
-from tpuctl.core.cluster.sources.kubernetes.pools import Node
-from tpuctl.core.cluster.sources.kubernetes.reading import Workload, pool_reports
+from tpuctl.core.cluster.sources.kubernetes.pools import Node, pool_reports
+from tpuctl.core.cluster.sources.kubernetes.reading import Workload
 from tpuctl.core.cluster.targets import Target
 from tpuctl.core.deadline import Deadline
 from tpuctl.core.errors import AccessError, InputError, NotFoundError, TpuctlError

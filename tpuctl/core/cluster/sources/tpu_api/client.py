@@ -12,7 +12,7 @@ from tpuctl.core.cluster.sources.tpu_api.resources import Page, joined, read_pag
 from tpuctl.core.cluster.targets import Target
 from tpuctl.core.errors import ApiError, InputError, NotFoundError, quoted
 from tpuctl.core.gcp.faults import Api, read_reply
-from tpuctl.core.gcp.operations import wait_for
+from tpuctl.core.gcp.operations import name_if_running, wait_for
 from tpuctl.core.gcp.session import HttpSession
 from tpuctl.core.gcp.transport import Request
 from tpuctl.core.gcp.urls import checked_url
@@ -77,7 +77,7 @@ class TpuClient:
         """Replace all of it, and wait until that is done."""
         request = self._method("patch")(name=node.full_name, updateMask="metadata", body={"metadata": metadata})
         operation = read_reply(self.session.write(request, node.full_name), node.full_name)
-        wait_for(operation, self.operation, self.session.deadline)
+        wait_for(operation, name_if_running, self.operation, self.session.deadline)
 
     def change(self, change: Change) -> Field:
         """Its operation. It is sent once, even with a `requestId`: whether to send it again is decided after a look."""

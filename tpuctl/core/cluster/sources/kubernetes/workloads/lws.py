@@ -75,6 +75,7 @@ def _plan_in_the_labels(pods: Sequence[Pod]) -> _Plan | None:
 
 def _of_the_leader(pods: Sequence[Pod]) -> Sequence[Pod]:
     """A group is made again from its leader down. Until then, workers of another revision are the earlier group's."""
+    pods = [pod for pod in pods if not pod.has_ended]  # which are replaced, however they ended
     leaders = [pod for pod in pods if _index(pod) == 0]
     if any(leader.is_terminating for leader in leaders):
         return []
