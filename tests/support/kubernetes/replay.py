@@ -62,6 +62,12 @@ class Replay:
 
     def answer(self, question, *, like):
         """From now on, give it the answer to another question."""
-        for suffix, text in _files()[like].items():
+        self._write(question, _files()[like])
+
+    def answer_with(self, question, output):
+        self._write(question, {"code": "0\n", "out": json.dumps(output), "err": ""})
+
+    def _write(self, question, files):
+        for suffix, text in files.items():
             (self._folder / "new").write_text(text)
             (self._folder / "new").replace(self._folder / f"{question.replace('/', '_')}.{suffix}")

@@ -207,10 +207,13 @@ def test_ray_before_its_own_indexes_and_after_scaling_down(resolve):
         resolve(objects, "raycluster/ray/tpu/1")
 
 
-def test_a_pool_whose_chips_are_not_connected(resolve):
+def test_a_pool_whose_chips_are_not_connected_is_no_slice_but_is_listed(kubectl, resolve):
     mode = {f"{GKE}gke-accelerator-topology-mode": "PROVISION_ONLY"}
     nodes = changing("Node", lambda node: node["metadata"]["labels"].update(mode), every=True)(
         saved_objects("gke-slice")
     )
     with pytest.raises(core.InputError, match="not a slice by itself"):
         resolve(nodes)
+    kubectl.answer_with("get nodes --output=json", as_list(nodes))
+    (pool,) = (row for row in core.list_tpus(sources=["gke"]).tpus if not row.is_workload)
+    assert (pool.state, pool.accelerator_type, pool.chips) == ("RUNNING", None, 8)

@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from tpuctl.core.cluster import TPU_API, saved
 from tpuctl.core.cluster.model import Tpu
 from tpuctl.core.cluster.sources.base import Outcome, SavedTpu
-from tpuctl.core.cluster.sources.compute.saved import SavedFleet
-from tpuctl.core.cluster.sources.kubernetes.saved import SavedObjects
 from tpuctl.core.cluster.sources.tpu_api import resources, states
 from tpuctl.core.cluster.targets import Target
 from tpuctl.core.errors import InputError
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.inputs.files import InputFile
+
+if TYPE_CHECKING:
+    from tpuctl.core.cluster.sources.compute.saved import SavedFleet
+    from tpuctl.core.cluster.sources.kubernetes.saved import SavedObjects
 
 WHAT_FITS = (
     "Give the JSON or YAML of `gcloud compute tpus tpu-vm describe`, `gcloud compute instances list`, "
@@ -25,10 +28,11 @@ class Contents:
     """A group and its VMs, or a workload and its pods, may be in different files."""
 
     def __init__(self, files: Sequence[InputFile], namespace: str | None) -> None:
-        self.objects = SavedObjects(namespace)
+        self._namespace = namespace
         self.unreachable: list[str] = []
         self.coordinator_port: int | None = None
-        self._fleet = SavedFleet()
+        self._objects: SavedObjects | None = None
+        self._fleet: SavedFleet | None = None
         self._tpus: list[SavedTpu] = []
         self._has_more_pages = False
         for file in files:
@@ -42,11 +46,18 @@ class Contents:
     @cached_property
     def tpus(self) -> list[SavedTpu]:
         """All but those of Kubernetes, which has names of another form."""
-        return [*self._tpus, *self._fleet.tpus()]
+        return [*self._tpus, *(self._fleet.tpus() if self._fleet else ())]
+
+    def on_gke(self, name: str | None = None) -> list[SavedTpu]:
+        """All that a name may mean; or with none, those that have TPUs."""
+        if self._objects is None:
+            return []
+        return self._objects.named(name) if name else self._objects.with_tpus()
 
     @property
     def is_partial(self) -> bool:
-        return self._has_more_pages or bool(self.unreachable) or self._fleet.is_partial or self.objects.is_partial
+        are_others_partial = any(each.is_partial for each in (self._fleet, self._objects) if each)
+        return self._has_more_pages or bool(self.unreachable) or are_others_partial
 
     def _add(self, document: Field) -> None:
         if isinstance(document.value, list):
@@ -65,12 +76,22 @@ class Contents:
             self._tpus += map(_of_the_api, page.resources)
             self.unreachable += page.unreachable
             self._has_more_pages = page.next_token is not None
-        elif not (isinstance(document.value, dict) and self._takes(document)):
+        elif "apiVersion" in document:
+            self._add_to_objects(document)
+        elif document.value != {} and not self._is_added_to_fleet(document):  # {} is the API's empty list
             raise document.error("does not describe a TPU with its state and workers", WHAT_FITS)
 
-    def _takes(self, document: Field) -> bool:
-        """An empty one is the TPU API's reply for an empty list."""
-        return not document.value or self.objects.take(document) or self._fleet.take(document)
+    def _add_to_objects(self, document: Field) -> None:
+        from tpuctl.core.cluster.sources.kubernetes.saved import SavedObjects  # so that other files start sooner
+
+        self._objects = self._objects or SavedObjects(self._namespace)
+        self._objects.take(document)
+
+    def _is_added_to_fleet(self, document: Field) -> bool:
+        from tpuctl.core.cluster.sources.compute.saved import SavedFleet
+
+        self._fleet = self._fleet or SavedFleet()
+        return isinstance(document.value, dict) and self._fleet.take(document)
 
 
 def _our_slice(record: Field, target: Target) -> SavedTpu:

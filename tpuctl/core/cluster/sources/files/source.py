@@ -73,7 +73,7 @@ class FileSource(Source):
         if contents.is_partial:
             raise InputError(f"{self._name} is only part of a list", "Name the TPUs to take from it.")
         tpus = self._of_the_source([tpu for tpu in contents.tpus if not tpu.is_by_name])
-        on_gke = self._of_the_source(contents.objects.with_tpus())
+        on_gke = self._of_the_source(contents.on_gke())
         if on_gke and len(tpus) + len(on_gke) > 1:
             cause = f"{self._name} has several workloads or TPUs, which are not one cluster"
             raise InputError(cause, f"Name those to take. It has: {self._known()}.")
@@ -88,7 +88,7 @@ class FileSource(Source):
         if resource := parse_full_name(target.name):
             matches = [tpu for tpu in contents.tpus if tpu.full_name == resource.path]
         else:
-            matches = self._in_the_place(target) + contents.objects.named(target.name)
+            matches = self._in_the_place(target) + contents.on_gke(target.name)
         matches = self._of_the_source(matches)
         if len(matches) == 1:
             return matches[0]
@@ -118,7 +118,7 @@ class FileSource(Source):
         contents = self._contents
         tpus = (tpu for tpu in contents.tpus if not tpu.is_by_name)
         names = [tpu.full_name if in_full else f"{tpu.target.name} ({tpu.target.zone})" for tpu in tpus]
-        names += [tpu.full_name for tpu in contents.objects.with_tpus()]
+        names += [tpu.full_name for tpu in contents.on_gke()]
         return ", ".join(names[:_NAMES_SHOWN]) or "none"
 
 

@@ -1,4 +1,4 @@
-"""A cluster's node pools, and the workloads of one namespace, as the rows of a listing. Each row's name resolves."""
+"""A cluster's node pools, and the workloads of one namespace, as the rows of a listing."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ from tpuctl.core.cluster.sources.kubernetes import crews
 from tpuctl.core.cluster.sources.kubernetes.kubectl import Kubectl
 from tpuctl.core.cluster.sources.kubernetes.names import KINDS, Name
 from tpuctl.core.cluster.sources.kubernetes.objects import Family, Objects
-from tpuctl.core.cluster.sources.kubernetes.pools import Node, hardware_of, pool_reports
+from tpuctl.core.cluster.sources.kubernetes.pools import Node, hardware_of, has_a_topology, pool_reports
 from tpuctl.core.cluster.sources.kubernetes.reading import Workload
 from tpuctl.core.errors import AccessError, NotFoundError, TpuctlError
 from tpuctl.core.threads import in_parallel
@@ -47,10 +47,21 @@ def listing_of(kubectl: Kubectl) -> tuple[Listing, set[str]]:
 
 
 def _pool_rows(name: Name, nodes: Sequence[Node]) -> Iterator[ListedTpu]:
-    if hardware := hardware_of(nodes):
+    """A pool that is no slice by itself has no type, but its chips count."""
+    hardware = hardware_of(nodes)
+    if hardware is None:
+        return
+    if has_a_topology(nodes, hardware):
         slices = [report.tpu for report in pool_reports(name, nodes)]
-        created = min(filter(None, (node.created for node in nodes)), default=None)
-        yield row_for(str(name), slices, workers=len(nodes), created=created, tier=hardware.tier)
+    else:
+        state = crews.RUNNING if all(node.is_ready for node in nodes) else crews.PENDING
+        project, zone = nodes[0].place
+        slices = [
+            replace(crews.bare_slice(name.name, hardware._replace(topology=None), state), project=project, zone=zone)
+        ]
+    created = min(filter(None, (node.created for node in nodes)), default=None)
+    row = row_for(str(name), slices, workers=len(nodes), created=created, tier=hardware.tier)
+    yield replace(row, chips=row.chips or len(nodes) * hardware.chips)
 
 
 def _workload_rows(whole: Name, family: Family, objects: Objects) -> Iterator[ListedTpu]:

@@ -28,21 +28,15 @@ class Objects:
         self.pools: dict[Name, dict[str, Node]] = defaultdict(dict)
         self.nodes: dict[str, Node] = {}
 
-    def take(self, document: Field) -> bool:
-        """Whether it is Kubernetes's, if only of a kind that is passed over."""
-        if is_ours := "apiVersion" in document:
-            self._take(document)
-        return is_ours
-
-    def _take(self, document: Field, kind: str = "") -> None:
-        """A raw list gives the `kind` of its items, which have none of their own."""
+    def take(self, document: Field, kind: str = "") -> None:
+        """Other kinds are passed over. A raw list gives the `kind` of its items, which have none of their own."""
         kind = (document["kind"].optional_text() or kind).lower()
         if not (kind.isascii() and kind.isalnum()):
             raise document["kind"].expected("a kind such as Pod")
         if kind.endswith("list"):
             self.is_partial |= bool(document["metadata"]["continue"])
             for item in document["items"].items():
-                self._take(item, kind.removesuffix("list"))
+                self.take(item, kind.removesuffix("list"))
         elif kind == "node":
             self._take_node(document)
         elif kind == "pod":

@@ -70,13 +70,18 @@ def hardware_of(nodes: Iterable[Node]) -> Hardware | None:
     return next(filter(None, (node.hardware for node in nodes)), None)
 
 
+def has_a_topology(nodes: Sequence[Node], hardware: Hardware) -> bool:
+    """With PROVISION_ONLY, the chips are connected later, into slices that may span pools."""
+    return bool(hardware.topology) and nodes[0].labels[f"{_GKE}gke-accelerator-topology-mode"].value != "PROVISION_ONLY"
+
+
 def pool_reports(name: Name, nodes: Sequence[Node]) -> list[SliceReport]:
     """No node has a worker's number, since the order belongs to the workload. So they are sorted by name."""
     hardware = hardware_of(nodes)
     if hardware is None:
         raise NotFoundError(f"{name} has no TPUs", WHAT_HAS_TPUS)
     nodes = sorted(nodes, key=lambda node: node.name)
-    if nodes[0].labels[f"{_GKE}gke-accelerator-topology-mode"].value == "PROVISION_ONLY" or not hardware.topology:
+    if not has_a_topology(nodes, hardware):
         cause = f"{name} is not a slice by itself: it has no topology of its own"
         raise InputError(cause, "Name the workload that runs on it.")
     hosts = crews.hosts_in(hardware) or 1
