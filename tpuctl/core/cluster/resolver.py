@@ -124,7 +124,7 @@ def _assumptions(cluster: Cluster) -> Iterator[str]:
             "name, and their launch settings are self-contained"
         )
     if cluster.has_separate_slices:
-        yield f"these are {len(cluster.slices)} separate slices, of one host each, and their launch settings run each alone"
+        yield f"these are {len(cluster.slices)} separate one-host slices, and their launch settings run each alone"
 
 
 def _objection(report: SliceReport, require_healthy: bool, is_waiting: bool) -> TpuctlError | None:

@@ -101,7 +101,7 @@ def test_a_vm_finds_its_own_rank(tpuctl, cloud, compute):
 def test_a_group_with_no_topology_is_separate_slices(resolve, compute):
     names = sorted(compute.add(Group("fleet", 3, None)).names)
     cluster = resolve("fleet")
-    assert hosts(cluster) == [[name] for name in names] and "3 separate slices" in cluster.notes[0]
+    assert hosts(cluster) == [[name] for name in names] and "3 separate one-host slices" in cluster.notes[0]
     alone, joined = launch_environment(cluster, 2), launch_environment(resolve(*names), 2)
     keys = ("JAX_NUM_PROCESSES", "JAX_PROCESS_ID", "MEGASCALE_NUM_SLICES")
     assert [[each[key] for key in keys] for each in (alone, joined)] == [["1", "0", "1"], ["3", "2", "3"]]

@@ -44,7 +44,7 @@ def test_two_containers_are_two_workers_on_one_host():
 
 def test_what_is_assumed_or_separate_is_said():
     assert "order of slice is assumed" in resolve("nodepool/slice").notes[0]
-    assert all("2 separate slices" in resolve(name).notes[0] for name in ("nodepool/singles", "job/sweep"))
+    assert all("2 separate one-host slices" in resolve(name).notes[0] for name in ("nodepool/singles", "job/sweep"))
     assert "only the labels" in resolve("jobset/pathways", context="pod-reader").notes[0]
     assert resolve("job/train").notes == ()
 
