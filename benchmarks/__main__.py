@@ -1,6 +1,7 @@
 """`python -m benchmarks [GROUP]...` prints a Markdown table, with each figure beside its target."""
 
 import importlib
+import os
 import sys
 import tempfile
 from contextlib import closing
@@ -10,8 +11,13 @@ from tests.support.command import Command
 
 GROUPS = ("assigning", "resolving", "kubernetes", "running", "selecting", "quality", "training", "histories")
 
-print("| What | Measured | Target |\n|---|---|---|")
+print("| What | Measured | Target |\n|---|---|---|", flush=True)
 for group in sys.argv[1:] or GROUPS:
-    with tempfile.TemporaryDirectory() as folder, closing(Command(Path(folder))) as tpuctl:
-        for row in importlib.import_module(f"benchmarks.{group}").measure(tpuctl):
-            print(f"| {' | '.join(row)} |", flush=True)
+    # Each has a process of its own. A child's peak memory is never less than its parent's, which a group may raise.
+    if os.fork() == 0:
+        with tempfile.TemporaryDirectory() as folder, closing(Command(Path(folder))) as tpuctl:
+            for row in importlib.import_module(f"benchmarks.{group}").measure(tpuctl):
+                print(f"| {' | '.join(row)} |", flush=True)
+        break
+    if os.wait()[1]:
+        sys.exit(f"the group {group} failed")
