@@ -44,6 +44,10 @@ class Settings:
         """A variable's value. An empty one counts as unset."""
         return (self.environ.get(name) or "").strip() or None
 
+    def child_environment(self) -> dict[str, str]:
+        """For a program that is started. A caller's own mapping may have None for what is unset."""
+        return {name: value for name, value in self.environ.items() if value is not None}
+
     def get(
         self,
         name: str,

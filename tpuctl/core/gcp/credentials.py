@@ -177,7 +177,7 @@ class Authorizer:
         raise _NoTokenError("gcloud is not installed")
 
     def _from_running(self, gcloud: str) -> Headers:
-        environ = {name: value for name, value in self._settings.environ.items() if value is not None}
+        environ = self._settings.child_environment()
         # The metadata server has had its turn, and gcloud's own probe for it is slow.
         environ["CLOUDSDK_CORE_CHECK_GCE_METADATA"] = "false"
         try:

@@ -72,6 +72,10 @@ class Field:
     def entries(self) -> list[tuple[str, "Field"]]:
         return [(_clean(key), self._child(key, value)) for key, value in self._mapping().items()]
 
+    def texts(self) -> dict[str, str]:
+        """A mapping of texts, such as labels, any of which may be empty."""
+        return {key: value.optional_text() or "" for key, value in self.entries()}
+
     def allow_only(self, keys: Iterable[str]) -> None:
         """Refuse unknown keys, and two spellings of one key."""
         known = {_spelling(key): key for key in keys}

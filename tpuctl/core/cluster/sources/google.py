@@ -6,7 +6,6 @@ If Compute Engine refuses, or has no such name either, the first answer stands.
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from tpuctl.core.cluster import COMPUTE, TPU_API
@@ -35,14 +34,14 @@ _Answers = dict[Target, list[Outcome]]
 
 
 class GoogleSource(Source):
-    """`only` keeps it to one of the two. `compute` is called at first need."""
+    """`only` keeps it to one of the two. `compute` is called only where it is needed, and gives the same each time."""
 
     takes = "the names of TPUs"
     is_live = True
 
     def __init__(self, tpu_api: TpuApiSource, compute: "Callable[[], ComputeSource]", only: str | None) -> None:
         self._tpu_api = tpu_api
-        self._open_compute = compute
+        self._compute = compute
         self._only = only
         self._on_compute: set[Target] = set()
 
@@ -57,7 +56,7 @@ class GoogleSource(Source):
         return (*KUBECTL_OPTIONS, *of_the_other.get(str(self._only), ()))
 
     def gatekeeper(self, tpu: Tpu) -> Gatekeeper:
-        return (self._compute if tpu.source == COMPUTE else self._tpu_api).gatekeeper()
+        return (self._compute() if tpu.source == COMPUTE else self._tpu_api).gatekeeper()
 
     def observe(self, targets: Sequence[Target]) -> Observation:
         check_distinct(targets)
@@ -65,16 +64,12 @@ class GoogleSource(Source):
         answers = self._from_tpu_api([target for target in targets if target not in self._on_compute])
         doubtful = [target for target, (first, *_) in answers.items() if self._may_be_on_compute(target, first)]
         if on_compute := [target for target in targets if target in self._on_compute]:
-            answers |= zip(on_compute, self._compute.look_at(on_compute), strict=True)
+            answers |= zip(on_compute, self._compute().look_at(on_compute), strict=True)
         if doubtful:
             answers |= self._second_answers(doubtful, answers)
         self._point_to_other_zone(targets, answers)
-        notes = self._tpu_api.notes | (self._compute.notes if self._on_compute else set())
+        notes = self._tpu_api.notes | (self._compute().notes if self._on_compute else set())
         return Observation.of([outcome for target in targets for outcome in answers[target]], sorted(notes))
-
-    @cached_property
-    def _compute(self) -> "ComputeSource":
-        return self._open_compute()
 
     def _from_tpu_api(self, targets: Sequence[Target]) -> _Answers:
         try:
@@ -89,7 +84,7 @@ class GoogleSource(Source):
     def _second_answers(self, targets: Sequence[Target], first_answers: _Answers) -> _Answers:
         """Those that take the place of the first."""
         try:
-            answers = dict(zip(targets, self._compute.look_at(targets), strict=True))
+            answers = dict(zip(targets, self._compute().look_at(targets), strict=True))
         except (OutOfUseError, AccessError):
             return {}
         for target in targets:
@@ -108,7 +103,7 @@ class GoogleSource(Source):
                 with suppress(TpuctlError):
                     zones = [] if target in self._on_compute else self._tpu_api.other_zones(target)
                     if not zones and (self._only == COMPUTE or self._may_be_on_compute(target, error)):
-                        zones = self._compute.other_zones(target, SECONDS_FOR_A_HINT)
+                        zones = self._compute().other_zones(target, SECONDS_FOR_A_HINT)
                     if zones:
                         error.hint = f"There is one of that name in {', '.join(zones)}: give that as `zone`."
                 return

@@ -6,7 +6,7 @@ from tpuctl.core.cluster.model import Tpu
 from tpuctl.core.cluster.sources import logins
 from tpuctl.core.cluster.sources.base import Admission, Gatekeeper, HostIdentity
 from tpuctl.core.cluster.sources.compute.client import ComputeClient
-from tpuctl.core.cluster.sources.compute.names import GROUPS, VMS, Resource
+from tpuctl.core.cluster.sources.compute.names import GROUPS, Resource, vms_of
 from tpuctl.core.cluster.sources.compute.resources import read_metadata
 from tpuctl.core.cluster.sources.connection import Connection
 from tpuctl.core.cluster.sources.secrets import without_metadata
@@ -31,12 +31,12 @@ class VmGatekeeper(Gatekeeper):
 
     def full_name(self, tpu: Tpu) -> str:
         if len(tpu.workers) == 1:
-            return _vms(tpu)[0].path
+            return vms_of(tpu)[0].path
         return next(each.path for each in self._groups if each.name == tpu.name and each.may_be_in(str(tpu.zone)))
 
     def identities(self, tpu: Tpu) -> Sequence[HostIdentity]:
         """Guest attributes are off unless a VM or its project turns them on, and the API then has none."""
-        client, vms = self._client.in_passing(logins.SECONDS_FOR_IDENTITIES), _vms(tpu)
+        client, vms = self._client.in_passing(logins.SECONDS_FOR_IDENTITIES), vms_of(tpu)
 
         def host_keys(vm: Resource) -> tuple[str, ...]:
             return logins.read_identity(client.get(f"{vm.path}/getGuestAttributes", queryPath="hostkeys/")).host_keys
@@ -52,7 +52,7 @@ class VmGatekeeper(Gatekeeper):
 
     def admit(self, tpu: Tpu, user: str, public_key: str, *, may_write: bool) -> Admission:
         """To each VM's own metadata, and never to the project's, which would open every machine in it."""
-        vms, os_login = _vms(tpu), self._connection.os_login(self._client.session)
+        vms, os_login = vms_of(tpu), self._connection.os_login(self._client.session)
         metadata = all_in_parallel(lambda vm: read_metadata(self._client.get(vm.path)), vms)
         if os_login.is_on(str(tpu.project), metadata[0]):
             return logins.admit_by_os_login(os_login, str(tpu.project), public_key, may_write=may_write)
@@ -80,10 +80,6 @@ class VmGatekeeper(Gatekeeper):
                 raise
 
         logins.add_key(user, public_key, read=read, write=write, deadline=self._client.session.deadline)
-
-
-def _vms(tpu: Tpu) -> list[Resource]:
-    return [Resource(tpu.project, f"zones/{tpu.zone}", VMS, str(worker.name)) for worker in tpu.workers]
 
 
 def _means_none(error: TpuctlError) -> bool:

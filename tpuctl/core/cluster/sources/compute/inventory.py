@@ -72,12 +72,11 @@ def _pages(client: ComputeClient, project: str, zones: Sequence[str]) -> list[re
 def _completed(client: ComputeClient, assembly: Assembly, zones: Sequence[str]) -> Assembly | None:
     """None for a group that is GKE's, has no TPUs, or has its VMs in another zone of its region."""
     if assembly.vms:
-        return None if assembly.vms[0].machine.is_gke_node else lookup.completed(client, assembly)
+        return None if assembly.is_gkes else lookup.completed(client, assembly)
     assembly = lookup.assembled(client, assembly.group)
     places = {ALL_ZONES, assembly.group.resource.location, *(vm.resource.location for vm in assembly.vms)}
     is_elsewhere = bool(assembly.vms) and places.isdisjoint(zones)
-    is_gkes = assembly.machine is not None and assembly.machine.is_gke_node
-    return assembly if assembly.has_tpus and not (is_gkes or is_elsewhere) else None
+    return assembly if assembly.has_tpus and not (assembly.is_gkes or is_elsewhere) else None
 
 
 def _rows_of(assembly: Assembly) -> list[ListedTpu]:

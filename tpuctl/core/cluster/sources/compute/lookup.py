@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from tpuctl.core.cluster.sources.compute import resources
@@ -11,10 +12,10 @@ from tpuctl.core.cluster.sources.compute.names import GROUPS, VMS, Resource, sco
 from tpuctl.core.cluster.sources.compute.resources import Group, Member, Vm
 from tpuctl.core.cluster.sources.compute.slices import Assembly
 from tpuctl.core.cluster.targets import Target
-from tpuctl.core.errors import AccessError, NotFoundError
+from tpuctl.core.errors import AccessError, NotFoundError, TpuctlError
 from tpuctl.core.gcp.names import ALL_ZONES
 from tpuctl.core.inputs.fields import Field
-from tpuctl.core.threads import all_in_parallel
+from tpuctl.core.threads import all_in_parallel, in_parallel
 
 T = TypeVar("T")
 
@@ -48,20 +49,14 @@ def search(client: ComputeClient, target: Target) -> Search:
 
 def fetch(client: ComputeClient, candidates: Sequence[Resource]) -> Search:
     """Those that exist. Somebody who may read only VMs still finds a VM."""
-    records: dict[Resource, Field] = {}
-    refusals: list[AccessError] = []
-
-    def find(resource: Resource) -> None:
-        try:
-            if record := client.find(resource):
-                records[resource] = record
-        except AccessError as refusal:
-            refusals.append(refusal)
-
-    all_in_parallel(find, candidates)
-    if refusals and not records:
-        raise min(refusals, key=str)
-    return Search({resource: records[resource] for resource in candidates if resource in records})
+    answers = dict(zip(candidates, in_parallel(client.find, candidates), strict=True))
+    records = {resource: answer for resource, answer in answers.items() if isinstance(answer, Field)}
+    errors = [answer for answer in answers.values() if isinstance(answer, TpuctlError)]
+    if failures := [error for error in errors if not isinstance(error, AccessError)]:
+        raise failures[0]
+    if errors and not records:
+        raise min(errors, key=str)
+    return Search(records)
 
 
 def collections_in(scope: str) -> list[str]:
@@ -82,7 +77,7 @@ def completed(client: ComputeClient, assembly: Assembly) -> Assembly:
     group = assembly.group
     policy = None if group.topologies else _if_readable(client, group.policy, resources.read_policy)
     template = None if assembly.vms else _if_readable(client, group.template, resources.read_template)
-    return Assembly(group, assembly.members, assembly.vms, policy, template)
+    return replace(assembly, policy=policy, template=template)
 
 
 def _vms_of(client: ComputeClient, project: str | None, scope: str, members: Sequence[Member]) -> list[Vm]:

@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from tpuctl.core.cluster.model import Tpu
+
 VMS, GROUPS = "instances", "instanceGroupManagers"
 NAME = r"[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?"
 # Each part is held to a few characters, since it goes into URLs, and into the line that starts a tunnel.
@@ -50,6 +52,10 @@ def parse_full_name(text: str) -> Resource | None:
     """None unless it is that of a VM or a group."""
     resource = parse_link(text)
     return resource if resource and resource.collection in (VMS, GROUPS) else None
+
+
+def vms_of(tpu: Tpu) -> list[Resource]:
+    return [Resource(tpu.project, f"zones/{tpu.zone}", VMS, str(worker.name)) for worker in tpu.workers]
 
 
 def scopes_of(zone: str) -> list[str]:

@@ -171,8 +171,7 @@ def read_machine(record: Field) -> Machine:
         tier = "spot"
     elif tier == "on-demand" and record["resourceStatus"]["reservationConsumptionInfo"]["consumedReservation"]:
         tier = "reserved"
-    labels = {key: value.optional_text() or "" for key, value in record["labels"].entries()}
-    return Machine(machine_type_of(record), tier, labels, read_metadata(record))
+    return Machine(machine_type_of(record), tier, record["labels"].texts(), read_metadata(record))
 
 
 def read_template(record: Field) -> Machine:

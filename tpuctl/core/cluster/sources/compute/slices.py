@@ -43,8 +43,10 @@ def _vm_report(vm: Vm) -> SliceReport:
         maintenance=vm.maintenance,
         id=vm.id,
     )
-    reason = without_metadata(vm.reason or _waiting_reason(vm.status, vm.machine) or "", vm.machine.metadata.values())
-    return SliceReport(tpu, f"{vm.resource} is {vm.status}" + (f": {reason}" if reason else ""))
+    condition = f"{vm.resource} is {vm.status}"
+    if reason := vm.reason or _waiting_reason(vm.status, vm.machine):
+        condition += f": {without_metadata(reason, vm.machine.metadata.values())}"
+    return SliceReport(tpu, condition)
 
 
 def bare_slice(resource: Resource, machine: Machine | None, topology: str | None) -> Tpu:
@@ -85,6 +87,10 @@ class Assembly:
     @property
     def has_tpus(self) -> bool:
         return self.machine.chips is not None if self.machine else self.group.may_have_tpus
+
+    @property
+    def is_gkes(self) -> bool:
+        return self.machine is not None and self.machine.is_gke_node
 
     @property
     def machine(self) -> Machine | None:

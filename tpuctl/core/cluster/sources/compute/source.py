@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from tpuctl.core.cluster.listing import Listing
-from tpuctl.core.cluster.model import Tpu
 from tpuctl.core.cluster.places import DefaultPlace
 from tpuctl.core.cluster.sources.base import (
     Gatekeeper,
@@ -18,7 +17,7 @@ from tpuctl.core.cluster.sources.base import (
 )
 from tpuctl.core.cluster.sources.compute import lookup, resources, slices, states
 from tpuctl.core.cluster.sources.compute.client import ComputeClient
-from tpuctl.core.cluster.sources.compute.names import NAME, VMS, Resource, parse_full_name
+from tpuctl.core.cluster.sources.compute.names import NAME, VMS, Resource, parse_full_name, vms_of
 from tpuctl.core.cluster.sources.compute.resources import Vm
 from tpuctl.core.cluster.sources.compute.slices import Assembly
 from tpuctl.core.cluster.sources.connection import Connection
@@ -60,7 +59,7 @@ class ComputeSource(Inventory):
         answers = in_parallel(lambda target: self._look_at(client, target), placed)
         check_distinct(self._found[target] for target in placed if target in self._found)
         reports = (report for answer in answers if isinstance(answer, list) for report in answer)
-        check_distinct(_vm_of(report.tpu) for report in reports if len(report.tpu.workers) == 1)
+        check_distinct(vms_of(report.tpu)[0] for report in reports if len(report.tpu.workers) == 1)
         return [[answer] if isinstance(answer, TpuctlError) else [*answer] for answer in answers]
 
     def other_zones(self, target: Target, seconds: float) -> list[str]:
@@ -128,10 +127,6 @@ def _group_of(client: ComputeClient, vm: Vm) -> Assembly | None:
         error.hint = f"Only its group says whether {vm.resource} is a whole slice. {error.hint}"
         raise
     return lookup.completed(client, Assembly.of(resources.read_group(record), [vm])) if record else None
-
-
-def _vm_of(tpu: Tpu) -> Resource:
-    return Resource(tpu.project, f"zones/{tpu.zone}", VMS, str(tpu.workers[0].name))
 
 
 def _absence(target: Target, exact: Resource | None, search: lookup.Search) -> TpuctlError:

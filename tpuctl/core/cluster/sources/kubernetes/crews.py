@@ -108,9 +108,7 @@ def reports(crew: Crew, hardware: Hardware, subject: str, standing: Standing | N
 
 def _slice_report(tpu: Tpu, seats: Mapping[int, list[Pod]], subject: str, first_port: int, size: int) -> SliceReport:
     """It is ready when each number has exactly one live pod, and that one runs."""
-    live = {
-        number: [pod for pod in pods if not (pod.has_ended or pod.is_terminating)] for number, pods in seats.items()
-    }
+    live = {number: [pod for pod in pods if pod.is_live] for number, pods in seats.items()}
     for number, pods in seats.items():
         finished = [pod.name for pod in pods if pod.phase == "SUCCEEDED" and not pod.is_terminating]
         if finished and not live[number]:  # a Job replaces only a pod that failed

@@ -67,7 +67,7 @@ def _pool_rows(name: Name, nodes: Sequence[Node]) -> Iterator[ListedTpu]:
 def _workload_rows(whole: Name, family: Family, objects: Objects) -> Iterator[ListedTpu]:
     workload = Workload(whole, family, objects.nodes.get)
     metadata = workload.owner["metadata"] if workload.owner else None
-    labels = {key: value.optional_text() or "" for key, value in metadata["labels"].entries()} if metadata else {}
+    labels = metadata["labels"].texts() if metadata else {}
     created = metadata["creationTimestamp"].optional_text() if metadata else None
     for name, its_crews in workload.clusters.items():
         node, hardware = workload.node(its_crews[0]), workload.hardware(its_crews[0])

@@ -103,7 +103,7 @@ class Kubectl:
                 [program, *words],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
-                env={name: value for name, value in self._settings.environ.items() if value is not None},
+                env=self._settings.child_environment(),
                 timeout=min(self._deadline.remaining, LONGEST_WAIT),
             )
         except subprocess.TimeoutExpired:

@@ -83,6 +83,10 @@ class Pod(Template):
         return self.phase in ("SUCCEEDED", "FAILED")
 
     @property
+    def is_live(self) -> bool:
+        return not (self.has_ended or self.is_terminating)
+
+    @property
     def is_running(self) -> bool:
         """It need not be Ready, since its probe may be waiting for its peers."""
         return self.phase == "RUNNING" and bool(self.record["status"]["podIP"])

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from tpuctl.core.cluster.sources.base import SliceReport
 from tpuctl.core.cluster.sources.kubernetes import crews
-from tpuctl.core.cluster.sources.kubernetes.crews import Crew
+from tpuctl.core.cluster.sources.kubernetes.crews import Crew, Standing
 from tpuctl.core.cluster.sources.kubernetes.names import JOB, JOBSET, LWS, RAY, WHAT_HAS_TPUS, Name
 from tpuctl.core.cluster.sources.kubernetes.objects import Family
 from tpuctl.core.cluster.sources.kubernetes.pods import Hardware, Pod
@@ -65,8 +65,7 @@ class Workload:
         if len(choices) > 1:
             cause = f"{name} has {len(choices)} independent replicas, which are not one cluster"
             raise InputError(cause, f"Name one of them: {_some(choices)}.")
-        standing = standing_of(self.owner, self.pods)
-        return [each for crew in chosen for each in crews.reports(crew, self.hardware(crew), str(name), standing)]
+        return [each for crew in chosen for each in crews.reports(crew, self.hardware(crew), str(name), self._standing)]
 
     def hardware(self, crew: Crew) -> Hardware:
         """Admission may add to what the template selects, so a pod outranks it. A compute class selects nothing."""
@@ -83,6 +82,11 @@ class Workload:
         """One of those that it runs on."""
         name = next(filter(None, (pod.node_name for _, pod in crew.pods)), None)
         return self._node_of(name) if name else None
+
+    @cached_property
+    def _standing(self) -> Standing | None:
+        """A listing asks once for each replica."""
+        return standing_of(self.owner, self.pods)
 
 
 def _some(names: Sequence[Name]) -> str:

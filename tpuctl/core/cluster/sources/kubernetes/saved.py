@@ -1,7 +1,7 @@
 """Choosing among the workloads and node pools in what kubectl saved."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 
 from tpuctl.core.cluster import GKE
 from tpuctl.core.cluster.model import Tpu, with_assumed_topology
@@ -21,6 +21,7 @@ class SavedObjects(Objects):
     def __init__(self, namespace: str | None) -> None:
         super().__init__()
         self._namespace = namespace and namespace.strip()
+        self._read = cache(self._read_workload)  # one is read to choose it, and again for its slices
 
     def named(self, text: str) -> list[SavedTpu]:
         """All that a name may mean."""
@@ -40,32 +41,36 @@ class SavedObjects(Objects):
         workloads = [
             self._workload(name, namespace)
             for (name, namespace), family in self.families.items()
-            if self._is_wanted(namespace) and not family.is_child and Workload(name, family, self.nodes.get).has_tpus
+            if self._is_wanted(namespace) and not family.is_child and self._read(name, namespace).has_tpus
         ]
         return workloads or [self._pool(name) for name, nodes in self.pools.items() if hardware_of(nodes.values())]
 
     def _is_wanted(self, namespace: str | None) -> bool:
         return not (self._namespace and namespace) or namespace == self._namespace
 
+    def _read_workload(self, name: Name, namespace: str | None) -> Workload:
+        return Workload(name, self.families[name, namespace], self.nodes.get)
+
     def _pool(self, name: Name) -> SavedTpu:
         return SavedTpu(Target(name.name), str(name), GKE, partial(pool_reports, name, list(self.pools[name].values())))
 
     def _workload(self, name: Name, namespace: str | None) -> SavedTpu:
-        family = self.families[name._replace(parts=()), namespace]
-        has_only_owners = not any(each.pods for each in self.families.values())
+        whole = name._replace(parts=())
 
         def reports() -> list[SliceReport]:
-            return Workload(name, family, self.nodes.get).reports(name.parts)
+            return self._read(whole, namespace).reports(name.parts)
 
         def read() -> Sequence[SliceReport]:
             found = reports()
-            if has_only_owners and found[0].tpu.state == PENDING:
+            if found[0].tpu.state == PENDING and not any(each.pods for each in self.families.values()):
                 cause = f"{name} is described, but none of its pods, which have the addresses"
                 raise InputError(cause, "Add the output of `kubectl get pods -o json` to `from_file`.")
             return found
 
         def plan() -> Sequence[Tpu]:
-            slices = [with_assumed_topology(report.tpu) for report in reports()] if not family.pods else []
+            if self.families[whole, namespace].pods:
+                return []
+            slices = [with_assumed_topology(report.tpu) for report in reports()]
             return [] if any(tpu.phase == "gone" for tpu in slices) else slices
 
         full_name = f"{name} in the namespace {namespace}" if namespace else str(name)

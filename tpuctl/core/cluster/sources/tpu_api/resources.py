@@ -105,7 +105,7 @@ def read_node(node: Field, *, addresses: bool = True) -> Tpu:
         symptom_workers=tuple(worker for _, worker in symptoms),
         spot=is_spot(node["schedulingConfig"]),
         maintenance=_maintenance(node["upcomingMaintenance"]),
-        labels=_labels(node),
+        labels=node["labels"].texts(),
         is_in_multislice=node["multisliceNode"].flag(),
         id=node["id"].optional_text(),
         source=TPU_API,
@@ -148,7 +148,7 @@ def read_planned_slices(resource: Field) -> list[Tpu]:
     for name, node in requested_nodes(resource):
         accelerator_type, topology = _hardware(node)
         tpu = Tpu(workers=(), name=name, accelerator_type=accelerator_type, topology=topology, phase="pending")
-        planned.append(with_assumed_topology(replace(tpu, labels=_labels(node))))
+        planned.append(with_assumed_topology(replace(tpu, labels=node["labels"].texts())))
     return planned
 
 
@@ -166,10 +166,6 @@ def requested_nodes(resource: Field) -> list[tuple[str, Field]]:
     if not nodes:
         raise specs.expected("a list of nodes")
     return nodes
-
-
-def _labels(node: Field) -> dict[str, str]:
-    return {key: value.optional_text() or "" for key, value in node["labels"].entries()}
 
 
 def _network_count(node: Field) -> int:

@@ -101,7 +101,7 @@ def _size(name: Name, spec: Field) -> int:
 def _numbered(name: Name, pods: Sequence[Pod], size: int | None) -> list[tuple[int, Pod]]:
     """A Job of one pod needs no index."""
     indexes = [pod.stated(_INDEX) for pod in pods]
-    if not all(indexes) and (size or sum(not (pod.has_ended or pod.is_terminating) for pod in pods)) > 1:
+    if not all(indexes) and (size or sum(pod.is_live for pod in pods)) > 1:
         raise _not_indexed(name)
     return [(index.integer(0, MAX_DEVICES) if index else 0, pod) for index, pod in zip(indexes, pods, strict=True)]
 

@@ -25,7 +25,7 @@ class _Group(NamedTuple):
 def ray_crews(name: Name, owner: Field | None, pods: Sequence[Pod]) -> list[Crew]:
     by_group: dict[str, list[Pod]] = defaultdict(list)
     for pod in pods:
-        if pod.containers and not (pod.is_terminating or pod.has_ended):  # KubeRay replaces a pod however it ends
+        if pod.containers and pod.is_live:  # KubeRay replaces a pod however it ends
             by_group[pod.labels["ray.io/group"].text()].append(pod)
     if owner:
         groups = [group for group in _groups_in(owner["spec"]) if group.template.containers]
