@@ -21,7 +21,10 @@ importing = time.perf_counter() - start
 kind, (wide, deep, high, cores), sizes = json.loads(sys.argv[1])
 cells = itertools.product(range(high), range(deep), range(wide), range(cores))
 devices = [
-    types.SimpleNamespace(id=number, coords=[x, y, z], core_on_chip=core, device_kind=kind, platform="tpu")
+    types.SimpleNamespace(
+        id=number, coords=[x, y, z], core_on_chip=core, device_kind=kind, platform="tpu",
+        process_index=(z * deep + y // 2) * wide + x // 2,
+    )
     for number, (z, y, x, core) in enumerate(cells)
 ]
 start = time.perf_counter()
@@ -30,16 +33,34 @@ create_device_mesh(sizes, devices)
 print(json.dumps([time.perf_counter() - start, importing]))
 """
 DROP_INS = {
-    "256 devices": ("0.1x", [("TPU v6 lite", (16, 16, 1, 1), (64, 4)), ("TPU v5", (4, 8, 8, 1), (2, 4, 8, 4))]),
-    "18,432 devices": ("1x", [("TPU7x", (16, 24, 24, 2), sizes) for sizes in ((2304, 8), (9, 4, 64, 4, 2))]),
+    "256 devices": (
+        "0.1x",
+        [
+            ("TPU v6 lite", (16, 16, 1, 1), (64, 4)),
+            ("TPU v5", (4, 8, 8, 1), (2, 4, 8, 4)),
+            ("TPU7x", (4, 4, 8, 2), (4, 16, 4)),
+        ],
+    ),
+    "18,432 devices": (
+        "1x",
+        [("TPU7x", (16, 24, 24, 2), sizes) for sizes in ((2304, 8), (9, 4, 64, 4, 2), (24, 24, 32))],
+    ),
 }
+PLACEMENTS = [
+    ("`tpuctl.jax`", "1.12x, none behind", lambda step: step.dropped_in()),
+    ("the same where JAX may split axes", "", lambda step: step.dropped_in(may_split=True)),
+    ("the same with `program`", "", lambda step: step.dropped_in(program=step.program)),
+    ("`assign`", "1.15x, none behind by 3%", lambda step: step.placed()),
+    ("`assign --program`", "1.19x", lambda step: step.placed(program=step.program)),
+]
 LARGE_STEP = "deepseek-fsdp16-ep32"
 
 
 def measure(tpuctl):
-    yield from gains("`tpuctl.jax`", "1.12x, none behind", lambda step: step.placed(baseline=step.jaxs))
-    yield from gains("`--program`", "1.19x", lambda step: step.placed(program=step.program))
-    yield from gains("`assign` with the default weights", "", lambda step: step.placed())
+    for which_set in (1, 2):
+        steps = recorded_steps(which_set)
+        for title, target, place in PLACEMENTS:
+            yield gains(f"{title}, set {which_set}", target * (which_set == 1), place, steps)
     worst = max(step.placed(program=step.program).step.seconds / step.best_seconds for step in recorded_steps())
     yield "`--program` over the best known, in the worst case", f"{worst:.3f}x", "1.01x"
     for title, (target, cases) in DROP_INS.items():
@@ -59,22 +80,17 @@ def measure(tpuctl):
     )
 
 
-def gains(title, target, place):
+def gains(title, target, place, steps):
     """JAX's modelled time over ours."""
-    by_generation = {}
-    for step in recorded_steps():
+    parts = {"all": []}
+    for step in steps:
         gain = step.jax_seconds / step.seconds(place(step))
-        by_generation.setdefault(step.jaxs.slices[0].generation.name, []).append(gain)
-    every = [gain for each in by_generation.values() for gain in each]
-    means = [
-        f"{name} ({len(each)}) {statistics.geometric_mean(each):.3f}x" for name, each in sorted(by_generation.items())
-    ]
-    behind = f"{sum(gain < 0.99 for gain in every)} behind by over 1%; the worst {min(every):.2f}x"
-    yield (
-        f"JAX's time over that of {title}",
-        "; ".join([f"{statistics.geometric_mean(every):.3f}x", *means, behind]),
-        target,
-    )
+        by_default = "JAX refuses" if step.jax_needs_splitting else "JAX places"
+        for name in ("all", step.jaxs.slices[0].generation.name, by_default):
+            parts.setdefault(name, []).append(gain)
+    means = [f"{name} ({len(each)}) {statistics.geometric_mean(each):.3f}x" for name, each in sorted(parts.items())]
+    behind = f"{sum(gain < 0.99 for gain in parts['all'])} behind by over 1%; the worst {min(parts['all']):.3f}x"
+    return f"JAX's time over that of {title}", "; ".join([*means, behind]), target
 
 
 def drop_in_seconds(tpuctl, case):

@@ -9,6 +9,7 @@ import tpuctl.core as library
 from tests.support.command import ROOT
 from tests.support.example_cloud import stage
 from tests.support.generated import NAMES, PAGES, fresh, is_stale, recipe
+from tests.support.peers import OFFLINE
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -58,6 +59,7 @@ def test_the_architecture_page_names_real_modules():
     [
         ("library.md", "Resolving", "10.0.0.9:8482 .*'MEGASCALE_SLICE_ID': '1'"),
         ("library.md", "Placing", r"^14 \[3\]\nDeviceAssignment\{replica_count=4, computation_count=1"),
+        ("tuning.md", "tune_mesh", "^{'fsdp': 1, 'tensor': 4}\n$"),
         ("library.md", "Selecting cores", "^run on 2\n2,3\n$"),
         ("library.md", "Warnings and errors", "regular groups were given up.*\nsweep PREEMPTED gone\n$"),
         (
@@ -69,5 +71,5 @@ def test_the_architecture_page_names_real_modules():
 )
 def test_the_python_recipes_run(tpuctl, page, heading, printed):
     with closing(stage(tpuctl)):
-        result = tpuctl.program(sys.executable, "-c", recipe(page, heading))
+        result = tpuctl.program(sys.executable, "-c", recipe(page, heading), env=OFFLINE | {"JAX_NUM_CPU_DEVICES": "4"})
     assert result.code == 0 and re.search(printed, result.out, re.DOTALL), result.out + result.err

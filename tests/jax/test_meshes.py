@@ -34,10 +34,10 @@ def jaxs(shape, devices, **options):
         (ours.create_hybrid_device_mesh, mesh_utils.create_hybrid_device_mesh),
     ],
 )
-def test_the_signatures_are_jaxs_and_two_more(function, original):
-    *shared, weights, program = inspect.signature(function).parameters.values()
+def test_the_signatures_are_jaxs_and_three_more(function, original):
+    *shared, weights, program, keep_hosts = inspect.signature(function).parameters.values()
     assert shared == list(inspect.signature(original).parameters.values())
-    assert (weights.name, program.name) == ("weights", "program")
+    assert (weights.name, program.name, str(keep_hosts)) == ("weights", "program", "keep_hosts=True")
 
 
 @pytest.mark.parametrize(
@@ -69,12 +69,22 @@ def test_make_mesh_places_what_jax_refuses_and_is_otherwise_alike():
     assert set(ours.make_mesh((2, 4), names, devices=devices).devices.flat) == set(devices[:8])
 
 
+def test_equal_devices_may_be_given_again_while_jax_remembers_their_mesh():
+    kinds = (jax.sharding.AxisType.Auto,) * 2
+    jaxs = jax.make_mesh((4, 4), ("0", "1"), axis_types=kinds, devices=stand_ins("v6e-16"))
+    assert ours.make_mesh((4, 4), ("0", "1"), axis_types=kinds, devices=stand_ins("v6e-16")) == jaxs
+
+
 def test_devices_that_form_no_box_are_placed():
     devices = [each for each in stand_ins("v6e-16") if each.process_index != 1]
     with pytest.raises(AssertionError):
         jaxs((3, 4), devices)
     mesh = ours.create_device_mesh((3, 4), devices)
     assert [len({each.process_index for each in row}) for row in mesh] == [1, 1, 1]
+
+
+def test_a_mesh_that_jax_fails_to_split_is_placed():
+    assert len(set(ours.create_device_mesh((10, 8), stand_ins("v5p-256")[:80]).flat)) == 80
 
 
 def test_tpu7x_is_placed_whether_or_not_jax_knows_it():
@@ -120,8 +130,8 @@ def test_weights_and_a_program_lift_the_bound():
     [
         ({"platform": "gpu", "device_kind": "NVIDIA H100"}, {}, {}, "the platform is gpu"),
         ({"device_kind": "TPU v9"}, {}, {}, "does not know the generation"),
-        ({}, {"TPU_TOPOLOGY_ALT": "true"}, {}, "twisted"),
-        ({}, {"TPU_TOPOLOGY": "4x8x8_twisted"}, {}, "twisted"),
+        ({}, {"TPU_TOPOLOGY_ALT": "false", "TPU_TOPOLOGY": "4x8x8_twisted"}, {}, "not certain"),
+        ({}, {"TPU_TOPOLOGY": "8x8x16_twisted"}, {}, "not certain"),
         ({}, {}, {"contiguous_submeshes": True}, "cannot honour contiguous_submeshes=True"),
     ],
 )
@@ -133,6 +143,27 @@ def test_what_we_cannot_place_is_left_to_jax(monkeypatch, caplog, changes, varia
     with caplog.at_level(logging.INFO, "tpuctl.jax"):
         mesh = ours.create_device_mesh(shape, devices, allow_split_physical_axes=True, **options)
     assert ids(mesh) == ids(jaxs(shape, devices, **options)) and reason in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("variables", "topology"),
+    [
+        ({"TPU_TOPOLOGY_ALT": "true"}, "4x4x8_twisted"),
+        ({"TPU_TOPOLOGY": "4x4x8_twisted"}, "4x4x8_twisted"),
+        ({"TPU_TOPOLOGY_ALT": "False"}, "4x4x8_untwisted"),
+        ({"TPU_TOPOLOGY": "4x4x8_untwisted"}, "4x4x8_untwisted"),
+        ({}, "4x4x8"),
+    ],
+)
+def test_a_twist_is_placed_for_once_it_is_certain(monkeypatch, caplog, variables, topology):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with caplog.at_level(logging.INFO, "tpuctl.jax"):
+        mesh = ours.create_device_mesh((64, 2), stand_ins("v5p-256"))
+    assert ("is assumed not to be" in caplog.text) == (not variables)
+    assert "moved" in caplog.text and ("(4x4x8_twisted)" in caplog.text) == topology.endswith("_twisted")
+    request = PlacementRequest(mesh=(64, 2), baseline="jax")
+    assert ids(mesh) == placed_ids(assign(find_slices("v5p-256", topology), request))
 
 
 @pytest.mark.parametrize("shape", [(4, 8), (-4, -4)])

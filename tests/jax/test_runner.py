@@ -57,6 +57,14 @@ def test_a_program_given_to_the_runner_serves_the_job(tpuctl, run):
     assert "the step's communication" in result.err
 
 
+def test_the_runner_keeps_the_hosts_unless_told(tpuctl, run):
+    tpuctl.write("train.py", TRAIN.replace('64"))', '64"), allow_split_physical_axes=True)'))
+    free = expected(baseline="jax")
+    kept = run("train.py").json[-1]
+    assert [free.slices[0].devices[number].host for number in kept] == [each.host for each in free.baseline.devices]
+    assert run("--no-keep-hosts", "train.py").json[-1] == placed_ids(free)
+
+
 def test_cpus_keep_jaxs_order_and_flags_set_before_the_import(tpuctl, run):
     result = run(tpuctl.write("cpus.py", ON_CPUS))
     assert (result.code, result.out) == (0, "[0, 1, 2, 3]\n"), result.err

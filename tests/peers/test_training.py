@@ -48,8 +48,8 @@ def step(weights, tokens):
     value, gradients = jax.value_and_grad(loss)(weights)
     return value, [weight - 0.1 * gradient for weight, gradient in zip(weights, gradients)]
 
-def train(create_device_mesh):
-    order = ids(create_device_mesh((16, 4), stand_ins("v6e-64"), allow_split_physical_axes=True))
+def train(create_device_mesh, **options):
+    order = ids(create_device_mesh((16, 4), stand_ins("v6e-64"), **options))
     mesh = Mesh(numpy.array(jax.devices())[order].reshape(16, 4), ("fsdp", "tensor"))
     chance = numpy.random.default_rng(0)
     *weights, tokens = (
@@ -62,7 +62,8 @@ def train(create_device_mesh):
         losses.append(float(value))
     return {"order": order, "losses": losses, "weights": numpy.array(weights).ravel().tolist()}
 
-print(json.dumps([train(tpuctl.jax.create_device_mesh), train(mesh_utils.create_device_mesh)]))
+jaxs = train(mesh_utils.create_device_mesh, allow_split_physical_axes=True)
+print(json.dumps([train(tpuctl.jax.create_device_mesh), jaxs]))
 """
 
 
@@ -73,7 +74,7 @@ def test_maxtext_makes_its_mesh_in_our_order(tpuctl, slices):
     env = OFFLINE | OURS | {"DECOUPLE_GCLOUD": "TRUE", "HF_HUB_OFFLINE": "1"}
     plain, run = (
         tpuctl.program(python_of("maxtext"), *runner, "-m", "mesh_of_maxtext", slices, env=env, timeout=600)
-        for runner in ([], ["-m", "tpuctl.jax"])
+        for runner in ([], ["-m", "tpuctl.jax", "--no-keep-hosts"])
     )
     assert (plain.code, run.code) == (0, 0), plain.err + run.err
     request = PlacementRequest(mesh={"data": slices, "fsdp": 16, "tensor": 4}, baseline="jax")
@@ -94,7 +95,7 @@ def test_the_drop_in_on_real_steps(peer):
     questions = [(step.jaxs.slices[0].accelerator_type, step.jaxs.mesh.sizes, {}) for step in steps]
     gains = []
     for step, order in zip(steps, peer("jax", MESHES, questions, OURS), strict=True):
-        assert order == placed_ids(step.placed(baseline=step.jaxs)), step.name
+        assert order == placed_ids(step.dropped_in()), step.name
         devices = tuple(step.jaxs.slices[0].devices[number] for number in order)
         gains.append(step.jax_seconds / step.seconds(Assignment(step.jaxs.slices, step.jaxs.mesh, devices, "ours")))
     assert min(gains) > 0.99 and statistics.geometric_mean(gains) >= 1.12

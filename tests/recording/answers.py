@@ -13,7 +13,7 @@ from pathlib import Path
 from tests.support import scorer
 from tests.support.command import ROOT, Command, recorded
 from tests.support.peers import LIBTPU, ask, for_libtpu, has_libtpu
-from tests.support.programs import recorded_mesh
+from tests.support.programs import link_bandwidth, recorded_mesh, recorded_programs
 from tpuctl.core import find_slices
 from tpuctl.jax.strategy import DEVICE_KINDS
 
@@ -80,10 +80,16 @@ def record_meshes(tpuctl, rows):
 
 
 def record_step_times(tpuctl, rows):
-    """Only JAX's placements. A test shows if the times are no longer theirs."""
-    sizes = {step["program"]: recorded_mesh(step).sizes for step in recorded("steps.jsonl")}
-    answers = jaxs_answers(tpuctl, [(row["type"], sizes[row["program"]]) for row in rows])
-    return [row | answer for row, answer in zip(rows, answers, strict=True)]
+    """JAX's placements, and their times from the scorer. Any `best_known` stays as it is."""
+    programs, fresh = recorded_programs(), []
+    answers = jaxs_answers(tpuctl, [(row["type"], recorded_mesh(programs[row["program"]][0]).sizes) for row in rows])
+    for row, answer in zip(rows, answers, strict=True):
+        (tpu_slice,) = find_slices(row["type"])
+        chips = [tpu_slice.devices[device_id].coords for device_id in answer["jax_ids"]]
+        grid = scorer.Grid(tpu_slice.topology.shape, tpu_slice.topology.wrap)
+        time = scorer.step_time(programs[row["program"]][1], chips, grid, floor=4.5e-6 * link_bandwidth(tpu_slice))
+        fresh.append(row | answer | {"jax": round(time)})
+    return fresh
 
 
 RECORDERS = {

@@ -21,7 +21,7 @@ SINGLE_COMMANDS = {
     "docs/placement.svg": "assign -t v5p-128 --mesh data=8,model=8 -o svg",
 }
 REFERENCE = "docs/reference.md"
-PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted((ROOT / "docs").glob("*.md")))]
+PAGES = ["README.md", "CHANGELOG.md", *(f"docs/{path.name}" for path in sorted((ROOT / "docs").glob("*.md")))]
 WITH_TRANSCRIPTS = [page for page in PAGES if "```console\n" in (ROOT / page).read_text()]
 NAMES = [*SINGLE_COMMANDS, REFERENCE, *WITH_TRANSCRIPTS]
 

@@ -5,9 +5,10 @@ from functools import cache
 from typing import NamedTuple
 
 from tests.support.command import recorded
-from tpuctl.core import Assignment, PlacementRequest, Program, assign, find_slices, read_program
+from tpuctl.core import Assignment, Collective, PlacementRequest, Program, assign, find_slices, read_program
 from tpuctl.core.hardware.specs import SPECS
 from tpuctl.core.placement.mesh import make_mesh
+from tpuctl.core.placement.placer import improve
 
 
 def module(devices, *instructions, before=""):
@@ -26,13 +27,22 @@ def collective(kind, groups, result_bytes=1000):
 
 
 class Step(NamedTuple):
-    """One program on one slice, with JAX's placement, and the recorded seconds of that and of the best known."""
+    """One program on one slice, with JAX's placement, and the recorded seconds of that and of any best known."""
 
     name: str
     program: Program
     jaxs: Assignment
+    jax_needs_splitting: bool
     jax_seconds: float
-    best_seconds: float
+    best_seconds: float | None
+
+    def dropped_in(self, *, may_split=False, program=None):
+        """What `create_device_mesh` gives, under the JAX that was recorded."""
+        request = PlacementRequest(mesh=self.jaxs.mesh.sizes, program=program)
+        is_accepted = may_split or not self.jax_needs_splitting
+        return improve(
+            self.jaxs.slices, request, self.jaxs.devices, "jax", is_bound=not program, keep_hosts=is_accepted
+        )
 
     def placed(self, **options):
         return assign(self.jaxs.slices, PlacementRequest(mesh=str(self.jaxs.mesh), **options))
@@ -52,15 +62,34 @@ def recorded_module(row, before=""):
 
 
 @cache
-def recorded_steps():
-    rows = {row["program"]: row for row in recorded("steps.jsonl")}
-    programs = {name: read_program(recorded_module(row)) for name, row in rows.items()}
+def recorded_programs():
+    return {row["program"]: (row, read_program(recorded_module(row))) for row in recorded("steps.jsonl")}
+
+
+def link_bandwidth(tpu_slice):
+    return (SPECS[tpu_slice.generation.name].link_gb_per_second or 100) * 1e9
+
+
+@cache
+def recorded_steps(which_set=1):
+    """The first set has a best known time for each case, and the second has other settings."""
     steps = []
-    for row in recorded("step_times.jsonl"):
-        name, slices = row["program"], find_slices(row["type"])
-        devices = tuple(slices[0].devices[number] for number in row["jax_ids"])
-        jaxs = Assignment(slices, recorded_mesh(rows[name]), devices, "jax")
-        bandwidth = (SPECS[slices[0].generation.name].link_gb_per_second or 100) * 1e9
-        times = (row[key] / bandwidth for key in ("jax", "best_known"))
-        steps.append(Step(f"{name} on {row['type']}", programs[name], jaxs, *times))
+    for case in recorded("step_times.jsonl"):
+        (row, program), slices = recorded_programs()[case["program"]], find_slices(case["type"])
+        if row.get("set", 1) == which_set:
+            jaxs = Assignment(slices, recorded_mesh(row), tuple(slices[0].devices[at] for at in case["jax_ids"]), "jax")
+            times = (case[key] / link_bandwidth(slices[0]) if key in case else None for key in ("jax", "best_known"))
+            steps.append(
+                Step(f"{row['program']} on {case['type']}", program, jaxs, case["jax_needs_splitting"], *times)
+            )
     return steps
+
+
+def published_timings():
+    """Each row, with the model's seconds. Its groups are of devices in the order of their ids."""
+    for row in recorded("published_timings.jsonl"):
+        slices = find_slices(row["type"], count=row["slices"])
+        devices = tuple(device for each in slices for device in each.devices)
+        (read,) = read_program(module(len(devices), collective(row["kind"], row["groups"]))).collectives
+        program = Program("one", len(devices), (Collective(row["kind"], read.groups, 1, row["bytes"]),))
+        yield row, Assignment(slices, make_mesh(["all"], [len(devices)]), devices, "any", program=program).step.seconds

@@ -77,7 +77,7 @@ def score_rings(rings, grid):
             usable = min(ends.values()) if grid.is_whole_axes(members) else min(2, *ends.values())
             slowdown = max(max(len(links), *(sharing[link] for link in links)) for _, _, links in spans)
         else:
-            usable, slowdown = 1, load * hops
+            usable, slowdown = 1, load
         gathers.append((len(members) - 1) / len(members) * slowdown / usable)
     return {"gather": round(max(gathers), 6), "load": load, "hops": hops}
 
@@ -100,6 +100,15 @@ def score_assignment(assignment):
     return score(assignment.mesh.sizes, [each.coords for each in assignment.devices], topology.shape, topology.wrap)
 
 
+def step_time(program, chips, grid, floor):
+    """In bytes over one link's bandwidth, as `floor` is."""
+    total = 0
+    for each in program.collectives:
+        per_byte = collective_time(each.kind, [[chips[at] for at in group] for group in each.groups], grid)
+        total += sum(count * max(floor, size * per_byte) for size, count in each.sizes)
+    return total
+
+
 def collective_time(kind, groups, grid):
     """Per byte, as docs/programs.md has it. `groups` hold chips, and a permute's are pairs."""
     if kind == "collective-permute":
@@ -114,3 +123,42 @@ def collective_time(kind, groups, grid):
             for link in grid.route(start, end, downward_on_a_tie=True):
                 loads[link] += 1 / len(group) / 2
     return max(loads.values(), default=0)
+
+
+class TwistedGrid:
+    """A twisted torus as a bare graph, with routes that are found by trying them."""
+
+    def __init__(self, shape):
+        self.shape, self.short = shape, min(shape)
+
+    def step(self, chip, axis, way):
+        is_twisted = self.shape[axis] == self.short and not 0 <= chip[axis] + way < self.short
+        return tuple(
+            (at + way * (index == axis) + self.short * (is_twisted and side > self.short)) % side
+            for index, (at, side) in enumerate(zip(chip, self.shape, strict=True))
+        )
+
+    def routes_from(self, start):
+        """For each chip, its shortest routes that go along x, then y, then z, as lists of directed links."""
+        found, routes = {start: [[]]}, [(start, [])]
+        while routes:
+            routes = [
+                (end, [*links, (chip, axis, way)])
+                for chip, links in routes
+                for axis, way in itertools.product(range(3), (1, -1))
+                if (not links or axis > links[-1][1] or (axis, way) == links[-1][1:])
+                and (end := self.step(chip, axis, way)) not in found
+            ]
+            for end, links in routes:
+                found.setdefault(end, []).append(links)
+        return found
+
+    def all_to_all(self, groups):
+        loads = Counter()
+        for group in groups:
+            for start in group:
+                found = self.routes_from(start)
+                for routes in (found[end] for end in group):
+                    for link in itertools.chain(*routes):
+                        loads[link] += 1 / len(routes) / len(group)
+        return max(loads.values(), default=0)

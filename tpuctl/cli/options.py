@@ -185,6 +185,9 @@ weight_option = click.option(
     callback=_by_axis,
     help="How busy an axis is; the others then weigh 1. [default: each 4 times the one before]",
 )
+all_to_all_option = click.option(
+    "--all-to-all", metavar="AXIS", multiple=True, help="This axis carries all-to-all, as one named expert always does."
+)
 launch_options = options(
     click.option("--framework", type=values.choice(FRAMEWORKS), default=FRAMEWORKS[0], show_default=True),
     click.option("--self-contained", is_flag=True, help="Add the variables that replace the metadata server."),

@@ -70,6 +70,7 @@ BLOCK = Parsed(
 )
 AXES = Parsed("a,b", "names of axes", lambda text: tuple(map(str.strip, text.split(","))))
 WORDS = Parsed("a,b", "a list", lambda text: tuple(filter(None, map(str.strip, text.split(",")))))
+RATIO = Parsed("ratio", "a ratio above 0, such as 1.1", lambda text: _within(float(text), math.ulp(0)))
 WEIGHT = Parsed("axis=w", "an axis and a weight from 0 up, such as model=8", _weight)
 LABEL = Parsed("k[=v]", "a label such as team=vision", _label)
 JOB_NAME = Parsed("name", "a job name: a letter, then letters, digits and underscores", _job_name)

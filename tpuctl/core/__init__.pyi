@@ -31,12 +31,13 @@ from .placement.formats.exports import (
     xla_text as xla_text,
 )
 from .placement.formats.feeding import FedReplica as FedReplica, HostFeed as HostFeed, input_feeds as input_feeds
+from .placement.hosts import HostFit as HostFit
 from .placement.mesh import Mesh as Mesh
 from .placement.model import Assignment as Assignment, Placed as Placed
 from .placement.program.model import Collective as Collective, Program as Program
 from .placement.program.timing import CollectiveTime as CollectiveTime, StepTime as StepTime
 from .placement.request import PlacementRequest as PlacementRequest
-from .placement.verify.rules import Report as Report
+from .placement.verify.rules import CostCheck as CostCheck, Report as Report
 from .placement.verify.signature import Signature as Signature, Tensor as Tensor
 from .selector import DEFERRED_ORDINAL as DEFERRED_ORDINAL
 from .selector.facade import Cores as Cores, OrdinalSelector as OrdinalSelector, Selection as Selection

@@ -1,23 +1,28 @@
-"""JAX's functions for making a mesh, with tpuctl's placement. docs/jax.md describes them.
+"""JAX's functions for making a mesh, with tpuctl's placement. docs/jax.md and docs/tuning.md describe them.
 
-meshes     the three functions, and `install`
-ordering   the order of one mesh's devices, and the line that is logged about it
-devices    JAX's devices as slices
-links      what the runtime says of a slice's links
-originals  JAX's own functions
-strategy   JAX's placement on any slice, for `baseline="jax"`
-runner     `python -m tpuctl.jax`
+meshes      the three functions, and `install`
+ordering    the order of one mesh's devices, and the line that is logged about it
+devices     JAX's devices as slices
+links       what the runtime says of a slice's links
+originals   JAX's own functions
+strategy    JAX's placement on any slice, for `baseline="jax"`
+tuning      `tune_mesh`
+measuring   `--measure`
+candidates  the orders that those two time
+processes   keeping a job's processes in step meanwhile
+runner      `python -m tpuctl.jax`
 
 JAX is imported with the first of these names that is used. It reads its settings on import, and a program under the
-runner must get to make them first.
+runner      must get to make them first.
 """
 
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tpuctl.jax.meshes import create_device_mesh, create_hybrid_device_mesh, install, make_mesh
+    from tpuctl.jax.tuning import tune_mesh
 
-__all__ = ["create_device_mesh", "create_hybrid_device_mesh", "install", "make_mesh"]
+__all__ = ["create_device_mesh", "create_hybrid_device_mesh", "install", "make_mesh", "tune_mesh"]
 
 HOW_TO_INSTALL = "Install it, or the extra tpuctl[jax], in the environment that tpuctl runs in."
 
@@ -26,6 +31,10 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     import_jax()
+    if name == "tune_mesh":
+        from tpuctl.jax import tuning
+
+        return tuning.tune_mesh
     from tpuctl.jax import meshes
 
     return getattr(meshes, name)

@@ -1,4 +1,4 @@
-"""`python -m tpuctl.jax [--program FILE] (SCRIPT | -m MODULE) [ARGS]`."""
+"""`python -m tpuctl.jax [--program FILE] (SCRIPT | -m MODULE) [ARGS]`, or `python -m tpuctl.jax --measure`."""
 
 from tpuctl.jax.runner import main
 

@@ -1,22 +1,17 @@
 """JAX's live devices as slices, with the way back."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from tpuctl.core.errors import quoted
-from tpuctl.core.hardware.catalog import HOST_SHAPE
 from tpuctl.core.hardware.generations import Generation
 from tpuctl.core.hardware.slices import Bounds, Device, Position, Slice, device_id
 from tpuctl.core.hardware.spellings import read_spelling
 from tpuctl.core.hardware.topology import Topology
-from tpuctl.jax.links import live_topology
+from tpuctl.jax.links import LeaveToJaxError, live_topology
 
 JaxDevice = Any
-
-
-class LeaveToJaxError(Exception):
-    """This mesh is JAX's to make. The message says why."""
 
 
 class LiveSlices:
@@ -34,11 +29,9 @@ class LiveSlices:
             seen += positions
         x, y, z, cores = (max(column) + 1 for column in zip(*seen, strict=True))
         topology = live_topology((x, y, z), generation)
-        if topology.twisted:
-            raise LeaveToJaxError("the slice is twisted, and the model leaves out twisted links")
         bounds = (x, y, z, max(cores, generation.devices_per_chip))
         self.slices = tuple(
-            _as_slice(list(positions), index, bounds, topology, generation)
+            _as_slice(positions, index, bounds, topology, generation)
             for index, positions in enumerate(self._by_position)
         )
         self._ours = {
@@ -58,7 +51,15 @@ def slice_count(devices: Sequence[JaxDevice]) -> int:
     return len(set(map(_slice_of, devices)))
 
 
-def _slice_of(device: JaxDevice) -> object:
+def by_slice(devices: Sequence[JaxDevice], *, is_sorted: bool = True) -> list[list[JaxDevice]]:
+    """In the order of their indexes, or else of their first devices."""
+    granules = defaultdict(list)
+    for device in devices:
+        granules[_slice_of(device)].append(device)
+    return [granules[index] for index in (sorted(granules) if is_sorted else granules)]
+
+
+def _slice_of(device: JaxDevice) -> int:
     return getattr(device, "slice_index", 0)
 
 
@@ -84,15 +85,14 @@ def _by_position(granule: Sequence[JaxDevice]) -> dict[Position, JaxDevice]:
 
 
 def _as_slice(
-    positions: Sequence[Position], index: int, bounds: Bounds, topology: Topology, generation: Generation
+    positions: dict[Position, JaxDevice], index: int, bounds: Bounds, topology: Topology, generation: Generation
 ) -> Slice:
-    """Numbered by position alone, so that slices are alike however their processes are numbered."""
-    wide, deep, _ = HOST_SHAPE
-    hosts: dict[tuple[int, int, int], int] = {}
+    """A host is a process. They are numbered by position, so that slices are alike however JAX numbers them."""
+    hosts: dict[int, int] = {}
     on_host: Counter[int] = Counter()
     devices = []
     for number, (x, y, z, core) in sorted((device_id(position, bounds), position) for position in positions):
-        host = hosts.setdefault((x // wide, y // deep, z), len(hosts))
+        host = hosts.setdefault(positions[x, y, z, core].process_index, len(hosts))
         devices.append(Device(number, host, on_host[host], (x, y, z), core, index, index * len(positions) + host))
         on_host[host] += 1
     return Slice(topology, bounds[3], tuple(devices), generation)

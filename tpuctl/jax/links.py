@@ -2,30 +2,48 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
 
 from tpuctl.core.errors import ApiError
 from tpuctl.core.hardware import runtime_vars
 from tpuctl.core.hardware.generations import Generation, Shape
-from tpuctl.core.hardware.topology import Topology, can_twist, usual_topology
+from tpuctl.core.hardware.topology import Topology, usual_topology
+from tpuctl.core.messages import warn
 
 Variable = Callable[[str], str | None]
 _METADATA_SECONDS = 30
+
+
+class LeaveToJaxError(Exception):
+    """This mesh is JAX's to make. The message says why."""
 
 
 def live_topology(shape: Shape, generation: Generation) -> Topology:
     """The generation's usual links, unless the runtime's variables say otherwise of a slice of this shape."""
     usual = usual_topology(shape, generation)
     variable: Variable = os.environ.get
-    is_stated = variable(runtime_vars.TWIST) or variable(runtime_vars.SKIP_METADATA)
-    if can_twist(shape, generation) and not is_stated:
+    if usual.is_twist_assumed and not (_stated_twists(variable) or variable(runtime_vars.SKIP_METADATA)):
         variable = _with_vm_metadata(variable)
-    described, _, twist = (variable(runtime_vars.TOPOLOGY) or str(usual)).strip().lower().partition("_")
-    if twist == "twisted" or (variable(runtime_vars.TWIST) or "").strip().lower() == "true":
-        return replace(usual, twisted=True)
-    wrap = runtime_vars.parse_wrap(variable(runtime_vars.WRAP) or "")
     # A compiler's devices may be those of another slice than this machine's.
-    return usual.with_wrap(wrap) if wrap and described == str(usual) else usual
+    is_described = (variable(runtime_vars.TOPOLOGY) or str(usual)).strip().lower().partition("_")[0] == str(usual)
+    twists = _stated_twists(variable)
+    if True in twists:
+        if len(twists) > 1 or not (is_described and usual.is_twist_assumed):
+            raise LeaveToJaxError(f"it is not certain that these {usual} chips are twisted, as a variable says")
+        return usual_topology(shape, generation, twisted=True)
+    if usual.is_twist_assumed and not twists:
+        warn(
+            f"a {usual} slice may be twisted, and this one is assumed not to be; "
+            f"say which with {runtime_vars.TWIST}=true or false on every worker"
+        )
+    regular = usual_topology(shape, generation, twisted=False)
+    wrap = runtime_vars.parse_wrap(variable(runtime_vars.WRAP) or "")
+    return regular.with_wrap(wrap) if wrap and is_described else regular
+
+
+def _stated_twists(variable: Variable) -> set[bool]:
+    suffix = (variable(runtime_vars.TOPOLOGY) or "").strip().lower().partition("_")[2]
+    said = ({"twisted": True, "untwisted": False}.get(suffix), runtime_vars.parse_twist(variable(runtime_vars.TWIST)))
+    return {each for each in said if each is not None}
 
 
 def _with_vm_metadata(variable: Variable) -> Variable:

@@ -4,7 +4,6 @@ import functools
 import gc
 import inspect
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,11 +11,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 from jax.experimental import mesh_utils
 
+from tpuctl.core import arguments
 from tpuctl.core.errors import counted
 from tpuctl.core.messages import warn
 from tpuctl.jax import originals
-from tpuctl.jax.devices import JaxDevice, LeaveToJaxError, LiveSlices, slice_count
-from tpuctl.jax.ordering import LOG, Wanted, Weights, ordered
+from tpuctl.jax.devices import JaxDevice, LiveSlices, by_slice, slice_count
+from tpuctl.jax.links import LeaveToJaxError
+from tpuctl.jax.ordering import LOG, JaxMesh, Wanted, Weights, device_array, jax_mesh, ordered
 
 if TYPE_CHECKING:
     from tpuctl.core.placement.program.model import Program
@@ -27,7 +28,9 @@ _HONOURED = {
     *("axis_sizes", "axis_shapes", "axis_names", "axis_types", "mesh_shape", "dcn_mesh_shape", "devices"),
     *("allow_split_physical_axes", "should_sort_granules_by_key"),
 }
+_OURS = {"weights": None, "program": None, "keep_hosts": True}
 _installed_program: "Program | None" = None
+_installed_keep_hosts = True
 
 
 class _Call(NamedTuple):
@@ -36,6 +39,7 @@ class _Call(NamedTuple):
     arguments: dict[str, Any]
     weights: Weights | None
     program: "ProgramSource | None"
+    keep_hosts: bool
 
 
 def _standing_in_for(original: Callable[..., Any]) -> Callable[[Callable[[_Call], Any]], Callable[..., Any]]:
@@ -45,8 +49,13 @@ def _standing_in_for(original: Callable[..., Any]) -> Callable[[Callable[[_Call]
     def decorate(make: Callable[[_Call], Any]) -> Callable[..., Any]:
         @functools.wraps(make)
         def stand_in(
-            *args: Any, weights: Weights | None = None, program: "ProgramSource | None" = None, **kwargs: Any
+            *args: Any,
+            weights: Weights | None = None,
+            program: "ProgramSource | None" = None,
+            keep_hosts: bool = True,
+            **kwargs: Any,
         ) -> Any:
+            keep_hosts = arguments.flag("keep_hosts", keep_hosts) and _installed_keep_hosts
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
             if bound.arguments["devices"] is None:
@@ -56,14 +65,12 @@ def _standing_in_for(original: Callable[..., Any]) -> Callable[[Callable[[_Call]
                     if name not in _HONOURED and value != signature.parameters[name].default:
                         raise LeaveToJaxError(f"tpuctl cannot honour {name}={value}")
                 with _no_garbage_collection():
-                    return make(_Call(bound.arguments, weights, program))
+                    return make(_Call(bound.arguments, weights, program, keep_hosts))
             except LeaveToJaxError as reason:
                 LOG.info("left a mesh of %s to JAX: %s", counted(len(bound.arguments["devices"]), "device"), reason)
             return original(*bound.args, **bound.kwargs)
 
-        ours = [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in ("weights", "program")
-        ]
+        ours = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=value) for name, value in _OURS.items()]
         vars(stand_in)["__signature__"] = signature.replace(parameters=[*signature.parameters.values(), *ours])
         return stand_in
 
@@ -93,8 +100,7 @@ def make_mesh(call: _Call) -> Any:
     live = LiveSlices([devices], given)
     # JAX's mesh of one device checks the names, and has the kind of axes that this release gives by default.
     model = originals.make_mesh((1,) * len(sizes), names, axis_types=call.arguments["axis_types"], devices=devices[:1])
-    wanted = Wanted(sizes, (1,) * len(sizes), model.axis_names, call.weights, _program(call, live, len(devices)))
-    placed = ordered(wanted, live, _jaxs(originals.create_device_mesh, sizes, devices))
+    placed = ordered(_wanted(call, live, sizes, names=model.axis_names), live, jaxs_make_mesh(sizes, devices))
     return jax.sharding.Mesh(placed, model.axis_names, axis_types=model.axis_types)
 
 
@@ -104,8 +110,7 @@ def create_device_mesh(call: _Call) -> Any:
     sizes = _sizes(call.arguments["mesh_shape"])
     devices = _exactly(math.prod(sizes), call.arguments["devices"])
     live = LiveSlices([devices])
-    wanted = Wanted(sizes, (1,) * len(sizes), None, call.weights, _program(call, live, len(devices)))
-    return ordered(wanted, live, _jaxs(originals.create_device_mesh, sizes, devices))
+    return ordered(_wanted(call, live, sizes), live, _jaxs(originals.create_device_mesh, call.arguments))
 
 
 @_standing_in_for(originals.create_hybrid_device_mesh)
@@ -113,27 +118,39 @@ def create_hybrid_device_mesh(call: _Call) -> Any:
     """As JAX's `mesh_utils.create_hybrid_device_mesh`, with each slice in tpuctl's order."""
     share, dcn = _sizes(call.arguments["mesh_shape"]), _sizes(call.arguments["dcn_mesh_shape"])
     devices = _exactly(math.prod(share) * math.prod(dcn), call.arguments["devices"])
-    is_sorted = call.arguments["should_sort_granules_by_key"]
-    by_slice: dict[Any, list[JaxDevice]] = defaultdict(list)
-    for device in devices:
-        by_slice[getattr(device, "slice_index", None)].append(device)
-    if None in by_slice or len(share) != len(dcn):
+    if any(getattr(device, "slice_index", None) is None for device in devices) or len(share) != len(dcn):
         raise LeaveToJaxError("the devices have no slice_index, or the two shapes differ in length")
-    granules = [_exactly(math.prod(share), by_slice[key]) for key in (sorted(by_slice) if is_sorted else by_slice)]
+    is_sorted = call.arguments["should_sort_granules_by_key"]
+    granules = [_exactly(math.prod(share), each) for each in by_slice(devices, is_sorted=is_sorted)]
     live = LiveSlices(granules)
     sizes = tuple(within * across for within, across in zip(share, dcn, strict=True))
-    wanted = Wanted(sizes, dcn, None, call.weights, _program(call, live, len(devices)))
-    jaxs = _jaxs(originals.create_hybrid_device_mesh, share, dcn, devices, should_sort_granules_by_key=is_sorted)
-    return ordered(wanted, live, jaxs)
+    return ordered(_wanted(call, live, sizes, dcn), live, _jaxs(originals.create_hybrid_device_mesh, call.arguments))
 
 
-def install(program: "ProgramSource | None" = None) -> None:
-    """Put these functions in the place of JAX's own. `program` then serves each call that states no traffic."""
-    global _installed_program
+def install(program: "ProgramSource | None" = None, *, keep_hosts: bool = True) -> None:
+    """Put these functions in the place of JAX's own.
+
+    `program` then serves each call that states no traffic, and `keep_hosts=False` holds for every call.
+    """
+    global _installed_program, _installed_keep_hosts
+    _installed_keep_hosts = arguments.flag("keep_hosts", keep_hosts)
     _installed_program = None if program is None else _read(program)
     jax.make_mesh = make_mesh
     mesh_utils.create_device_mesh = create_device_mesh
     mesh_utils.create_hybrid_device_mesh = create_hybrid_device_mesh
+
+
+def jaxs_make_mesh(sizes: Sequence[int], devices: Sequence[JaxDevice]) -> JaxMesh:
+    """`jax.make_mesh` decides for itself whether axes may be split."""
+    names, kinds = tuple(map(str, range(len(sizes)))), (jax.sharding.AxisType.Auto,) * len(sizes)
+    own = {device.id: device for device in devices}
+
+    def as_called() -> Any:
+        """JAX may answer with a `Mesh` that it made earlier, of other objects that are equal to these."""
+        mesh = originals.make_mesh(sizes, names, axis_types=kinds, devices=devices)
+        return device_array([own[device.id] for device in mesh.devices.flat], sizes)
+
+    return jax_mesh(as_called, lambda: originals.create_device_mesh(sizes, devices, allow_split_physical_axes=True))
 
 
 def _sizes(shape: Any) -> tuple[int, ...]:
@@ -152,11 +169,15 @@ def _exactly(count: int, devices: Sequence[JaxDevice]) -> Sequence[JaxDevice]:
     return devices
 
 
-def _jaxs(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """JAX's own answer, or None. Letting it split axes changes no answer that it gives without."""
-    with suppress(*originals.REFUSALS):
-        return original(*args, **kwargs, allow_split_physical_axes=True)
-    return None
+def _jaxs(original: Callable[..., Any], given: dict[str, Any]) -> JaxMesh:
+    return jax_mesh(lambda: original(**given), lambda: original(**given | {"allow_split_physical_axes": True}))
+
+
+def _wanted(
+    call: _Call, live: LiveSlices, sizes: tuple[int, ...], dcn: tuple[int, ...] = (), names: Sequence[Any] | None = None
+) -> Wanted:
+    program = _program(call, live, math.prod(sizes))
+    return Wanted(sizes, dcn or (1,) * len(sizes), names, call.weights, program, call.keep_hosts)
 
 
 def _program(call: _Call, live: LiveSlices, device_count: int) -> "Program | None":

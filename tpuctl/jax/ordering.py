@@ -1,26 +1,28 @@
 """The order of one mesh's live devices, and the line that is logged about it."""
 
 import logging
-import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy
 
 from tpuctl.core import arguments
 from tpuctl.core.errors import InputError, counted, quoted, suggest
 from tpuctl.core.messages import warn
-from tpuctl.core.placement.mesh import default_axis_name, make_mesh
+from tpuctl.core.placement.mesh import AXIS_NAME, default_axis_name
 from tpuctl.core.placement.model import Assignment
 from tpuctl.core.placement.placer import improve
 from tpuctl.core.placement.request import PlacementRequest
-from tpuctl.jax.devices import LiveSlices
+from tpuctl.jax import originals
+from tpuctl.jax.devices import JaxDevice, LiveSlices
 
 if TYPE_CHECKING:
     from tpuctl.core.placement.program.model import Program
 
 LOG = logging.getLogger("tpuctl.jax")
+_FIGURES = ("gather", "load", "hops", "all-to-all")
 Weights = Mapping[Any, float] | Sequence[float]
 
 
@@ -33,28 +35,58 @@ class Wanted:
     names: Sequence[Any] | None
     weights: Weights | None
     program: "Program | None"
+    keep_hosts: bool
 
 
-def ordered(wanted: Wanted, live: LiveSlices, jax_mesh: Any) -> Any:
-    """An array of the devices. `jax_mesh` is JAX's own, or None if it has none."""
-    # The request has no axes of size 1, and no names, since JAX puts no limit on either.
-    axes = [axis for axis, size in enumerate(wanted.sizes) if size > 1]
-    sizes, weights = [wanted.sizes[axis] for axis in axes], _weights_by_axis(wanted)
-    request = PlacementRequest(
-        mesh=sizes,
-        dcn=[wanted.dcn[axis] for axis in axes],
-        weights={default_axis_name(at): weights[axis] for at, axis in enumerate(axes)} if weights else {},
-        program=wanted.program,
-    )
-    jaxs = None if jax_mesh is None else [live.ours(device) for device in jax_mesh.flat]
-    assignment = improve(live.slices, request, jaxs, "jax", is_bound=not (weights or wanted.program))
+class JaxMesh(NamedTuple):
+    """JAX's array of devices if it is let split axes, or None; and whether it accepts the call as it was made."""
+
+    devices: Any
+    is_accepted: bool
+
+
+def jax_mesh(as_called: Callable[[], Any], with_splitting: Callable[[], Any]) -> JaxMesh:
+    """Letting JAX split axes changes no answer that it gives without."""
+    accepted = originals.unless_refused(as_called)
+    return JaxMesh(originals.unless_refused(with_splitting), False) if accepted is None else JaxMesh(accepted, True)
+
+
+def ordered(wanted: Wanted, live: LiveSlices, jaxs: JaxMesh) -> Any:
+    """An array of the devices."""
+    assignment = placed(wanted, live, jaxs)
     warn(*assignment.notes)
     if LOG.isEnabledFor(logging.INFO):
-        names = [default_axis_name(axis) if wanted.names is None else str(wanted.names[axis]) for axis in axes]
-        LOG.info("%s", _what_changed(assignment, names))
-    devices = numpy.empty(len(assignment.devices), dtype=object)
-    devices[:] = [live.theirs(device) for device in assignment.devices]
-    return devices.reshape(wanted.sizes)
+        LOG.info("%s", _what_changed(assignment))
+    return device_array([live.theirs(device) for device in assignment.devices], wanted.sizes)
+
+
+def placed(wanted: Wanted, live: LiveSlices, jaxs: JaxMesh) -> Assignment:
+    """Its mesh has no axes of size 1, since JAX puts no limit on their number."""
+    axes = [axis for axis, size in enumerate(wanted.sizes) if size > 1]
+    names, weights = _usable_names(wanted, axes), _weights_by_axis(wanted)
+    request = PlacementRequest(
+        mesh=[(name, wanted.sizes[axis]) for name, axis in zip(names, axes, strict=True)],
+        dcn=[(name, wanted.dcn[axis]) for name, axis in zip(names, axes, strict=True)],
+        weights={name: weights[axis] for name, axis in zip(names, axes, strict=True)} if weights else {},
+        program=wanted.program,
+    )
+    theirs = None if jaxs.devices is None else [live.ours(device) for device in jaxs.devices.flat]
+    is_bound, keep_hosts = not (weights or wanted.program), wanted.keep_hosts and jaxs.is_accepted
+    return improve(live.slices, request, theirs, "jax", is_bound=is_bound, keep_hosts=keep_hosts)
+
+
+def device_array(devices: Sequence[JaxDevice], sizes: Sequence[int]) -> Any:
+    array = numpy.empty(len(devices), dtype=object)
+    array[:] = devices
+    return array.reshape(sizes)
+
+
+def _usable_names(wanted: Wanted, axes: Sequence[int]) -> list[str]:
+    """JAX takes any value for a name."""
+    names = [wanted.names[axis] if wanted.names else None for axis in axes]
+    if all(isinstance(name, str) and re.fullmatch(AXIS_NAME, name) for name in names) and len(set(names)) == len(names):
+        return list(map(str, names))
+    return list(map(default_axis_name, axes))
 
 
 def _weights_by_axis(wanted: Wanted) -> list[float] | None:
@@ -79,22 +111,24 @@ def _weights_by_axis(wanted: Wanted) -> list[float] | None:
     return by_axis if given else None
 
 
-def _what_changed(ours: Assignment, names: Sequence[str]) -> str:
+def _what_changed(ours: Assignment) -> str:
     slices, jaxs = ours.slices, ours.baseline
     hardware = f"{f'{len(slices)} x ' * (len(slices) > 1)}{slices[0].accelerator_type} ({slices[0].topology})"
-    subject = f"the mesh {make_mesh(names, ours.mesh.sizes)} on {hardware}"
+    subject = f"the mesh {ours.mesh} on {hardware}"
     if jaxs is None or jaxs.strategy != "jax":
         return f"placed {subject}, which JAX refuses"
     moved = sum(one != other for one, other in zip(ours.devices, jaxs.devices, strict=True))
     if not moved:
         return f"kept JAX's order for {subject}: none that is cheaper was found"
-    if ours.step and jaxs.step:
+    if ours.step and jaxs.step and ours.step.seconds < jaxs.step.seconds:
         gains = [f"the step's communication {jaxs.step.seconds:.4g} s -> {ours.step.seconds:.4g} s"]
     else:
         gains = [
             f"{name} {figure} {before:.4g} -> {after:.4g}"
-            for name, theirs, own in zip(names, jaxs.costs, ours.costs, strict=True)
-            for figure, before, after in zip(own.figures._fields, theirs.figures, own.figures, strict=True)
-            if not math.isclose(before, after)
+            for name, theirs, own in zip(ours.mesh.names, jaxs.costs, ours.costs, strict=True)
+            for figure, before, after in zip(
+                _FIGURES, (*theirs.figures, theirs.all_to_all), (*own.figures, own.all_to_all), strict=True
+            )
+            if before != after
         ]
     return f"moved {moved} of {len(ours.devices)} devices in {subject}; under the model, {', '.join(gains)}"

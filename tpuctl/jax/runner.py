@@ -1,4 +1,4 @@
-"""The runner: an unchanged program, with tpuctl's functions in the place of JAX's."""
+"""The runner: an unchanged program, with tpuctl's functions in the place of JAX's. Or `--measure`."""
 
 import importlib.abc
 import importlib.util
@@ -6,26 +6,39 @@ import logging
 import os
 import runpy
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
 import tpuctl.jax
-from tpuctl.core.errors import InputError, TpuctlError, quoted
+from tpuctl.core.errors import InputError, TpuctlError, WorkerError, quoted
 from tpuctl.render.flags import with_flags
 from tpuctl.render.text import printable
 
 _NAME = "python -m tpuctl.jax"
-_BAD_INPUT = 2
+_BAD_INPUT, _FAILED_ON_A_WORKER = 2, 9
+_FOR_MEASURING = {"mesh": "--mesh", "size": "--bytes", "format_name": "-o"}
 
 
 @click.command(context_settings={"allow_interspersed_args": False, "help_option_names": ["-h", "--help"]})
 @click.option("--program", metavar="FILE", help="Place for the collectives of this compiled XLA module.")
 @click.option("-m", "is_module", is_flag=True, help="TARGET is a module, and not a script.")
-@click.argument("target")
+@click.option("--no-keep-hosts", is_flag=True, help="Let hosts hold other rows of an array than on JAX's mesh.")
+@click.option("--measure", is_flag=True, help="Run no program; time each axis's collectives on JAX's mesh and on ours.")
+@click.option("--mesh", metavar="NAME=SIZE,...", help="The mesh to measure. [default: one axis of all the devices]")
+@click.option(
+    "--bytes",
+    "size",
+    type=click.IntRange(1, 1 << 32),
+    metavar="N",
+    help="The size of the array to measure. [default: 64 MiB on a TPU, or else 1 MiB]",
+)
+@click.option("-o", "--output", "format_name", type=click.Choice(["table", "json"], case_sensitive=False))
+@click.argument("target", required=False)
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
 def _options() -> None:
     """Run a script or a module unchanged, with tpuctl's placement behind JAX's mesh functions."""
@@ -40,9 +53,13 @@ def main() -> None:
     except click.UsageError as error:
         _fail(InputError(error.format_message(), f"See `{_NAME} --help`."))
     target, log = options["target"], _Log()
-    sys.argv[:] = [target, *options["args"]]
     try:
-        _install_with_jax(options["program"])
+        _check_options(options)
+        if options["measure"]:
+            _measure(options)
+            return
+        sys.argv[:] = [target, *options["args"]]
+        _install_with_jax(options["program"], keep_hosts=not options["no_keep_hosts"])
         _check_target(target, options["is_module"])
     except TpuctlError as error:
         _fail(error)
@@ -58,6 +75,45 @@ def main() -> None:
             log.say_if_unused()
         raise
     log.say_if_unused()
+
+
+def _check_options(options: dict[str, Any]) -> None:
+    if options["measure"]:
+        if options["target"] is not None or options["is_module"]:
+            raise InputError("--measure runs no program", "Leave out the script or the module.")
+    elif idle := [flag for name, flag in _FOR_MEASURING.items() if options[name] is not None]:
+        raise InputError(f"{idle[0]} has no effect without --measure", "A program's own options go after its name.")
+    elif options["target"] is None:
+        raise InputError("Missing argument 'TARGET'.", f"See `{_NAME} --help`.")
+
+
+def _measure(options: dict[str, Any]) -> None:
+    try:
+        tpuctl.jax.import_jax()
+    except ImportError:
+        raise InputError("JAX is not installed", tpuctl.jax.HOW_TO_INSTALL) from None
+    from tpuctl.jax.measuring import measure
+    from tpuctl.render.documents import to_json
+    from tpuctl.render.placement.measurements import table
+
+    with _stdout_as_stderr():
+        document = measure(
+            options["mesh"], options["size"], options["program"], keep_hosts=not options["no_keep_hosts"]
+        )
+    if document is not None:
+        click.echo(to_json(document) if options["format_name"] == "json" else table(document), nl=False)
+
+
+@contextmanager
+def _stdout_as_stderr() -> Iterator[None]:
+    """JAX's native libraries write lines of their own to standard output, which would spoil the JSON."""
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
 
 
 class _Log(logging.Handler):
@@ -107,7 +163,7 @@ class _AfterImport(importlib.abc.MetaPathFinder):
         return spec
 
 
-def _install_with_jax(program_path: str | None) -> None:
+def _install_with_jax(program_path: str | None, *, keep_hosts: bool) -> None:
     """Not before the program imports JAX, because it may first set variables that JAX reads only then."""
     program = None
     if program_path is not None:
@@ -115,9 +171,9 @@ def _install_with_jax(program_path: str | None) -> None:
 
         program = read_program(program_path)
     if sys.modules.get("jax"):
-        tpuctl.jax.install(program)
+        tpuctl.jax.install(program, keep_hosts=keep_hosts)
     elif importlib.util.find_spec("jax"):
-        sys.meta_path.insert(0, _AfterImport("jax", lambda: tpuctl.jax.install(program)))
+        sys.meta_path.insert(0, _AfterImport("jax", lambda: tpuctl.jax.install(program, keep_hosts=keep_hosts)))
     else:
         raise InputError("JAX is not installed", tpuctl.jax.HOW_TO_INSTALL)
 
@@ -140,4 +196,4 @@ def _check_target(target: str, is_module: bool) -> None:
 def _fail(error: TpuctlError) -> NoReturn:
     for label, message in (("error", str(error)), ("hint", error.hint)):
         click.echo(f"{label}: {printable(with_flags(message))}", err=True)
-    sys.exit(_BAD_INPUT)
+    sys.exit(_FAILED_ON_A_WORKER if isinstance(error, WorkerError) else _BAD_INPUT)

@@ -1,6 +1,7 @@
 """The `jax` baseline: what the installed JAX's `create_device_mesh` makes of a slice, when it may split axes."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from tpuctl.core.errors import InputError, PlacementError
 from tpuctl.core.hardware.slices import Device, Slice
@@ -32,6 +33,21 @@ class StandIn:
 
 
 def place(tpu_slice: Slice, mesh: Mesh, request: PlacementRequest) -> tuple[list[Device], list[str]]:
+    placed = _jaxs(tpu_slice, mesh, may_split=True)
+    if placed is None:
+        raise PlacementError(
+            f"the installed JAX refuses these {mesh.size} devices",
+            "It needs a whole box of chips, of a generation that it knows. Use another `baseline`, or none.",
+        )
+    return [tpu_slice.at[(*each.coords, each.core_on_chip)] for each in placed.flat], []
+
+
+def needs_splitting(tpu_slice: Slice, mesh: Mesh) -> bool:
+    """Whether JAX refuses the mesh when it is called as it is by default."""
+    return _jaxs(tpu_slice, mesh, may_split=False) is None
+
+
+def _jaxs(tpu_slice: Slice, mesh: Mesh, *, may_split: bool) -> Any:
     """A smaller mesh takes the first devices, as in `jax.make_mesh`. JAX lists them one host after another."""
     if tpu_slice.generation is None:
         raise InputError("JAX's placement depends on the generation, which is not known", "Give `accelerator_type`.")
@@ -44,11 +60,6 @@ def place(tpu_slice: Slice, mesh: Mesh, request: PlacementRequest) -> tuple[list
     kind = DEVICE_KINDS[tpu_slice.generation.name]
     listed = [device for devices in tpu_slice.hosts.values() for device in devices][: mesh.size]
     stand_ins = [StandIn(each.id, each.task, each.coords, each.core, kind) for each in listed]
-    try:
-        placed = originals.create_device_mesh(mesh.sizes, stand_ins, allow_split_physical_axes=True)
-    except originals.REFUSALS:
-        raise PlacementError(
-            f"the installed JAX refuses these {mesh.size} devices",
-            "It needs a whole box of chips, of a generation that it knows. Use another `baseline`, or none.",
-        ) from None
-    return [tpu_slice.at[(*each.coords, each.core_on_chip)] for each in placed.flat], []
+    return originals.unless_refused(
+        originals.create_device_mesh, mesh.sizes, stand_ins, allow_split_physical_axes=may_split
+    )

@@ -11,6 +11,7 @@ _SUBJECTS = {
     "hbm_gib": "HBM",
     "bf16_tflops": "FLOPs",
     "link_gb_per_second": "links",
+    "dcn_gb_per_second": "DCN",
     "default_runtime": "runtime",
     "gke": "GKE",
 }
@@ -39,7 +40,7 @@ def table(document: Record, colour: bool) -> str:
 def _generations(generations: Sequence[Record], colour: bool) -> str:
     rows = ([each[key] for key in _GENERATION_COLUMNS.values()] for each in generations)
     note = "Devices, HBM and FLOPs are for one chip, and the bandwidth is that of one link, one way."
-    shown = [key for key in _SUBJECTS if key != "gke"]
+    shown = [key for key in _SUBJECTS if key not in ("gke", "dcn_gb_per_second")]
     return padded_table(list(_GENERATION_COLUMNS), rows, colour) + lines(["", note]) + _sources(generations, shown)
 
 
@@ -50,7 +51,7 @@ def _sizes(generation: Record, types: Sequence[Record], colour: bool) -> str:
 
 
 def _type(generation: Record, kind: Record, colour: bool) -> str:
-    link, on_gke = generation["link_gb_per_second"], kind["gke"]
+    link, dcn, on_gke = generation["link_gb_per_second"], generation["dcn_gb_per_second"], kind["gke"]
     facts = [
         ("type", kind["name"]),
         ("topology", kind["topology"]),
@@ -61,6 +62,7 @@ def _type(generation: Record, kind: Record, colour: bool) -> str:
         ("HBM", f"{kind['hbm_gib']:,} GiB; {generation['hbm_gib_per_chip']} on each chip"),
         ("FLOPs", f"{kind['bf16_tflops']:,} bf16 TFLOP/s; {generation['bf16_tflops_per_chip']:,} on each chip"),
         ("link bandwidth", f"{link} GB/s on one link, one way" if link else ABSENT),
+        ("DCN bandwidth", f"{dcn} GB/s from one chip to other slices" if dcn else ABSENT),
         ("default runtime", generation["default_runtime"] or "none: the Cloud TPU API does not have it"),
         ("GKE machine type", on_gke["machine_type"] if on_gke else "none: GKE does not have it"),
     ]

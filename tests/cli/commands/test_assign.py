@@ -155,9 +155,38 @@ def test_weights_and_preference_change_the_choice(tpuctl):
     assert [axis["load"] for axis in axes("--weight data=1 --prefer shift")] == [1, 1]
 
 
-def test_a_twisted_torus_is_never_called_optimal(tpuctl):
-    result = tpuctl("assign -t v5p-256 --topology 4x4x8_twisted --mesh 16,8")
-    assert "twisted" in result.err and "optimal" not in result.out
+def test_a_twist_is_assumed_only_aloud_and_optimal_says_what_for(tpuctl):
+    request = "assign -t v5p-256 --mesh fsdp=32,tensor=4"
+    unknown = tpuctl(request, "-o summary")
+    assert "assumed not to be; say which with --topology 4x4x8_untwisted or 4x4x8_twisted" in unknown.err
+    assert unknown.lines[3].endswith("optimal for gather and shift, if not twisted")
+    regular = tpuctl(request, "--topology 4x4x8_untwisted -o summary")
+    assert regular.lines[3].endswith("optimal for gather and shift") and not regular.err
+    for options, is_assumed in (("", True), ("--topology 4x4x8_untwisted", False), ("--topology 4x4x8_twisted", False)):
+        placed = tpuctl(request, options, "-o json")
+        report = tpuctl("verify - -o json", stdin=placed.raw).json
+        assert report["slice"] == placed.json["slice"] and report["axes"][0]["gather"] == 0.242188
+        assert report["slice"]["twist_assumed"] == bool(report["notes"]) == is_assumed
+
+
+@pytest.mark.parametrize(("said", "topology"), [("true", "4x4x8_twisted"), ("false", "4x4x8")])
+def test_a_workers_variables_settle_the_twist(tpuctl, said, topology):
+    hosts = ",".join(f"w{number}" for number in range(32))
+    env = {"TPU_WORKER_HOSTNAMES": hosts, "TPU_WORKER_ID": "0", "TPU_ACCELERATOR_TYPE": "v5p-256"}
+    result = tpuctl("assign --mesh 32,4 -o json", env=env | {"TPU_TOPOLOGY": "4x4x8", "TPU_TOPOLOGY_ALT": said})
+    assert (result.json["slice"]["topology"], result.err) == (topology, "")
+
+
+def test_the_summary_says_what_keep_hosts_would_mend(tpuctl):
+    request = "assign -t v5p-128 --cores-per-replica 4"
+    for name in ("summary", "table"):
+        assert "could hold each: 16 of 16 replicas; see --keep-hosts" in tpuctl(request, "-o", name).out
+        assert "--keep-hosts" not in tpuctl(request, "--keep-hosts -o", name).out
+    assert "not in a box of the mesh" in tpuctl("assign -t v5p-32 --mesh 16 -o summary").lines[-1]
+    assert tpuctl(request, "-o json").json["host_fit"]["split_replicas"] == 16
+    devices = tpuctl(request, "--keep-hosts -o json").json["devices"]
+    assert len({(row["index"][0], row["host"]) for row in devices}) == 16
+    assert "--keep-hosts cannot be combined" in tpuctl.fails(2, request, "--keep-hosts --strategy xla")
 
 
 def test_compare(tpuctl):

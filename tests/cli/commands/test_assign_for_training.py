@@ -42,14 +42,91 @@ def test_a_module_that_does_not_fit_is_refused(tpuctl):
     assert "--weight cannot be combined with --program" in tpuctl.fails(2, REQUEST, "--weight fsdp=2 --program", STEP)
 
 
-def test_crossing_bytes_are_listed_apart(tpuctl):
-    across, within = collective("all-reduce", "[4,2]<=[2,4]T(1,0)", 5000), collective("all-gather", "[2,4]<=[8]")
-    tpuctl.write("step.hlo", module(8, across, within))
-    lines = tpuctl("assign -t v6e-4 --slices 2 --mesh data=2,fsdp=4 --program step.hlo -o summary").lines
-    assert [line.split() for line in lines[lines.index("crossing slices, and not timed") + 2 :]] == [
-        ["all-reduce", "data", "5", "kB"],
-        ["total", "5", "kB"],
+def test_what_crosses_slices_is_timed_and_listed_apart(tpuctl):
+    across = collective("all-reduce", "[4,2]<=[2,4]T(1,0)", 5 * 10**9)
+    tpuctl.write("step.hlo", module(8, across, collective("all-gather", "[2,4]<=[8]", 8 * 10**9)))
+    request = "assign --slices 2 --mesh data=2,fsdp=4 --program step.hlo -o summary"
+    lines = tpuctl(request, "-t v6e-4").lines
+    assert [line.split() for line in lines if line.startswith("total")] == [
+        ["total", "13", "GB", "0.43", "0.43"],
+        ["total", "5", "GB", "0.4"],
     ]
+    assert "the seconds assume 6.25 GB/s for each chip" in tpuctl(request, "-t v4-8").err
+
+
+@pytest.mark.parametrize(
+    ("mesh", "is_other"),
+    [
+        ("fsdp=16,tensor=4", False),
+        ("data=16,model=4", False),
+        ("tensor=16,fsdp=4", True),
+        ("tensor=4,fsdp=16", True),
+        ("a=16,fsdp=4", True),
+    ],
+)
+def test_a_module_that_names_other_axes_gets_a_warning(tpuctl, mesh, is_other):
+    tpuctl.write("step.hlo", module(64, collective("all-gather", "mesh['fsdp'=16,'tensor'=4] {'tensor'}")))
+    assert ("seems to be compiled for" in tpuctl("assign -t v6e-64 --program step.hlo --mesh", mesh).err) == is_other
+
+
+def test_a_scattered_groups_gather_is_its_load_and_not_that_times_its_hops(tpuctl):
+    """JAX 0.12.1's mesh, in which the data axis is scattered."""
+    ids = [8 * host + at for host in range(4) for at in (0, 1, 2, 3, 6, 7, 4, 5)]
+    computations = ", ".join(f"Computation{core}{{{' '.join(map(str, ids[core::4]))}}}" for core in range(4))
+    text = f"DeviceAssignment{{replica_count=8, computation_count=4, {computations.replace(',', '')}}}"
+    axis = tpuctl("verify - -t tpu7x-32 -o json", stdin=text).json["axes"][0]
+    assert (axis["gather"], axis["load"], axis["hops"]) == (1.75, 2, 5)
+
+
+def test_an_all_to_all_axis_shows_its_figure_and_is_saved_as_one(tpuctl):
+    request = "assign -t v6e-128 --mesh a=8,b=16 --all-to-all b"
+    heading, first, second = tpuctl(request, "-o summary").lines[1:4]
+    assert (heading.split()[6], first.split()[6], second.split()[6]) == ("ALL-TO-ALL", "-", "2")
+    placed = tpuctl(request, "-o json")
+    assert tpuctl("verify - -o json", stdin=placed.raw).json["overall"] == placed.json["overall"]
+    assert "--all-to-all names 'c', which is not an axis" in tpuctl.fails(2, request, "--all-to-all c")
+
+
+def test_verify_fails_a_placement_that_costs_too_much(tpuctl):
+    own, poor = (tpuctl(REQUEST, options, "-o json").raw for options in ("", "--weight fsdp=50"))
+    tpuctl.write("poor.xla", tpuctl("assign -t v6e-64 --mesh fsdp=16,tensor=4 --weight fsdp=50 -o xla-text").raw)
+    assert tpuctl("verify - --at-most 1 -o json", stdin=own).json["cost_check"]["ratio"] == 1
+    assert (
+        "1 times as much, where the limit is 1" in tpuctl("verify - --at-most 1", stdin=poor).out
+    )  # by its own weights
+    report = tpuctl("verify poor.xla -t v6e-64 --at-most 2.5 -o json", code=8).json
+    assert [each["rule"] for each in report["violations"]] == ["cost"]
+    assert report["cost_check"] == {
+        "measure": "gather",
+        "cost": 1.29375,
+        "own": 0.4875,
+        "at_most": 2.5,
+        "ratio": pytest.approx(2.6538, abs=1e-4),
+    }
+    tpuctl("verify poor.xla -t v6e-64 --at-most 2.7")
+    tpuctl("verify poor.xla -t v6e-64 --at-most 1.01 --program", STEP)
+    assert "a step's seconds are" in tpuctl("verify - --at-most 1.5 --program", STEP, stdin=own, code=8).out
+    for ratio in ("0", "-1", "nan", "inf", "fast"):
+        assert "a ratio above 0" in tpuctl.fails(2, "verify poor.xla -t v6e-64 --at-most", [ratio])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-t tpu7x-256 --mesh fsdp=64,tensor=4",
+        "-t v6e-16 --slices 2 --mesh data=4,fsdp=8 --dcn fsdp=2",
+        "-t v6e-16 --replicas 5 --cores-per-replica 2",
+        "-t tpu7x-2 --replicas 2",
+    ],
+)
+def test_tpuctls_own_placement_meets_a_limit_of_one(tpuctl, options):
+    placed = tpuctl("assign", options, "-o json").raw
+    assert tpuctl("verify - --at-most 1 -o json", stdin=placed).json["cost_check"]["ratio"] == 1
+
+
+def test_a_file_that_places_nothing_cannot_pass_a_limit(tpuctl):
+    tpuctl.write("attributes.json", {"num_replicas": 1, "num_cores_per_replica": 1, "device_assignment": []})
+    assert "has no cost" in tpuctl.fails(2, "verify attributes.json --at-most 2")
 
 
 @pytest.mark.parametrize("saved_as", ["json", "xla-text", "tpu-replicate"])

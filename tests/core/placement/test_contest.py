@@ -2,10 +2,12 @@
 
 import math
 import random
+from dataclasses import replace
 
 import pytest
 
 from tpuctl.core import Assignment, PlacementRequest, assign, compare, find_slices
+from tpuctl.core.placement.cost.axes import overall
 from tpuctl.core.placement.model import rank
 
 KINDS = ["v2-32", "v3-64", "v4-64", "v5e-64", "v5p-64", "v5p-128", "v6e-32", "tpu7x-64"]
@@ -62,9 +64,17 @@ def test_no_axis_is_dearer_than_in_the_baseline():
     assert improved > 10
 
 
-def test_shorter_steps_alone_are_worth_a_change_only_if_asked_for():
+def test_beside_a_baseline_only_the_last_axis_is_put_in_ring_order_unless_shifts_are_preferred():
     def placed(prefer):
-        return assign(find_slices("v6e-16"), PlacementRequest(mesh=[16], baseline="xla", prefer=prefer))
+        return assign(find_slices("v6e-16"), PlacementRequest(mesh=[16, 1], baseline="xla", prefer=prefer))
 
-    kept, ringed = placed("gather"), placed("shift")
-    assert kept.devices == kept.baseline.devices and kept.costs[0].figures.hops > ringed.costs[0].figures.hops == 1
+    assert placed("gather").costs[0].figures.hops == 1 < placed("gather").baseline.costs[0].figures.hops
+    request = PlacementRequest(mesh=[8, 8], baseline="xla")
+    kept, folded = (assign(find_slices("v6e-64"), replace(request, prefer=each)) for each in ("gather", "shift"))
+    assert kept.devices == kept.baseline.devices and [cost.figures.hops for cost in folded.costs] == [2, 2]
+
+
+def test_scattered_groups_do_not_win_by_their_gather():
+    results = compare(find_slices("v6e-16"), PlacementRequest(replicas=5, cores_per_replica=2))
+    auto, scattered = results["auto"], results["xla"]
+    assert overall(scattered.costs).gather < overall(auto.costs).gather and auto.costs[1].figures.hops == 1

@@ -8,6 +8,7 @@ import click
 from tpuctl.cli import completers, values
 from tpuctl.cli.base import Command, Invocation, common_options
 from tpuctl.cli.options import (
+    all_to_all_option,
     format_option,
     job_name_option,
     program_option,
@@ -40,6 +41,7 @@ _ABOUT_A_TPU = [
     examples="""
         tpuctl assign -t v5p-32 --replicas 4 --cores-per-replica 4
         tpuctl assign -t v6e-64 --mesh data=-1,model=8 -o grid
+        tpuctl assign -t v5p-128 --cores-per-replica 4 --keep-hosts
         tpuctl assign train --mesh data=4,fsdp=8,model=4 --compare
         tpuctl assign -t v6e-256 --slices 2 --mesh data=2,fsdp=256 --dcn data=2 -o summary
         tpuctl assign -t v5p-512 --mesh fsdp=64,tensor=4 --program step.hlo --baseline jax
@@ -59,13 +61,17 @@ _ABOUT_A_TPU = [
 @click.option("--computation-stride", type=values.BLOCK, help="The spacing of cores within that block.")
 @click.option("--order", type=values.choice(ORDERS), help="TensorFlow's device order. [default: auto]")
 @click.option("--within-host", type=values.INDEX, help="Use only this host's devices.")
+@click.option(
+    "--keep-hosts", is_flag=True, help="Give each host a box of the mesh, and split no replica that fits one."
+)
 @weight_option
+@all_to_all_option
 @program_option("Place for the collectives of this compiled XLA module, and not by weights.")
 @click.option(
     "--baseline",
     metavar=f"{'|'.join(BASELINES)}|FILE",
     shell_complete=completers.baselines,
-    help="Make no axis's gather dearer than in this placement.",
+    help="Let no axis cost more than in this placement.",
 )
 @click.option(
     "--prefer",

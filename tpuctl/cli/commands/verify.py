@@ -2,8 +2,16 @@
 
 import click
 
+from tpuctl.cli import values
 from tpuctl.cli.base import Command, Invocation, common_options
-from tpuctl.cli.options import format_option, program_option, topology_option, type_option, weight_option
+from tpuctl.cli.options import (
+    all_to_all_option,
+    format_option,
+    program_option,
+    topology_option,
+    type_option,
+    weight_option,
+)
 from tpuctl.cli.output import show
 from tpuctl.core.errors import PlacementError, counted
 from tpuctl.render.formats import VERIFY_FORMATS
@@ -13,7 +21,7 @@ from tpuctl.render.formats import VERIFY_FORMATS
     cls=Command,
     examples="""
         tpuctl verify placement.json
-        tpuctl verify placement.json --program step.hlo
+        tpuctl verify placement.json --program step.hlo --at-most 1.1
         tpuctl verify assignment.pb -t v5p-32 -o json
         tpuctl assign -t v4-32 -o tpu-replicate | tpuctl verify -
     """,
@@ -22,7 +30,9 @@ from tpuctl.render.formats import VERIFY_FORMATS
 @type_option("The hardware, where the file does not name it.")
 @topology_option
 @weight_option
+@all_to_all_option
 @program_option("Time the collectives of this compiled XLA module on the placement.")
+@click.option("--at-most", type=values.RATIO, help="Exit 8 if it costs more than this many times tpuctl's own.")
 @format_option(VERIFY_FORMATS)
 @common_options
 @click.pass_obj
@@ -32,7 +42,9 @@ def verify(
     accelerator_type: str | None,
     topology: str | None,
     weights: dict[str, float],
+    all_to_all: tuple[str, ...],
     program: str | None,
+    at_most: float | None,
     format_name: str,
 ) -> None:
     """Check a placement from anywhere, and give its figures.
@@ -43,7 +55,9 @@ def verify(
 
     invocation.settings()  # nothing here needs one, but a config that was named and is bad is still an error
     step = None if program is None else core.read_program(program)
-    report = core.verify(file, accelerator_type, topology, weights, program=step)
+    report = core.verify(
+        file, accelerator_type, topology, weights, program=step, all_to_all=all_to_all, at_most=at_most
+    )
     show(VERIFY_FORMATS[format_name], report)
     if not report.valid:
         raise PlacementError(

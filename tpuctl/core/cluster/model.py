@@ -94,6 +94,7 @@ class Tpu:
     worker_order: WorkerOrder = "reported"
     stands_alone: bool = False  # it is one of a group's separate slices, which make no multislice
     chips_per_host: int | None = None  # where that is known before there are hosts to count
+    reported_twist: bool | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "labels", FrozenDict(self.labels))
@@ -120,7 +121,7 @@ class Tpu:
             return by_bounds
 
     def accelerator(self) -> Accelerator:
-        """The generation and topology, with the wraparound that the runtime reports if it reports one."""
+        """The generation and topology, with any wraparound and twist that the runtime reports."""
         if not self.accelerator_type:
             raise InputError(
                 f"nothing says which accelerator type {self.title} is",
@@ -130,6 +131,9 @@ class Tpu:
             usual = find_accelerator(self.accelerator_type, self.topology, reported=True)
         if self.narrowed_to:
             return Accelerator(usual.generation, usual_topology(self.narrowed_to, usual.generation))
+        if usual.topology.is_twist_assumed and self.reported_twist is not None:
+            stated = usual_topology(usual.topology.shape, usual.generation, twisted=self.reported_twist)
+            usual = replace(usual, topology=stated)
         return replace(usual, topology=usual.topology.with_wrap(self.reported_wrap)) if self.reported_wrap else usual
 
 

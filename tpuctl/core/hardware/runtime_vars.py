@@ -76,6 +76,11 @@ def parse_bounds(text: str | None) -> tuple[int, ...] | None:
     return tuple(map(int, match.groups())) if match else None
 
 
+def parse_twist(text: str | None) -> bool | None:
+    """None unless the text is `true` or `false`."""
+    return {"true": True, "false": False}.get((text or "").strip().lower())
+
+
 def parse_wrap(text: str) -> tuple[bool, ...] | None:
     """None unless the text is `true` or `false` for each of two or three axes."""
     words = [word.strip() for word in text.lower().split(",")]

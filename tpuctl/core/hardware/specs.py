@@ -1,4 +1,4 @@
-"""What a chip of each generation can do, and where each figure comes from. No placement depends on them."""
+"""What a chip of each generation can do, and where each figure comes from."""
 
 from typing import NamedTuple
 
@@ -20,11 +20,13 @@ class Specs(NamedTuple):
     link_gb_per_second: int | None  # one link, one way
     default_runtime: str | None  # for JAX and PyTorch, in the Cloud TPU API
     sources: dict[str, str]
+    dcn_gb_per_second: float | None = None  # one chip, to other slices
 
 
-def _from_page(name: str) -> dict[str, str]:
+def _from_page(name: str, dcn_page: str | None = None) -> dict[str, str]:
     page = f"cloud.google.com/tpu/docs/{name}"
-    return {"hbm_gib": page, "bf16_tflops": page, "link_gb_per_second": _BOOK, "default_runtime": _RUNTIMES}
+    dcn = {"dcn_gb_per_second": f"cloud.google.com/tpu/docs/{dcn_page}"} if dcn_page else {}
+    return {"hbm_gib": page, "bf16_tflops": page, "link_gb_per_second": _BOOK, **dcn, "default_runtime": _RUNTIMES}
 
 
 _OLDER_RUNTIME = "tpu-ubuntu2204-base"
@@ -35,9 +37,9 @@ SPECS = {
     ),
     "v3": Specs(32, 123, 100, _OLDER_RUNTIME, _from_page("v3")),
     "v4": Specs(32, 275, 45, _OLDER_RUNTIME, _from_page("v4")),
-    "v5e": Specs(16, 197, 50, "v2-alpha-tpuv5-lite", _from_page("v5e")),
-    "v5p": Specs(95, 459, 100, "v2-alpha-tpuv5", _from_page("v5p")),
-    "v6e": Specs(32, 918, 100, "v2-alpha-tpuv6e", _from_page("tpu7x")),  # which compares the two
+    "v5e": Specs(16, 197, 50, "v2-alpha-tpuv5-lite", _from_page("v5e", "v5e"), 3.125),
+    "v5p": Specs(95, 459, 100, "v2-alpha-tpuv5", _from_page("v5p", "v5p"), 6.25),
+    "v6e": Specs(32, 918, 100, "v2-alpha-tpuv6e", _from_page("tpu7x", "v6e"), 12.5),  # the first compares the two
     "tpu7x": Specs(
         192,
         2307,
@@ -47,6 +49,8 @@ SPECS = {
             "hbm_gib": _TPU7X_PAGE,
             "bf16_tflops": _TPU7X_PAGE,
             "link_gb_per_second": f"{_TPU7X_PAGE}: 1,200 GB/s for a chip's six links, both ways",
+            "dcn_gb_per_second": _BOOK,
         },
+        12.5,
     ),
 }

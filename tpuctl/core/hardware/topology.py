@@ -1,9 +1,11 @@
 """The topology of a slice: its grid of chips, and which axes of the grid close into rings."""
 
+import itertools
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from tpuctl.core.errors import InputError, quoted
 from tpuctl.core.hardware.generations import Coords, Generation, Shape
@@ -17,13 +19,15 @@ _TOPOLOGY = r"(?P<x>[0-9]{1,9})x(?P<y>[0-9]{1,9})(?:x(?P<z>[0-9]{1,9}))?(?:_(?P<
 class Topology:
     """A grid of chips. `wrap` says which axes are plain rings, with a link from the last chip to the first.
 
-    The short axes of a twisted torus are not plain rings, so they count as lines.
+    The short axes of a twisted torus are not plain rings: the link from their last chip leads to the first chip of
+    another line, half way along every long axis. `is_twist_assumed` says that it may be twisted, for all we know.
     """
 
     shape: Shape
     dimensions: int
     wrap: tuple[bool, ...] = (False, False, False)
     twisted: bool = False
+    is_twist_assumed: bool = field(default=False, compare=False)
 
     def __str__(self) -> str:
         return shape_text(self.shape, self.dimensions) + ("_twisted" if self.twisted else "")
@@ -32,8 +36,39 @@ class Topology:
     def chips(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def twisted_axes(self) -> tuple[int, ...]:
+        return tuple(axis for axis, wraps in enumerate(self.wrap) if self.twisted and not wraps)
+
+    def moved(self, chip: Coords, axis: int, hops: int) -> Coords:
+        """Where some hops along one axis lead, over any wraparound link on the way.
+
+        >>> Topology((4, 4, 8), 3, (False, False, True), twisted=True).moved((3, 0, 1), axis=0, hops=1)
+        (0, 0, 5)
+        """
+        at = list(chip)
+        rounds, at[axis] = divmod(chip[axis] + hops, self.shape[axis])
+        if self.twisted and rounds % 2 and not self.wrap[axis]:
+            for other, side in enumerate(self.shape):
+                at[other] = (at[other] + side // 2 * self.wrap[other]) % side
+        return at[0], at[1], at[2]
+
+    def neighbours(self, chip: Coords) -> list[Coords]:
+        return [
+            self.moved(chip, axis, way)
+            for axis, side in enumerate(self.shape)
+            for way in (1, -1)
+            if self.twisted or self.wrap[axis] or 0 <= chip[axis] + way < side
+        ]
+
+    def shortest_moves(self, start: Coords, end: Coords) -> Sequence[Coords]:
+        """On a twisted torus, each way to get there in the fewest hops, as signed hops along x, y and z."""
+        return _twisted_moves(self.shape, (end[0] - start[0], end[1] - start[1], end[2] - start[2]))
+
     def distance(self, first: Coords, second: Coords) -> int:
         """The hops between two chips, the shorter way round each ring."""
+        if self.twisted:
+            return sum(map(abs, self.shortest_moves(first, second)[0]))
         hops = 0
         for start, end, side, wraps in zip(first, second, self.shape, self.wrap, strict=True):
             straight = abs(start - end)
@@ -47,6 +82,24 @@ class Topology:
         # Fewer than three chips are all neighbours already.
         wrap = (wraps and side > 2 for wraps, side in zip([*reported, False], self.shape, strict=False))
         return replace(self, wrap=tuple(wrap))
+
+
+@lru_cache(maxsize=1 << 16)
+def _twisted_moves(shape: Shape, offset: Coords) -> list[Coords]:
+    """Those that keep to the long axes come first, and then those that go upward."""
+    short, moves = min(shape), []
+    for rounds in itertools.product(*((-1, 0, 1) if side == short else (0,) for side in shape)):
+        ways = [
+            [at + turns * short] if side == short else [(at + sum(rounds) * short) % side - back for back in (0, side)]
+            for at, turns, side in zip(offset, rounds, shape, strict=True)
+        ]
+        moves += [(x, y, z) for x, y, z in itertools.product(*ways)]
+    fewest = min(sum(map(abs, move)) for move in moves)
+
+    def preference(move: Coords) -> tuple[int, Coords]:
+        return sum(abs(hops) for hops, side in zip(move, shape, strict=True) if side > short), move
+
+    return sorted((move for move in moves if sum(map(abs, move)) == fewest), key=preference, reverse=True)
 
 
 def in_bounds(point: Sequence[int], bounds: Sequence[int]) -> bool:
@@ -77,7 +130,7 @@ def parse_topology(text: str, generation: Generation | None) -> Topology:
     check_size(shape, generation.devices_per_chip if generation else 1, f"topology {match[0]}")
     if generation is None:
         return Topology(shape, 3 if match["z"] else 2)
-    return usual_topology(shape, generation, twisted=match["twist"] == "twisted")
+    return usual_topology(shape, generation, twisted=match["twist"] == "twisted" if match["twist"] else None)
 
 
 def can_twist(shape: Shape, generation: Generation) -> bool:
@@ -85,8 +138,8 @@ def can_twist(shape: Shape, generation: Generation) -> bool:
     return generation.can_twist and short % CUBE_SIDE == 0 and set(shape) == {short, 2 * short}
 
 
-def usual_topology(shape: Shape, generation: Generation, *, twisted: bool = False) -> Topology:
-    """The links that a generation gives to a shape.
+def usual_topology(shape: Shape, generation: Generation, *, twisted: bool | None = None) -> Topology:
+    """The links that a generation gives to a shape. It is taken not to be `twisted` unless that is said.
 
     A 3D slice of whole cubes wraps on every axis, and any other on none. A 2D axis wraps if it is as long as the pod.
     """
@@ -100,4 +153,5 @@ def usual_topology(shape: Shape, generation: Generation, *, twisted: bool = Fals
                 "Twisted tori are v4 or v5p, shaped k x k x 2k or k x 2k x 2k, such as 4x4x8 or 4x8x8.",
             )
         wrap = tuple(side > short for side in shape)
-    return Topology(shape, 3 if shape[2] > 1 else generation.dimensions, wrap, twisted)
+    dimensions = 3 if shape[2] > 1 else generation.dimensions
+    return Topology(shape, dimensions, wrap, bool(twisted), twisted is None and can_twist(shape, generation))

@@ -36,7 +36,8 @@ def crossing_factors(mesh: Mesh, request: PlacementRequest, slice_count: int) ->
 def share_of_slice(mesh: Mesh, factors: Sequence[int]) -> Mesh:
     """The mesh that each slice holds. An axis that only crosses slices sends nothing within one."""
     sizes = tuple(size // factor for size, factor in zip(mesh.sizes, factors, strict=True))
-    return Mesh(mesh.names, sizes, tuple(weight * (size > 1) for weight, size in zip(mesh.weights, sizes, strict=True)))
+    weights = tuple(weight * (size > 1) for weight, size in zip(mesh.weights, sizes, strict=True))
+    return Mesh(mesh.names, sizes, weights, mesh.all_to_all)
 
 
 def places_by_slice(mesh: Mesh, factors: Sequence[int]) -> list[list[int]]:

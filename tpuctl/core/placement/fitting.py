@@ -6,11 +6,18 @@ from collections.abc import Callable, Sequence
 from tpuctl.core.errors import InputError, PlacementError, counted
 from tpuctl.core.hardware.slices import Slice
 from tpuctl.core.placement.factors import nearest_sizes
-from tpuctl.core.placement.mesh import REPLICA_AXES, Mesh, brief_text, default_axis_name, make_mesh, mesh_text
+from tpuctl.core.placement.mesh import (
+    DATA_AXES,
+    REPLICA_AXES,
+    Mesh,
+    brief_text,
+    default_axis_name,
+    make_mesh,
+    mesh_text,
+)
 from tpuctl.core.placement.request import PlacementRequest, filled_sizes, requested_axes
 
 MostReplicas = Callable[[Slice, int, PlacementRequest], int]  # a strategy's count, for replicas of so many cores
-_DATA_AXES = ("data", "dp", "replica", "batch")  # usual names for the axis that a job repeats itself along
 
 
 def fit_mesh(slices: Sequence[Slice], request: PlacementRequest, most_replicas: MostReplicas) -> Mesh:
@@ -44,8 +51,8 @@ def fit_mesh(slices: Sequence[Slice], request: PlacementRequest, most_replicas: 
         )
     if program:
         program.check_fits(math.prod(sizes))
-        return make_mesh(names, sizes, dict(zip(names, program.axis_weights(sizes), strict=True)))
-    return make_mesh(names, sizes, request.weights)
+        return make_mesh(names, sizes, dict(zip(names, program.axis_weights(sizes), strict=True)), request.all_to_all)
+    return make_mesh(names, sizes, request.weights, request.all_to_all)
 
 
 def _too_many_replicas(replicas: int, cores: int, most: int, *, available: int, where: str) -> PlacementError:
@@ -65,7 +72,7 @@ def _wrong_size(
 ) -> PlacementError:
     needed = math.prod(sizes)
     if needed * slice_count == available:
-        axis = next((names.index(name) for name in _DATA_AXES if name in names), 0)
+        axis = next((names.index(name) for name in DATA_AXES if name in names), 0)
         repeated = [size * slice_count if at == axis else size for at, size in enumerate(sizes)]
         hint = f"That fills one slice. To fill them all, set {_changes(names, sizes, repeated)}."
     elif brief_text(names, sizes) == mesh_text(names, sizes):

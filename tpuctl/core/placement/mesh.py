@@ -10,8 +10,10 @@ from tpuctl.core.errors import InputError, PlacementError, counted, quoted, sugg
 T = TypeVar("T")
 WEIGHT_STEP = 4
 REPLICA_AXES = ("replica", "core")
+DATA_AXES = ("data", "dp", "replica", "batch", "fsdp")  # usual names for the axes that split a batch
 AXIS_NAME = r"[^\W\d][\w.-]{0,63}"
 MAX_WEIGHT = 1e12
+_EXPERT_AXIS = "expert"  # which routes tokens by all-to-all
 _FEW_AXES = 3
 
 
@@ -19,12 +21,14 @@ _FEW_AXES = 3
 class Mesh:
     """The array that a program sees its devices in. An axis's weight says how much traffic runs along it.
 
+    `all_to_all` names the axes whose traffic is all-to-all, where that of the others is gathers.
     To TensorFlow and XLA, the first axis is the replicas and the others together are each replica's logical cores.
     """
 
     names: tuple[str, ...]
     sizes: tuple[int, ...]
     weights: tuple[float, ...]
+    all_to_all: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return mesh_text(self.names, self.sizes)
@@ -102,7 +106,12 @@ class Mesh:
         )
 
 
-def make_mesh(names: Sequence[str], sizes: Sequence[int], weights: Mapping[str, float] | None = None) -> Mesh:
+def make_mesh(
+    names: Sequence[str],
+    sizes: Sequence[int],
+    weights: Mapping[str, float] | None = None,
+    all_to_all: Sequence[str] = (),
+) -> Mesh:
     """A mesh with a weight for every axis.
 
     >>> make_mesh(["a", "b", "c"], [2, 1, 8]).weights
@@ -111,6 +120,8 @@ def make_mesh(names: Sequence[str], sizes: Sequence[int], weights: Mapping[str, 
     (10, 0, 1)
     """
     _check_weights(weights or {}, names)
+    if unknown := [name for name in all_to_all if name not in names]:
+        raise InputError(f"`all_to_all` names {quoted(unknown[0])}, which is not an axis", suggest(unknown[0], names))
     chosen: list[float] = []
     next_guess = 1
     for name, size in zip(names, sizes, strict=True):
@@ -121,7 +132,8 @@ def make_mesh(names: Sequence[str], sizes: Sequence[int], weights: Mapping[str, 
         else:  # by JAX's convention, each axis is busier than the one before
             chosen.append(next_guess)
             next_guess *= WEIGHT_STEP
-    return Mesh(tuple(names), tuple(sizes), tuple(chosen))
+    exchanging = tuple(name for name in names if name in all_to_all or name.lower() == _EXPERT_AXIS)
+    return Mesh(tuple(names), tuple(sizes), tuple(chosen), exchanging)
 
 
 def _check_weights(weights: Mapping[str, float], names: Sequence[str]) -> None:

@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, Any
 from tpuctl.core import arguments
 from tpuctl.core.errors import InputError, counted
 from tpuctl.core.hardware.slices import Device, Slice, slice_of_task
-from tpuctl.core.placement.cost.axes import AxisCost, axis_costs, overall
+from tpuctl.core.placement.cost.axes import AxisCost, Limit, axis_costs, overall
 from tpuctl.core.placement.cost.figures import Score, score
+from tpuctl.core.placement.hosts import HostFit, host_fit
 from tpuctl.core.placement.mesh import Mesh
 
 if TYPE_CHECKING:
     from tpuctl.core.placement.program.model import Program
     from tpuctl.core.placement.program.timing import StepTime
+
+_WORKED_OUT = ("costs", "step", "host_fit", "hosts_used")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +60,11 @@ class Assignment:
 
         return step_time(self.program, self.slices, self.mesh, self.devices)
 
-    @property
+    @cached_property
+    def host_fit(self) -> HostFit:
+        return host_fit(self.slices, self.mesh, self.devices)
+
+    @cached_property
     def hosts_used(self) -> int:
         return len({device.task for device in self.devices})
 
@@ -102,21 +109,23 @@ class Assignment:
 def relabelled(assignment: Assignment, **labels: Any) -> Assignment:
     """With another `strategy`, `notes` or `baseline`, and the figures that have been worked out already."""
     copy = replace(assignment, **labels)
-    vars(copy).update({name: vars(assignment)[name] for name in ("costs", "step") if name in vars(assignment)})
+    vars(copy).update({name: vars(assignment)[name] for name in _WORKED_OUT if name in vars(assignment)})
     return copy
+
+
+def with_devices(assignment: Assignment, devices: Sequence[Device]) -> Assignment:
+    return replace(assignment, devices=tuple(devices))
 
 
 def rank(assignment: Assignment, prefer: str) -> tuple[float, Score]:
     """Lower is better: by the time of its program if it has one, and then by its figures."""
     seconds = assignment.step.seconds if assignment.step else 0
-    return float(f"{seconds:.12g}"), score(overall(assignment.costs), prefer)  # the last digits are only noise
+    mean = overall(assignment.costs, with_penalties=True)
+    return float(f"{seconds:.12g}"), score(mean, prefer)  # the last digits are only noise
 
 
-def keeps_limits(assignment: Assignment, limits: Sequence[float] | None) -> bool:
-    """Whether no axis's gather is dearer than its limit."""
-    if limits is None:
-        return True
-    return all(cost.figures.gather <= limit for cost, limit in zip(assignment.costs, limits, strict=True))
+def keeps_limits(assignment: Assignment, limits: Sequence[Limit] | None) -> bool:
+    return limits is None or all(cost.keeps(limit) for cost, limit in zip(assignment.costs, limits, strict=True))
 
 
 def _checked_index(parameter: str, value: object, count: int) -> int:
@@ -129,10 +138,16 @@ def _checked_index(parameter: str, value: object, count: int) -> int:
     return index
 
 
-def topology_notes(tpu_slice: Slice) -> list[str]:
+def topology_notes(tpu_slice: Slice, mesh: Mesh, program: "Program | None") -> list[str]:
     """What the figures assume about a slice's links."""
-    if tpu_slice.topology.twisted:
-        return ["the figures leave out the twisted links of this torus, so they are only estimates"]
+    # A twist does not change a gather or a shift along one axis of all the devices.
+    is_one_ring = max(mesh.sizes) >= len(tpu_slice.devices) and not (mesh.all_to_all or program)
+    if tpu_slice.topology.is_twist_assumed and not is_one_ring:
+        shape = tpu_slice.topology
+        return [
+            f"a {shape} slice may be twisted, and this one is assumed not to be; "
+            f"say which with `topology='{shape}_untwisted'` or {shape}_twisted"
+        ]
     if tpu_slice.generation is None:
         return [
             "the file names no generation, so no wraparound is assumed; give `accelerator_type` to say which TPU it is"
@@ -140,10 +155,10 @@ def topology_notes(tpu_slice: Slice) -> list[str]:
     return []
 
 
-def program_notes(program: "Program | None", mesh: Mesh, tpu_slice: Slice) -> list[str]:
+def program_notes(program: "Program | None", mesh: Mesh, slices: Sequence[Slice]) -> list[str]:
     """What a program's times assume, and whether it seems to be for another mesh."""
     if program is None:
         return []
     from tpuctl.core.placement.program.timing import bandwidth_notes
 
-    return [*program.notes, *program.mesh_notes(mesh), *bandwidth_notes(tpu_slice)]
+    return [*program.notes, *program.mesh_notes(mesh), *bandwidth_notes(slices)]

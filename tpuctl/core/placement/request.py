@@ -66,6 +66,8 @@ class PlacementRequest:
     dcn: MeshArgument | None = None
     baseline: str | Assignment | None = None
     program: "Program | None" = None
+    all_to_all: Sequence[str] = ()
+    keep_hosts: bool = False
 
     def __post_init__(self) -> None:
         check_fields(
@@ -84,6 +86,8 @@ class PlacementRequest:
             dcn=optional(_mesh_argument),
             baseline=optional(_baseline_argument),
             program=optional(program_argument),
+            all_to_all=axis_names,
+            keep_hosts=flag,
         )
 
 
@@ -115,6 +119,11 @@ def check_request(request: PlacementRequest) -> None:
             raise InputError(cause, "Write X,Y,Z,CORES, such as 2,2,1,1.")
     if request.program and request.weights:
         raise InputError("`weights` cannot be combined with `program`", "The program says how busy each axis is.")
+    if request.keep_hosts and strategy_name(request) != "auto":
+        raise InputError(
+            f"`keep_hosts` cannot be combined with the {strategy_name(request)} strategy, whose rule is fixed",
+            "Use `strategy='auto'`, with none of TensorFlow's options.",
+        )
     if _has_tensorflow_options(request) and request.strategy not in (None, "tensorflow"):
         raise InputError(
             f"`strategy='{request.strategy}'` takes no `computation_shape`, `computation_stride` or `order`",
@@ -122,11 +131,9 @@ def check_request(request: PlacementRequest) -> None:
         )
 
 
-def gather_limits(request: PlacementRequest) -> list[float] | None:
-    """The most that each axis's gather may be, once the baseline has been made."""
-    return (
-        [cost.figures.gather for cost in request.baseline.costs] if isinstance(request.baseline, Assignment) else None
-    )
+def is_guessed(request: PlacementRequest) -> bool:
+    """Whether nothing says what the traffic is, or bounds the placement."""
+    return request.baseline is None and request.prefer == "gather" and not (request.weights or request.program)
 
 
 def is_cautious(request: PlacementRequest) -> bool:
@@ -192,6 +199,11 @@ def _baseline_argument(name: str, baseline: Any) -> str | Assignment:
     if not isinstance(baseline, (str, Assignment)):
         raise wrong_argument(name, "the name of a strategy, or an Assignment", baseline)
     return text(name, baseline) if isinstance(baseline, str) else baseline
+
+
+def axis_names(name: str, names: Any) -> tuple[str, ...]:
+    """One, or a sequence of them."""
+    return sequence_of(text)(name, [names] if isinstance(names, str) else names)
 
 
 def program_argument(name: str, program: Any) -> "Program":

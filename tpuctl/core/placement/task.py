@@ -1,7 +1,7 @@
 """A task: a request that is fitted to its slices, so that any strategy can fill them."""
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol, cast
@@ -13,6 +13,8 @@ from tpuctl.core.placement.fitting import fit_mesh
 from tpuctl.core.placement.mesh import Mesh
 from tpuctl.core.placement.model import Assignment, program_notes, topology_notes
 from tpuctl.core.placement.request import PlacementRequest
+
+Placer = Callable[[Slice, Mesh, PlacementRequest], tuple[list[Device], list[str]]]
 
 
 class Strategy(Protocol):
@@ -35,16 +37,21 @@ class Task:
     factors: tuple[int, ...]
     request: PlacementRequest
 
-    def fill(self, module: str, name: str) -> Assignment:
-        """The assignment that the strategy in `module` makes, under that `name`."""
-        strategy, share, request = _strategy(module), share_of_slice(self.mesh, self.factors), self.request
+    @cached_property
+    def share(self) -> Mesh:
+        """The part of the mesh that each slice holds."""
+        return share_of_slice(self.mesh, self.factors)
+
+    def fill(self, placer: Placer, name: str) -> Assignment:
+        """The assignment that a strategy's `place` makes, under that `name`."""
+        request = self.request
         if request.program and len(self.usable) > 1:  # slices run the same program, so the first stands for all
             request = replace(request, program=request.program.within(self._places[0]))
         devices: list[Device] = []
         notes: list[str] = []
         for index, tpu_slice in enumerate(self.usable):
             if index == 0 or not _have_same_devices(tpu_slice, self.usable[index - 1]):
-                placed, given_up = strategy.place(tpu_slice, share, request)
+                placed, given_up = placer(tpu_slice, self.share, request)
                 notes += [note for note in given_up if note not in notes]
             else:  # the search would find the same again
                 placed = [tpu_slice.at[device.position] for device in placed]
@@ -65,20 +72,20 @@ class Task:
     def _notes(self) -> list[str]:
         """Those that hold for any strategy."""
         return [
-            *topology_notes(self.slices[0]),
+            *topology_notes(self.slices[0], self.share, self.request.program),
             *crossing_notes(self.mesh, self.factors, self.request),
-            *program_notes(self.request.program, self.mesh, self.slices[0]),
+            *program_notes(self.request.program, self.mesh, self.usable),
         ]
 
 
 def fit_task(slices: tuple[Slice, ...], request: PlacementRequest, module: str) -> Task:
     """The strategy in `module` settles how many replicas there are, if the request does not."""
     usable = _usable(slices, request)
-    mesh = fit_mesh(usable, request, _strategy(module).most_replicas)
+    mesh = fit_mesh(usable, request, strategy_in(module).most_replicas)
     return Task(slices, usable, mesh, crossing_factors(mesh, request, len(usable)), request)
 
 
-def _strategy(module: str) -> Strategy:
+def strategy_in(module: str) -> Strategy:
     return cast(Strategy, importlib.import_module(module))
 
 

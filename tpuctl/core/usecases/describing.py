@@ -39,6 +39,7 @@ def _generation(generation: Generation) -> Document:
         "hbm_gib_per_chip": specs.hbm_gib,
         "bf16_tflops_per_chip": specs.bf16_tflops,
         "link_gb_per_second": specs.link_gb_per_second,
+        "dcn_gb_per_second": specs.dcn_gb_per_second,
         "default_runtime": specs.default_runtime,
         "sources": {"shapes": SHAPES_SOURCE, **specs.sources, "gke": GKE_SOURCE},
     }

@@ -53,7 +53,9 @@ def _assignments(results: Results) -> dict[str, Assignment]:
 
 
 def _axis_cell(cost: AxisCost) -> str:
-    return "crosses slices" if cost.only_crosses else _cell(cost.figures)
+    return (
+        "crosses slices" if cost.only_crosses else _cell(cost.ranked) + " (all-to-all)" * (cost.all_to_all is not None)
+    )
 
 
 def _cell(figures: Figures) -> str:

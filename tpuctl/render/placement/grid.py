@@ -18,7 +18,7 @@ def grid(view: AssignmentView, colour: bool) -> str:
         shown[placed.device.slice][placed.device.position] = placed
     colours = f", a colour is {view.colour_legend}"  # which also refuses an axis that is not there
     legend = f"labels are {view.legend}{colours if colour else ''}, a dot is unused, and the box h0 is host 0"
-    output = [summary(view.assignment), legend]
+    output = [summary(view.assignment), legend, *filter(None, [view.twist_legend])]
     for index, tpu_slice in enumerate(slices):
         for z in range(tpu_slice.topology.shape[2]):
             title = view.layer_title(index, z)
@@ -53,7 +53,15 @@ class _Layer:
             if y < self._rows:
                 cells = ("│" if self._border_left(x, y) else " " for x in range(self._columns + 1))
                 output.append(f"{y:>{margin - 1}} " + "".join(edge + self._cell(x, y) for x, edge in enumerate(cells)))
-        return output
+                output[-1] = output[-1].rstrip() + self._twisted_link(0, self._columns - 1, y, " →")
+        ends = "".join(
+            f" {self._twisted_link(1, x, self._rows - 1, '↓'):^{self._cell_width}}" for x in range(self._columns)
+        )
+        return output + [" " * margin + ends] * bool(ends.strip())
+
+    def _twisted_link(self, axis: int, x: int, y: int, arrow: str) -> str:
+        is_twisted = axis in self._slice.topology.twisted_axes
+        return arrow + self._view.twisted_link((x, y, self._z), axis) if is_twisted else ""
 
     def _host(self, x: int, y: int) -> int | None:
         device = self._slice.at.get((x, y, self._z, 0))

@@ -1,13 +1,14 @@
 """The report of `verify`, as a table or a document."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
 from tpuctl.core.errors import counted
 from tpuctl.core.inputs import SCHEMA
-from tpuctl.core.placement.formats.saved.writer import axis_records, overall_record, slice_record
-from tpuctl.core.placement.verify.rules import Report
+from tpuctl.core.placement.formats.saved.writer import axis_records, host_fit_field, overall_record, slice_record
+from tpuctl.core.placement.verify.rules import CostCheck, Report
 from tpuctl.core.placement.verify.signature import Signature, Tensor, tensor_shape_text
 from tpuctl.render.colours import BAD, GOOD, styled
 from tpuctl.render.flags import with_flags
@@ -26,6 +27,8 @@ def table(report: Report, colour: bool) -> str:
     if report.assignment:
         parts[0] += f"{summary(report.assignment)}\n"
         parts.append(cost_tables(report.assignment, colour))
+    if report.cost_check and report.valid:
+        parts.append(f"{report.cost_check}\n")
     if report.violations:
         rows = [(each.rule, each.replica, each.logical_core, each.message) for each in report.violations]
         parts.append(padded_table(("rule", "replica", "logical_core", "problem"), rows, colour))
@@ -46,6 +49,8 @@ def document(report: Report) -> dict[str, Any]:
         "slice": slice_record(assignment) if assignment else None,
         "axes": axis_records(assignment) if assignment else [],
         "overall": overall_record(assignment) if assignment else None,
+        **host_fit_field(assignment),
+        **({"cost_check": _cost_record(report.cost_check)} if report.cost_check else {}),
         "signature": _signature_record(report.signature) if report.signature else None,
         "notes": [with_flags(note) for note in report.notes],
         **program_field(assignment),
@@ -54,6 +59,11 @@ def document(report: Report) -> dict[str, Any]:
 
 def _names(tensors: Iterable[Tensor]) -> list[str]:
     return [tensor.name if tensor.replica is None else f"{tensor.name}@{tensor.replica}" for tensor in tensors]
+
+
+def _cost_record(check: CostCheck) -> dict[str, Any]:
+    """JSON has no infinity."""
+    return asdict(check) | {"ratio": check.ratio if math.isfinite(check.ratio) else None}
 
 
 def _values(signature: Signature) -> tuple[Tensor, ...]:

@@ -13,27 +13,28 @@ _UNITS = ("B", "kB", "MB", "GB", "TB", "PB")
 
 
 def step_tables(assignment: Assignment, colour: bool) -> list[str]:
-    """None without a program. What crosses slices has a table of its own, since it has no time."""
+    """None without a program. What crosses slices has a table of its own."""
     program, step, baseline = assignment.program, assignment.step, assignment.baseline
     if program is None or step is None:
         return []
     steps = {"seconds": step} | ({f"{baseline.strategy} seconds": baseline.step} if baseline and baseline.step else {})
     seconds = zip(*map(_seconds, steps.values()), strict=True)
     rows: list[tuple[object, ...]] = [
-        (each.kind, each.axes, each.group_size, each.count, _size(each.bytes), *times)
+        (each.kind, each.axes, each.group_size, each.count, size_text(each.bytes), *times)
         for each, times in zip(step.collectives, seconds, strict=True)
     ]
     total = sum(each.bytes for each in step.collectives)
-    rows.append(("total", "", "", "", _size(total), *(column.seconds for column in steps.values())))
-    within = " within slices" if step.crossing_bytes else ""
+    rows.append(("total", "", "", "", size_text(total), *(column.seconds for column in steps.values())))
     tables = [
-        f"{printable(program.name)}: one step's communication{within}, under the model\n"
+        f"{printable(program.name)}: one step's communication, under the model\n"
         + padded_table(("collective", "axes", "group", "count", "bytes", *steps), rows, colour)
     ]
     if step.crossing_bytes:
-        rows = [(each.kind, each.axes, _size(each.crossing_bytes)) for each in step.collectives if each.crossing_bytes]
-        rows.append(("total", "", _size(step.crossing_bytes)))
-        tables.append(f"crossing slices, and not timed\n{padded_table(('collective', 'axes', 'bytes'), rows, colour)}")
+        crossing = [each for each in step.collectives if each.crossing_bytes]
+        rows = [(each.kind, each.axes, size_text(each.crossing_bytes), each.crossing_seconds) for each in crossing]
+        rows.append(("total", "", size_text(step.crossing_bytes), step.crossing_seconds))
+        table = padded_table(("collective", "axes", "bytes", "seconds"), rows, colour)
+        tables.append(f"the part of that which crosses slices\n{table}")
     return tables
 
 
@@ -43,17 +44,18 @@ def program_field(assignment: Assignment | None) -> dict[str, Any]:
         return {}
     step = assignment.step
     collectives = list(map(asdict, step.collectives))
-    return {"program": {"seconds": step.seconds, "collectives": collectives, "crossing_bytes": step.crossing_bytes}}
+    crossing = {"crossing_bytes": step.crossing_bytes, "crossing_seconds": step.crossing_seconds}
+    return {"program": {"seconds": step.seconds, "collectives": collectives, **crossing}}
 
 
 def _seconds(step: "StepTime") -> list[float]:
     return [each.seconds for each in step.collectives]
 
 
-def _size(count: int) -> str:
+def size_text(count: int) -> str:
     """In decimal units, as bandwidths are.
 
-    >>> _size(512), _size(999_600), _size(48_300_000_000)
+    >>> size_text(512), size_text(999_600), size_text(48_300_000_000)
     ('512 B', '1 MB', '48.3 GB')
     """
     rounded = float(f"{count:.3g}")

@@ -1,12 +1,14 @@
 """A picture of an assignment: the chips of each layer, with an arrow for each ring step of one axis."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from html import escape
 
 from tpuctl.core.hardware.slices import Device
+from tpuctl.core.hardware.topology import Topology
 from tpuctl.core.placement.cost.axes import AxisCost
-from tpuctl.render.placement.summary import summary
+from tpuctl.render.placement.summary import optimal_for, summary
 from tpuctl.render.placement.view import AssignmentView
 from tpuctl.render.text import display_width, lines, printable
 
@@ -19,7 +21,9 @@ _CORE_GAP = 14  # between a chip's devices
 _CHIP_GAP = 30  # between chips, where the arrows run
 _HOST_PADDING = _CHIP_GAP * 0.4
 _MARGIN = 16
+_CAPTION = 18
 _HEADER = 94
+_TWIST_ROOM = 20  # beside and below a layer, for where its twisted links lead
 _LAYER_TITLE = 24
 _CHARACTER = 7.3
 _PAGE = 1100
@@ -30,6 +34,7 @@ _STYLE = (
     ".note{fill:#555}.jump{font-size:9px;fill:#b00}.host{fill:#f4f4f4;stroke:#999}.device{stroke:#555}"
     ".number{font-size:9px;fill:#555}"
     ".step{fill:none;stroke:#111;stroke-width:1.4;marker-end:url(#head)}.far{stroke:#b00}.wrap{stroke-dasharray:3 2}"
+    ".twist{stroke:#06c}.link{fill:none;stroke:#9bd;stroke-dasharray:2 2}.goal{font-size:8px;fill:#06c}"
 )
 
 
@@ -39,9 +44,10 @@ def svg(view: AssignmentView) -> str:
     axis, sheet = view.drawn_axis, _Sheet(view)
     captions = [
         summary(assignment),
-        f"arrows: the rings of {_ring_costs(assignment.costs[axis])}",
+        f"arrows: the rings of {_ring_costs(assignment.costs[axis], assignment.slices[0].topology)}",
         f"labels: {view.legend}; colour: {view.colour_legend}",
         "grey box h0: host 0; dashed: wraps round; red: a long step, or one to another layer or slice",
+        *([f"blue, {view.twist_legend}"] if view.twist_legend else []),
     ]
     width = round(max(sheet.width, 2 * _MARGIN + _CHARACTER * max(map(display_width, captions))))
     steps = [
@@ -57,8 +63,9 @@ def svg(view: AssignmentView) -> str:
             f"<title>{escape(printable(captions[0]))}</title><style>{_STYLE}</style>",
             '<defs><marker id="head" viewBox="0 0 8 8" refX="7" refY="4" markerWidth="5" markerHeight="5" '
             'orient="auto"><path d="M0 0L8 4L0 8z"/></marker></defs><rect width="100%" height="100%" fill="#fff"/>',
-            *(_text((_MARGIN, 24 + 18 * row), text, "note" if row else "") for row, text in enumerate(captions)),
+            *(_text((_MARGIN, 24 + _CAPTION * row), text, "note" if row else "") for row, text in enumerate(captions)),
             *sheet.layers(),
+            *sheet.twisted_links(),
             *sheet.devices(),
             *(sheet.step(start, end) for start, end in steps),
             "</svg>",
@@ -66,14 +73,14 @@ def svg(view: AssignmentView) -> str:
     )
 
 
-def _ring_costs(cost: AxisCost) -> str:
+def _ring_costs(cost: AxisCost, topology: Topology) -> str:
     gather, load, hops = cost.figures
     parts = [f"{cost.name}={cost.size}"]
     if cost.slices > 1:
         parts.append(f"they cross {cost.slices} slices")
     if not cost.only_crosses:
         parts.append(f"{'within each, ' * (cost.slices > 1)}gather {gather:.4g}, load {load}, hops {hops}")
-    return "; ".join(parts + ["optimal"] * cost.optimal)
+    return "; ".join(filter(None, [*parts, optimal_for(cost, topology)]))
 
 
 def _text(at: Point, text: str, css_class: str) -> str:
@@ -99,14 +106,16 @@ class _Sheet:
         self._core_pitch = self._device_width + _CORE_GAP
         self._x_pitch = self._core_pitch * self._slices[0].devices_per_chip - _CORE_GAP + _CHIP_GAP
         self._y_pitch = _DEVICE_HEIGHT + _CHIP_GAP
-        self._layer_width = columns * self._x_pitch + _CHIP_GAP
-        self._layer_height = rows * self._y_pitch + _LAYER_TITLE + _MARGIN
+        room = _TWIST_ROOM * self._topology.twisted
+        self._top = _HEADER + _CAPTION * self._topology.twisted
+        self._layer_width = columns * self._x_pitch + _CHIP_GAP + room
+        self._layer_height = rows * self._y_pitch + _LAYER_TITLE + _MARGIN + room
         layer_count = len(self._slices) * self._depth
         most_across = max(_PAGE // self._layer_width, math.isqrt(layer_count))
         layers_down = math.ceil(layer_count / most_across)
         self._layers_across = math.ceil(layer_count / layers_down)
-        self.width = self._layers_across * self._layer_width + 2 * _MARGIN - _CHIP_GAP
-        self.height = _HEADER + layers_down * self._layer_height
+        self.width = self._layers_across * self._layer_width + 2 * _MARGIN - _CHIP_GAP + room
+        self.height = self._top + layers_down * self._layer_height
 
     def layers(self) -> Iterator[str]:
         """Their titles, and a box for each host, with its name."""
@@ -122,6 +131,16 @@ class _Sheet:
                     above = (x - self._device_width / 2 - _HOST_PADDING + 3, y - _DEVICE_HEIGHT / 2 - 3)
                     yield _text(above, f"h{devices[0].host}", "number")
 
+    def twisted_links(self) -> Iterator[str]:
+        """A stub at the right or the bottom edge of a layer, with where it leads."""
+        for device in (device for tpu_slice in self._slices for device in tpu_slice.devices if device.core == 0):
+            for axis in self._topology.twisted_axes:
+                if axis < 2 and device.coords[axis] == self._topology.shape[axis] - 1:
+                    (left, top), (x, y) = self._stub(device, axis, 1)
+                    yield f'<path d="M{left:g} {top:g}L{x:g} {y:g}" class="link"/>'
+                    at = (x + 3, y + 3) if axis == 0 else (x - 10, y + 10)
+                    yield _text(at, self._view.twisted_link(device.coords, axis), "goal")
+
     def devices(self) -> Iterator[str]:
         shown = {placed.device: placed for placed in self._view.shown}
         for device in (device for tpu_slice in self._slices for device in tpu_slice.devices):
@@ -134,6 +153,11 @@ class _Sheet:
 
     def step(self, start: Device, end: Device) -> str:
         """An arrow; or for a step to another layer, a note of where it goes."""
+        for axis, way in itertools.product(self._topology.twisted_axes, (1, -1)):
+            is_over_edge = axis < 2 and not 0 <= start.coords[axis] + way < self._topology.shape[axis]
+            if is_over_edge and (start.slice, self._topology.moved(start.coords, axis, way)) == (end.slice, end.coords):
+                ends = (self._stub(start, axis, way), self._stub(end, axis, -way)[::-1])
+                return "".join(_arrow(points, ["wrap", "twist"]) for points in ends)
         if start.slice != end.slice or start.coords[2] != end.coords[2]:
             x, y = self._centre(start)
             goal = f"s{end.slice}" if start.slice != end.slice else f"z{end.coords[2]}"
@@ -167,9 +191,14 @@ class _Sheet:
         middle = ((start[0] + end[0]) / 2, (start[1] + end[1]) / 2)
         return _arrow([first, moved(middle, 0, 1.4 * box_across if is_obstructed else 0), last], css_classes)
 
+    def _stub(self, device: Device, axis: int, way: int) -> list[Point]:
+        """From the edge of a device's box outward, along x or y."""
+        (x, y), reach = self._centre(device), (self._device_width, _DEVICE_HEIGHT)[axis] / 2 + 1
+        return [(x + way * out, y) if axis == 0 else (x, y + way * out) for out in (reach, reach + _STUB)]
+
     def _corner(self, slice_index: int, z: int) -> Point:
         row, column = divmod(slice_index * self._depth + z, self._layers_across)
-        return _MARGIN + column * self._layer_width, _HEADER + _LAYER_TITLE + row * self._layer_height
+        return _MARGIN + column * self._layer_width, self._top + _LAYER_TITLE + row * self._layer_height
 
     def _centre(self, device: Device) -> Point:
         x, y, z = device.coords

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tpuctl.core.errors import InputError, quoted, suggest
+from tpuctl.core.hardware.generations import Coords
 from tpuctl.core.placement.model import Assignment, Placed
 
 # Light, so that black labels read on them, and in an order in which neighbours differ.
@@ -82,6 +83,22 @@ class AssignmentView:
         if slices[slice_index].topology.dimensions == 3:
             parts.append(f"z={z}")
         return ", ".join(parts)
+
+    @property
+    def twist_legend(self) -> str:
+        """Empty unless the torus is twisted."""
+        topology = self.assignment.slices[0].topology
+        if not topology.twisted:
+            return ""
+        short = " or ".join("xyz"[axis] for axis in topology.twisted_axes)
+        long = " and ".join(name for name, wraps in zip("xyz", topology.wrap, strict=True) if wraps)
+        return f"twisted: the link round the edge of {short} also moves {min(topology.shape)} along {long}"
+
+    def twisted_link(self, chip: Coords, axis: int) -> str:
+        """Where the link over the far edge of this axis leads, by the coordinates that only a twist changes."""
+        topology = self.assignment.slices[0].topology
+        end = topology.moved(chip, axis, 1)
+        return ",".join(f"{name}{at}" for name, at, wraps in zip("xyz", end, topology.wrap, strict=True) if wraps)
 
     @cached_property
     def _labelled_axes(self) -> list[int]:

@@ -136,9 +136,37 @@ def test_a_fused_collective_that_is_written_in_three_computations_counts_once():
 
 
 @pytest.mark.parametrize(
+    ("in_start", "in_done", "done_calls"),
+    [(True, True, "end"), (True, False, "end"), (False, True, "end"), (True, True, "begin")],
+)
+def test_a_pair_of_asynchronous_fusions_counts_once_whichever_has_the_collective(in_start, in_done, done_calls):
+    gather, idle = f"f32[16] all-gather(%p), channel_id=1, {PAIRS}", "f32[16] broadcast(%p)"
+    before = computation("begin", gather if in_start else idle) + computation("end", gather if in_done else idle)
+    fusions = (f"f32[16] fusion(%p), kind=kCustom, calls=%{name}" for name in ("begin", done_calls))
+    text = module(4, *fusions, gather, before=before)
+    text = text.replace("%v0 =", "%async-collective-start.3 =").replace("%v1 =", "%async-collective-done.3 =")
+    assert totals(text) == [("all-gather", 2, 128)]
+
+
+@pytest.mark.parametrize(
+    ("name", "last", "call", "kind"),
+    [
+        ("all-reduce-scatter.2.clone.clone", "copy", "fusion(%p), kind=kCustom, calls", "reduce-scatter"),
+        ("fused", "dynamic-slice", "fusion(%p), kind=kCustom, calls", "reduce-scatter"),
+        ("fused", "copy", "fusion(%p), kind=kCustom, calls", "all-reduce"),
+        ("called", "dynamic-slice", "call(%p), to_apply", "all-reduce"),
+    ],
+)
+def test_a_fusion_that_keeps_a_slice_of_a_sum_is_a_reduce_scatter(name, last, call, kind):
+    before = computation(name, f"f32[8] all-reduce(%p), {PAIRS}", f"f32[4] {last}(%{name}.0, %at)")
+    before = before.replace(f"  %{name}.1", f"  ROOT %{name}.1")
+    assert totals(module(4, f"f32[4] {call}=%{name}", before=before)) == [(kind, 1, 32)]
+
+
+@pytest.mark.parametrize(
     ("instruction", "note"),
     [
-        (loop("inner", None), "no known_trip_count, whose body is counted once"),
+        (loop("inner", None), "whose count is not a constant, so its body is counted once"),
         ("f32[8] conditional(%p, %p), branch_computations={%inner}", "branches of a conditional"),
         (f"f32[8] collective-broadcast(%p), {PAIRS}", r"leaves out each collective-broadcast .*of 32 bytes"),
         ("(f32[8], u32[], token[]) send(%p, %p), channel_id=2", "leaves out each send"),

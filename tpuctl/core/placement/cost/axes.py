@@ -1,25 +1,34 @@
 """What each axis of a placed mesh costs, worked out from where its devices really are."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tpuctl.core.hardware.generations import Coords
 from tpuctl.core.hardware.slices import Device, Slice
 from tpuctl.core.hardware.topology import Topology
 from tpuctl.core.placement.cost.bounds import lower_bounds
-from tpuctl.core.placement.cost.figures import FREE, Figures, weighted_mean
+from tpuctl.core.placement.cost.figures import FREE, GATHER_DECIMALS, Figures, weighted_mean
 from tpuctl.core.placement.cost.samples import Rings
-from tpuctl.core.placement.cost.traffic import ring_figures
+from tpuctl.core.placement.cost.traffic import figures_and_penalty
 from tpuctl.core.placement.mesh import Mesh
+
+
+class Limit(NamedTuple):
+    """The most that one axis may cost."""
+
+    gather: float = math.inf
+    all_to_all: float = math.inf
 
 
 @dataclass(frozen=True)
 class AxisCost:
     """One axis's figures, and the `lower_bound` that no placement could beat, where one is known.
 
-    `slices` counts those that a group crosses. Its figures are the worst within any of them: nothing models the network
-    between slices.
+    `slices` counts those that a group crosses. Its figures are the worst within any of them. An axis that carries
+    all-to-all has the time of one in `all_to_all`, in the unit of its gather.
     """
 
     name: str
@@ -28,10 +37,24 @@ class AxisCost:
     slices: int
     figures: Figures
     lower_bound: Figures | None
+    all_to_all: float | None = None
+    penalty: float = field(default=0.0, repr=False)  # for scattered groups; only searches add it to the gather
 
     @property
     def optimal(self) -> bool:
+        """For a gather and a shift along this axis alone. That says nothing of an all-to-all, or of the other axes."""
         return self.figures == self.lower_bound
+
+    @property
+    def ranked(self) -> Figures:
+        """The figures that it is ranked by, in which any all-to-all takes the place of the gather."""
+        return self.figures if self.all_to_all is None else self.figures._replace(gather=self.all_to_all)
+
+    def as_limit(self) -> Limit:
+        return Limit(self.figures.gather, math.inf if self.all_to_all is None else self.all_to_all)
+
+    def keeps(self, limit: Limit) -> bool:
+        return self.figures.gather <= limit.gather and (self.all_to_all or 0) <= limit.all_to_all
 
     @property
     def only_crosses(self) -> bool:
@@ -46,16 +69,22 @@ def axis_costs(slices: Sequence[Slice], mesh: Mesh, devices: Sequence[Device]) -
 def axis_cost(slices: Sequence[Slice], mesh: Mesh, devices: Sequence[Device], axis: int) -> AxisCost:
     first, size = slices[0], mesh.sizes[axis]
     parts, slices_crossed = cut_into_slices(slices, mesh.groups(axis, devices) if size > 1 else [])
-    figures = _worst([ring_figures(rings, topology) for rings, topology in parts])
-    has_bound = slices_crossed == 1 and not first.topology.twisted
-    bound = lower_bounds(size, first.topology, first.devices_per_chip) if has_bound else None
-    return AxisCost(mesh.names[axis], size, mesh.weights[axis], slices_crossed, figures, lower_bound=bound)
+    found = [figures_and_penalty(rings, topology) for rings, topology in parts]
+    figures, penalty = _worst([each for each, _ in found]), max((each for _, each in found), default=0.0)
+    bound = lower_bounds(size, first.topology, first.devices_per_chip) if slices_crossed == 1 else None
+    exchange = None
+    if mesh.names[axis] in mesh.all_to_all:
+        from tpuctl.core.placement.cost.exchange import exchange_load
+
+        exchange = round(max((exchange_load(*part) for part in parts), default=0.0), GATHER_DECIMALS)
+    return AxisCost(mesh.names[axis], size, mesh.weights[axis], slices_crossed, figures, bound, exchange, penalty)
 
 
-def overall(costs: Sequence[AxisCost]) -> Figures:
+def overall(costs: Sequence[AxisCost], *, with_penalties: bool = False) -> Figures:
     """An axis that only crosses slices is left out. Its figures are 0 as they are unknown, not as it is free."""
     weights = [0 if cost.only_crosses else cost.weight for cost in costs]
-    return weighted_mean([cost.figures for cost in costs], weights)
+    figures = [cost.ranked._replace(gather=cost.ranked.gather + cost.penalty * with_penalties) for cost in costs]
+    return weighted_mean(figures, weights)
 
 
 def cut_into_slices(

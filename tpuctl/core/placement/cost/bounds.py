@@ -23,11 +23,12 @@ def _least_gather(size: int, topology: Topology, devices_per_chip: int) -> float
     fewest_chips = math.ceil(size / devices_per_chip)
     # Short of whole axes a group is one ring, and it takes four chips to close a ring of single hops.
     chips_and_links = [(fewest_chips, 1), (max(fewest_chips, 4), 2)]
-    axes = [(side, 2 if wraps else 1) for side, wraps in zip(topology.shape, topology.wrap, strict=True) if side > 1]
+    axes = [(side, wraps) for side, wraps in zip(topology.shape, topology.wrap, strict=True) if side > 1]
     for count in range(1, len(axes) + 1):
         for whole_axes in itertools.combinations(axes, count):
-            sides, links = zip(*whole_axes, strict=True)
-            chips_and_links.append((math.prod(sides), sum(links)))
+            sides, wrap = zip(*whole_axes, strict=True)
+            has_twisted_links = topology.twisted and sum(wrap) == sum(topology.wrap)  # it has every long axis
+            chips_and_links.append((math.prod(sides), 2 * count if has_twisted_links else count + sum(wrap)))
     return min((chips - 1) / chips / links for chips, links in chips_and_links if fewest_chips <= chips <= size)
 
 

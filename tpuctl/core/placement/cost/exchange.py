@@ -13,7 +13,7 @@ On an open line of four chips, two senders reach two receivers over the middle l
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -33,7 +33,11 @@ class Flow(NamedTuple):
 
 def exchange_load(groups: Rings, topology: Topology) -> float:
     """The bytes on the busiest directed link, as a multiple of one member's bytes."""
-    groups, busiest = sample_of(groups), 0.0
+    if topology.twisted:
+        from tpuctl.core.placement.cost.twisted import twisted_exchange_load
+
+        return twisted_exchange_load(groups, topology)
+    groups, busiest = sample_of(groups, topology), 0.0
     for axis, (side, wraps) in enumerate(zip(topology.shape, topology.wrap, strict=True)):
         flows_by_line: dict[tuple[int, ...], list[Flow]] = defaultdict(list)
         for group in groups:
@@ -42,12 +46,18 @@ def exchange_load(groups: Rings, topology: Topology) -> float:
             for earlier, receiving in receivers.items():
                 for later, sending in senders.items():
                     flows_by_line[earlier + later].append(Flow(sending, receiving, len(group)))
-        busiest = max([busiest, *(line_exchange_load(tuple(flows), side, wraps) for flows in flows_by_line.values())])
+        busiest = max([busiest, *(_line_exchange_load(tuple(flows), side, wraps) for flows in flows_by_line.values())])
     return busiest
 
 
+def line_exchange_among(groups: Iterable[Sequence[int]], side: int, wraps: bool) -> float:
+    """As `exchange_load`, for groups that are products of sets, on a line where those sets are these."""
+    crowds = (tuple((chip, 1) for chip in group) for group in groups)
+    return _line_exchange_load(tuple(Flow(crowd, crowd, len(crowd)) for crowd in crowds), side, wraps)
+
+
 @lru_cache(maxsize=4096)
-def line_exchange_load(flows: tuple[Flow, ...], side: int, wraps: bool) -> float:
+def _line_exchange_load(flows: tuple[Flow, ...], side: int, wraps: bool) -> float:
     """As `exchange_load`, on one line."""
     # Counted in whole parts of a member's bytes, so that no result depends on the order of additions.
     parts = 2 * math.lcm(*(flow.group_size for flow in flows))

@@ -10,6 +10,7 @@ _SCORE_DECIMALS = 4
 _NOISE_DECIMALS = 12  # past these, a difference comes from the order of additions
 # Two figures that are at least this far apart never tie in a coarse score.
 SCORE_RESOLUTION = 2 * 10.0**-_SCORE_DECIMALS
+LEAST_GAIN = 0.01  # a smaller share of a time is far within the model's error, and no reason to move a device
 
 
 class Figures(NamedTuple):
@@ -51,6 +52,10 @@ def score(mean: Figures, prefer: str) -> Score:
         (round(as_reported, _SCORE_DECIMALS), round(second, _SCORE_DECIMALS), round(third, _SCORE_DECIMALS)),
         (round(first, _NOISE_DECIMALS), round(second, _NOISE_DECIMALS), round(third, _NOISE_DECIMALS)),
     )
+
+
+def is_a_gain(old: float, new: float) -> bool:
+    return old > new * (1 + LEAST_GAIN)
 
 
 def weighted_mean(axes: Sequence[Figures], weights: Sequence[float]) -> Figures:

@@ -10,7 +10,7 @@ an 8x8 slice, that is one row and one column of squares:
 
 >>> corners = [(x, y) for x in range(0, 8, 2) for y in range(0, 8, 2)]
 >>> squares = [[(x, y, 0), (x + 1, y, 0), (x + 1, y + 1, 0), (x, y + 1, 0)] for x, y in corners]
->>> [ring[0][:2] for ring in sample_of(squares)]
+>>> [ring[0][:2] for ring in sample_of(squares, Topology((8, 8, 1), 2))]
 [(0, 0), (0, 2), (0, 4), (0, 6), (2, 0), (4, 0), (6, 0)]
 """
 
@@ -19,14 +19,15 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from tpuctl.core.hardware.generations import Coords
+from tpuctl.core.hardware.topology import Topology
 
 Rings = Sequence[Sequence[Coords]]
 Pattern = tuple[int, ...]
 
 
-def sample_of(rings: Rings) -> Rings:
+def sample_of(rings: Rings, topology: Topology) -> Rings:
     """All of them, unless they are regular."""
-    if len(rings) < 4:  # none could be left out
+    if len(rings) < 4 or topology.twisted:  # none could be left out
         return rings
     patterns = [tuple(zip(*ring, strict=True)) for ring in rings]
     occurrences = Counter(patterns)

@@ -9,8 +9,8 @@ most groups that share one link.
 Take two groups on an open line of four chips, {0, 2} and {1, 3}. Each has one span of two links, and both spans cover
 the link from 1 to 2. So a chip has one link at half speed, and sends half of the array over it: a gather of 1.
 
->>> ring_figures([[(0, 0, 0), (2, 0, 0)], [(1, 0, 0), (3, 0, 0)]], Topology((4, 1, 1), 2))
-Figures(gather=1.0, load=2, hops=2)
+>>> figures_and_penalty([[(0, 0, 0), (2, 0, 0)], [(1, 0, 0), (3, 0, 0)]], Topology((4, 1, 1), 2))
+(Figures(gather=1.0, load=2, hops=2), 0.0)
 
 All of this works one physical line at a time, because a regular placement repeats a few patterns on thousands of lines.
 """
@@ -18,7 +18,7 @@ All of this works one physical line at a time, because a regular placement repea
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from tpuctl.core.hardware.generations import Coords
@@ -35,18 +35,27 @@ class _Span(NamedTuple):
     length: int
 
 
-def ring_figures(rings: Rings, topology: Topology) -> Figures:
-    """For all the groups of one axis. A chip appears in a ring once for each of its devices that is in the group."""
-    rings = sample_of(rings)
+def figures_and_penalty(rings: Rings, topology: Topology) -> tuple[Figures, float]:
+    """For all the groups of one axis. A chip appears in a ring once for each of its devices that is in the group.
+
+    The penalty is what the gather would gain if that of a scattered group were multiplied by its hops. A longer route
+    adds delay and takes no bandwidth, so it is no part of any figure. But a compiler may refuse scattered groups, so
+    searches add it to steer clear of them.
+    """
+    rings = sample_of(rings, topology)
     load, hops = shift_traffic(rings, topology)
     if hops == 0:
-        return FREE
-    return Figures(round(_gather_time(rings, topology), GATHER_DECIMALS), load, hops)
+        return FREE, 0.0
+    connected, scattered = _gather_times(rings, topology)
+    gather = max(connected, scattered * load)
+    return Figures(round(gather, GATHER_DECIMALS), load, hops), max(0.0, scattered * load * hops - gather)
 
 
 def gather_time(rings: Rings, topology: Topology) -> float:
     """The gather alone, and not rounded."""
-    return _gather_time(sample_of(rings), topology)
+    rings = sample_of(rings, topology)
+    connected, scattered = _gather_times(rings, topology)
+    return max(connected, scattered and scattered * shift_traffic(rings, topology)[0])
 
 
 def shift_traffic(rings: Rings, topology: Topology) -> tuple[int, int]:
@@ -56,6 +65,10 @@ def shift_traffic(rings: Rings, topology: Topology) -> tuple[int, int]:
 
 def message_traffic(messages: Iterable[Sequence[Coords]], topology: Topology) -> tuple[int, int]:
     """The load and hops of messages from one chip to another. Each goes along x, then y, then z."""
+    if topology.twisted:
+        from tpuctl.core.placement.cost.twisted import twisted_traffic
+
+        return twisted_traffic(messages, topology)
     steps_by_line: dict[tuple[int, int, int], list[tuple[int, int]]] = defaultdict(list)  # by axis, and which line
     offsets = {(0, 0, 0)}
     for (from_x, from_y, from_z), (x, y, z) in messages:
@@ -86,12 +99,20 @@ def _line_load(steps: Sequence[tuple[int, int]], side: int, wraps: bool) -> int:
     return max(*upward, *downward)
 
 
-def _gather_time(rings: Rings, topology: Topology) -> float:
-    """That of the slowest group. One that its spans do not hold together has one link, slowed by load times hops."""
-    scattered_slowdown = cache(lambda: math.prod(shift_traffic(rings, topology)))
+def _gather_times(rings: Rings, topology: Topology) -> tuple[float, float]:
+    """That of the slowest group that its spans hold together, and that of the slowest *scattered* one for each load.
+
+    A scattered group goes round its ring over one link, which it shares with as many messages as the ring's load.
+    """
     groups = [frozenset(ring) for ring in rings]
+    if topology.twisted:
+        from tpuctl.core.placement.cost.twisted import is_twisted_ring, plain_topology
+
+        if groups and all(is_twisted_ring(chips, topology) for chips in groups):
+            return (1 - 1 / len(groups[0])) * max(Counter(groups).values()) / 2, 0.0
+        topology = plain_topology(groups, topology)
     links_by_outline: dict[frozenset[Coords], int] = {}
-    worst = 0.0
+    connected = scattered = 0.0
     for chips, slowdown in zip(groups, _slowdowns(groups, topology), strict=True):
         if len(chips) == 1:
             continue
@@ -99,10 +120,12 @@ def _gather_time(rings: Rings, topology: Topology) -> float:
         outline = frozenset((x - left, y - front, z - bottom) for x, y, z in chips)
         if outline not in links_by_outline:
             links_by_outline[outline] = _usable_links(chips, topology)
-        links = links_by_outline[outline]
-        bandwidth = links / slowdown if links else 1 / scattered_slowdown()
-        worst = max(worst, (len(chips) - 1) / len(chips) / bandwidth)
-    return worst
+        share = (len(chips) - 1) / len(chips)
+        if links := links_by_outline[outline]:
+            connected = max(connected, share / (links / slowdown))
+        else:
+            scattered = max(scattered, share)
+    return connected, scattered
 
 
 @lru_cache(maxsize=4096)

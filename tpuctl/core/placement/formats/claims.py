@@ -44,6 +44,7 @@ class Claim(NamedTuple):
     violations: Sequence[Violation] = ()
     notes: Sequence[str] = ()
     weights: Mapping[str, float] | None = None
+    all_to_all: Sequence[str] = ()
 
 
 def check_mesh(names: Sequence[str], sizes: Sequence[int], file_name: str) -> None:

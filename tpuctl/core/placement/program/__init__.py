@@ -2,7 +2,10 @@
 
 model         what is kept of a module
 reader        from a file or text to that
-computations  a module's instructions, and how often each computation runs
+instructions  a module's text as computations and instructions
+computations  how often each computation runs
+loops         a loop's count, from its counter
+operations    each operation that sends, once
 shapes        the bytes of a collective
 groups        the ways of writing who takes part
 timing        the model of a step

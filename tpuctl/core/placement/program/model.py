@@ -20,12 +20,19 @@ class Collective:
     """All the operations of one kind over the same `groups`, which for a permute are pairs of source and target.
 
     `count` and `bytes` are totals for one step, on one device. A gather or a reduce-scatter counts its whole array.
+    `sizes` has the bytes of each size of operation with its count. Without it, they are all of one size.
     """
 
     kind: str
     groups: Groups = field(repr=False)
     count: int
     bytes: int
+    sizes: tuple[tuple[int, int], ...] = field(default=(), repr=False)
+
+    def time(self, per_byte: float, floor: float) -> float:
+        """Of all the operations, none of which takes less than `floor`."""
+        sizes = self.sizes or ((self.bytes / (self.count or 1), self.count),)
+        return math.fsum(count * max(size * per_byte, floor) for size, count in sizes)
 
     def axes(self, sizes: Sequence[int]) -> tuple[int, ...]:
         """The axes of a mesh with these sizes along which the members of some group differ.
@@ -66,7 +73,13 @@ class Program:
         if self.mesh is None or mesh.is_replica_form:
             return []
         names, sizes = zip(*self.mesh, strict=True)
-        if [size for size in sizes if size > 1] == [size for size in mesh.sizes if size > 1]:
+        theirs = [axis for axis in self.mesh if axis[1] > 1]
+        ours = [axis for axis in zip(mesh.names, mesh.sizes, strict=True) if axis[1] > 1]
+        # A name that the module does not have is only another word for the axis.
+        if len(theirs) == len(ours) and all(
+            size == own_size and (name == own_name or own_name not in names)
+            for (name, size), (own_name, own_size) in zip(theirs, ours, strict=True)
+        ):
             return []
         return [f"{self.name} seems to be compiled for the mesh {brief_text(names, sizes)}, and not for {mesh.brief}"]
 

@@ -1,24 +1,25 @@
 """The reader of a compiled XLA module: from its HLO text to a `Program`. It passes over no collective in silence."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from tpuctl.core.errors import InputError, counted
 from tpuctl.core.inputs.files import InputFile
 from tpuctl.core.inputs.kinds import HOW_TO_GET_A_PROGRAM, STABLE_HLO
 from tpuctl.core.limits import MAX_DEVICES, MAX_GROUP_MEMBERS, MAX_STEP_TOTAL
-from tpuctl.core.placement.program.computations import Computation, CutShortError, Instruction, running_computations
+from tpuctl.core.placement.program.computations import Running, running_computations
 from tpuctl.core.placement.program.groups import named_mesh, read_groups, read_pairs, written_groups
+from tpuctl.core.placement.program.instructions import CutShortError, Instruction
 from tpuctl.core.placement.program.model import KINDS, PERMUTE, Collective, Groups, Program
+from tpuctl.core.placement.program.operations import WANTED_OPCODES, Operation, operations
 from tpuctl.core.placement.program.shapes import shape_bytes, started_result, tuple_items
 
-_COMMUNICATING = "all-|collective-|ragged-all-|reduce-scatter|send$|custom-call"
 _MODULE = re.compile(r"\s*HloModule\b")
 _BEFORE_PARTITIONING = re.compile(r'custom_call_target="(?:Sharding"|SPMD\w+Shape"|xla\.sdy\.)')
 _KERNEL_THAT_SENDS = re.compile(r"has_communication\W{1,8}true")
 _DOUBTS = {
-    "while": "in a loop with no known_trip_count, whose body is counted once; the real step may send far more",
+    "while": "in a loop whose count is not a constant, so its body is counted once; the real step may send far more",
     "conditional": "in the branches of a conditional, which are all counted as if they ran",
 }
 
@@ -35,12 +36,12 @@ def read_module(file: InputFile) -> Program:
     if len(headers) > 1:
         raise InputError(f"{file.name} holds {len(headers)} modules", "Keep only the one of the train step.")
     try:
-        running = running_computations(lines, _COMMUNICATING)
+        running = running_computations(lines, WANTED_OPCODES)
         if _is_not_partitioned(headers[0], running):
             raise _not_partitioned(file.name)
         tally = _Tally(_device_count(headers[0], file.name))
-        for computation, instruction, runs in _sending(running):
-            tally.add(instruction, runs, computation.doubts)
+        for operation in operations(running):
+            tally.add(operation)
     except CutShortError as error:
         raise InputError(f"{file.name} is cut short: {error}", "Save or copy the whole module again.") from None
     except ValueError as error:
@@ -55,9 +56,9 @@ def _not_partitioned(file_name: str) -> InputError:
     )
 
 
-def _is_not_partitioned(header: str, running: Sequence[tuple[Computation, int]]) -> bool:
+def _is_not_partitioned(header: str, running: Sequence[Running]) -> bool:
     """A compiled module is scheduled. One from an earlier stage will do once the partitioner has added collectives."""
-    instructions = [each for computation, _ in running for each in computation.instructions]
+    instructions = [each for one in running for each in one.computation.instructions if each.opcode != "dynamic-slice"]
     if any(_BEFORE_PARTITIONING.search(each.rest) for each in instructions if each.opcode == "custom-call"):
         return True
     return "is_scheduled=true" not in header and all(each.opcode == "custom-call" for each in instructions)
@@ -79,28 +80,6 @@ def _device_count(header: str, file_name: str) -> int:
     return partitions * replicas
 
 
-def _sending(running: Sequence[tuple[Computation, int]]) -> Iterator[tuple[Computation, Instruction, int]]:
-    """Each operation once: not the end of an asynchronous one, and not the copies of one that is fused.
-
-    A TPU's compiler spreads a fused collective over several computations, and writes it in each. The first of them
-    calls AsyncCollectiveStart.
-    """
-    starts = {each.name for each, _ in running if _calls_target(each, "AsyncCollectiveStart")}
-    started = {one.opcode for each, _ in running if each.name in starts for one in each.instructions} - {"custom-call"}
-    for computation, runs in running:
-        goes_on = computation.name not in starts and (
-            computation.name.startswith("async_collective_fusion") or _calls_target(computation, "AsyncCollectiveDone")
-        )
-        for instruction in computation.instructions:
-            is_copy = goes_on and instruction.opcode in started
-            if not (is_copy or instruction.opcode.endswith(("-done", "-update"))):
-                yield computation, instruction, runs
-
-
-def _calls_target(computation: Computation, target: str) -> bool:
-    return any(f'custom_call_target="{target}"' in each.rest for each in computation.instructions)
-
-
 def _untimed_kind(instruction: Instruction) -> str | None:
     """What to call an instruction that is none of the model's kinds; None if it sends nothing to another device."""
     if instruction.opcode == "custom-call":
@@ -117,14 +96,15 @@ class _Tally:
         self._devices = devices
         self._numbers: dict[tuple[str, str], int] = {}  # of the totals, by kind and by the groups as they are written
         self._distinct: dict[tuple[str, Groups], int] = {}  # the same, by the groups that they come to
-        self._counts: Counter[int] = Counter()
-        self._bytes: Counter[int] = Counter()
+        self._group_sizes: dict[int, int] = {}
+        self._counts: dict[int, Counter[int]] = defaultdict(Counter)  # and then by the bytes of one operation
+        self._bytes = 0
         self._untimed_counts: Counter[str] = Counter()
         self._untimed_bytes: Counter[str] = Counter()
         self._doubted: Counter[str] = Counter()
 
-    def add(self, instruction: Instruction, runs: int, doubts: set[str]) -> None:
-        kind = instruction.opcode.removesuffix("-start")
+    def add(self, operation: Operation) -> None:
+        kind, instruction, runs, doubts = operation
         try:
             if kind in KINDS:
                 self._add_timed(kind, instruction, runs)
@@ -141,8 +121,9 @@ class _Tally:
         collectives = []
         for (kind, groups), number in self._distinct.items():
             if groups:  # or else every device is by itself
-                whole = max(map(len, groups)) if kind == "reduce-scatter" else 1  # its result is one member's part
-                collectives.append(Collective(kind, groups, self._counts[number], self._bytes[number] * whole))
+                sizes = tuple(sorted(self._counts[number].items()))
+                total = sum(size * count for size, count in sizes)
+                collectives.append(Collective(kind, groups, sum(count for _, count in sizes), total, sizes))
         collectives.sort(key=lambda each: (-each.bytes, each.kind, each.groups))
         meshes = (mesh for _, written in self._numbers if (mesh := named_mesh(written, self._devices)))
         return Program(
@@ -151,12 +132,14 @@ class _Tally:
 
     def _add_timed(self, kind: str, instruction: Instruction, runs: int) -> None:
         attributes, shape = instruction.attributes, instruction.shape
-        if instruction.opcode != kind:
+        if instruction.opcode.endswith("-start"):
             shape = started_result(shape, kind, len(tuple_items(attributes)))
         number = self._number_of(kind, self._written_groups(kind, attributes))
-        self._counts[number] += runs
-        self._bytes[number] += runs * shape_bytes(shape)
-        if self._bytes[number] > MAX_STEP_TOTAL:
+        is_one_part = instruction.opcode.startswith("reduce-scatter")  # its result is one member's
+        size = shape_bytes(shape) * (self._group_sizes[number] if is_one_part else 1)
+        self._counts[number][size] += runs
+        self._bytes += runs * size
+        if self._bytes > MAX_STEP_TOTAL:
             raise ValueError(f"a step sends more than {MAX_STEP_TOTAL:.0e} bytes")
 
     def _written_groups(self, kind: str, attributes: str) -> str:
@@ -174,7 +157,8 @@ class _Tally:
             if len(self._numbers) * self._devices > MAX_GROUP_MEMBERS:
                 raise ValueError(f"the module's different groups are past the limit of {MAX_GROUP_MEMBERS:,} members")
             groups = (read_pairs if kind == PERMUTE else read_groups)(written, self._devices)
-            self._numbers[kind, written] = self._distinct.setdefault((kind, groups), len(self._distinct))
+            number = self._numbers[kind, written] = self._distinct.setdefault((kind, groups), len(self._distinct))
+            self._group_sizes[number] = max(map(len, groups), default=1)
         return self._numbers[kind, written]
 
     def _notes(self, name: str, collectives: Sequence[Collective]) -> Iterator[str]:

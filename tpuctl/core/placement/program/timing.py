@@ -1,9 +1,11 @@
-"""The model of a step: the sum of its collectives' times, with no overlap and no latency. See docs/programs.md."""
+"""The model of a step: the sum of its collectives' times, with no overlap. See docs/programs.md."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from tpuctl.core.hardware.generations import Coords
 from tpuctl.core.hardware.slices import Device, Slice
 from tpuctl.core.hardware.specs import SPECS
 from tpuctl.core.hardware.topology import Topology
@@ -14,14 +16,18 @@ from tpuctl.core.placement.cost.traffic import gather_time, message_traffic
 from tpuctl.core.placement.mesh import Mesh
 from tpuctl.core.placement.program.model import GATHERS, PERMUTE, Collective, Program
 
-_USUAL_GB_PER_SECOND = 100  # of one link, where no source gives a generation's own
+LATENCY_FLOOR = 4.5e-6  # seconds; about the least that has been reported from a TPU
+# Where no source gives a generation's own: of one link, and of one chip to other slices.
+_USUAL_GB_PER_SECOND = 100
+_USUAL_DCN_GB_PER_SECOND = 6.25
 
 
 @dataclass(frozen=True)
 class CollectiveTime:
     """One kind of collective along some `axes`, in groups of one size, which a permute does not have.
 
-    `seconds` is the time within slices. `crossing_bytes` are those of its `bytes` whose groups span several slices.
+    `crossing_bytes` are those of its `bytes` whose groups span several slices, and `crossing_seconds` is the part of
+    its `seconds` that is spent between them.
     """
 
     kind: str
@@ -31,6 +37,7 @@ class CollectiveTime:
     bytes: int
     seconds: float
     crossing_bytes: int
+    crossing_seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,10 @@ class StepTime:
     @property
     def crossing_bytes(self) -> int:
         return sum(each.crossing_bytes for each in self.collectives)
+
+    @property
+    def crossing_seconds(self) -> float:
+        return math.fsum(each.crossing_seconds for each in self.collectives)
 
 
 def step_time(program: Program, slices: Sequence[Slice], mesh: Mesh, devices: Sequence[Device]) -> StepTime:
@@ -65,31 +76,59 @@ def time_per_byte(kind: str, groups: Rings, topology: Topology) -> float:
     return GATHERS[kind] * gather_time(groups, topology) if kind in GATHERS else exchange_load(groups, topology)
 
 
-def bandwidth_notes(tpu_slice: Slice) -> list[str]:
-    if _gb_per_second(tpu_slice):
-        return []
-    return [f"the bandwidth of this slice's links is not known, so the seconds assume {_USUAL_GB_PER_SECOND} GB/s"]
+def link_bandwidth(tpu_slice: Slice) -> float:
+    """In bytes a second."""
+    return (_stated_bandwidths(tpu_slice)[0] or _USUAL_GB_PER_SECOND) * 1e9
 
 
-def _gb_per_second(tpu_slice: Slice) -> int | None:
-    return SPECS[tpu_slice.generation.name].link_gb_per_second if tpu_slice.generation else None
+def bandwidth_notes(slices: Sequence[Slice]) -> list[str]:
+    link, dcn = _stated_bandwidths(slices[0])
+    assumed = [] if link else [("of this slice's links", f"{_USUAL_GB_PER_SECOND} GB/s")]
+    if len(slices) > 1 and not dcn:
+        assumed.append(("between these slices", f"{_USUAL_DCN_GB_PER_SECOND} GB/s for each chip"))
+    return [f"the bandwidth {where} is not known, so the seconds assume {figure}" for where, figure in assumed]
+
+
+def _stated_bandwidths(tpu_slice: Slice) -> tuple[float | None, float | None]:
+    specs = SPECS[tpu_slice.generation.name] if tpu_slice.generation else None
+    return (specs.link_gb_per_second, specs.dcn_gb_per_second) if specs else (None, None)
+
+
+def _crossing_share(kind: str, groups: Iterable[Sequence[Device]]) -> float:
+    """The bytes that the busiest chip sends to other slices, as a multiple of one member's bytes.
+
+    A slice fetches each part of a gather once, and its members share that work. For 16 members, 4 in each of 4 slices,
+    three quarters of the array come from elsewhere, so each member moves 3/16 of it. An all-to-all cannot share: each
+    member sends its own three quarters.
+    """
+    sent: dict[tuple[int, Coords], float] = defaultdict(float)
+    for group in groups:
+        in_slice = Counter(device.slice for device in group)
+        for device in group[:1] if kind == PERMUTE else group:
+            own = in_slice[device.slice]
+            elsewhere = (own == 1) if kind == PERMUTE else 1 - own / len(group)
+            sent[device.slice, device.coords] += elsewhere * GATHERS[kind] / own if kind in GATHERS else elsewhere
+    return max(sent.values())
 
 
 def _collective_time(
     collective: Collective, slices: Sequence[Slice], mesh: Mesh, devices: Sequence[Device]
 ) -> CollectiveTime:
-    """Each slice runs its own part of a group with all the bytes, and the slowest slice counts."""
-    groups = ([devices[member] for member in group] for group in collective.groups)
+    """Each slice runs its own part of a group with all the bytes, and the slowest slice counts. Crossing is extra."""
+    groups = [[devices[member] for member in group] for group in collective.groups]
     parts, slices_crossed = cut_into_slices(slices, groups)
-    per_byte = max(time_per_byte(collective.kind, chips, topology) for chips, topology in parts)
+    within = max(time_per_byte(collective.kind, *part) for part in parts) / link_bandwidth(slices[0])
+    dcn_bandwidth = (_stated_bandwidths(slices[0])[1] or _USUAL_DCN_GB_PER_SECOND) * 1e9
+    between = _crossing_share(collective.kind, groups) / dcn_bandwidth if slices_crossed > 1 else 0.0
     return CollectiveTime(
         collective.kind,
         axes=tuple(mesh.names[axis] for axis in collective.axes(mesh.sizes)),
         group_size=None if collective.kind == PERMUTE else max(map(len, collective.groups)),
         count=collective.count,
         bytes=collective.bytes,
-        seconds=collective.bytes * per_byte / ((_gb_per_second(slices[0]) or _USUAL_GB_PER_SECOND) * 1e9),
+        seconds=collective.time(within + between, LATENCY_FLOOR),
         crossing_bytes=collective.bytes if slices_crossed > 1 else 0,
+        crossing_seconds=collective.bytes * between,
     )
 
 
@@ -100,4 +139,5 @@ def _joined(first: CollectiveTime, second: CollectiveTime) -> CollectiveTime:
         bytes=first.bytes + second.bytes,
         seconds=first.seconds + second.seconds,
         crossing_bytes=first.crossing_bytes + second.crossing_bytes,
+        crossing_seconds=first.crossing_seconds + second.crossing_seconds,
     )

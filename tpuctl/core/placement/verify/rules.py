@@ -2,14 +2,15 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from tpuctl.core.hardware.slices import Device
 from tpuctl.core.hardware.stated import StatedHardware
 from tpuctl.core.hardware.topology import in_bounds
 from tpuctl.core.inputs.files import InputFile
+from tpuctl.core.placement.cost.axes import overall
 from tpuctl.core.placement.formats.claims import Claim, ClaimedDevice, Violation
 from tpuctl.core.placement.formats.readers import read_claim
 from tpuctl.core.placement.formats.replicate import METADATA_KIND
@@ -19,6 +20,29 @@ from tpuctl.core.placement.verify.signature import Signature, read_signature
 
 if TYPE_CHECKING:
     from tpuctl.core.placement.program.model import Program
+
+
+@dataclass(frozen=True)
+class CostCheck:
+    """A placement's `cost` beside that of tpuctl's `own`. The `measure` is a step's `seconds`, or the mean `gather`."""
+
+    measure: str
+    cost: float
+    own: float
+    at_most: float
+
+    @property
+    def ratio(self) -> float:
+        if self.own == 0:
+            return math.inf if self.cost else 1.0
+        return round(self.cost / self.own, 9)  # the later digits are only noise
+
+    def __str__(self) -> str:
+        subject = "a step's seconds are" if self.measure == "seconds" else "the mean gather is"
+        return (
+            f"{subject} {self.cost:.4g}, and {self.own:.4g} in tpuctl's own placement: "
+            f"{self.ratio:.4g} times as much, where the limit is {self.at_most:g}"
+        )
 
 
 @dataclass(frozen=True)
@@ -32,6 +56,7 @@ class Report:
     assignment: Assignment | None
     signature: Signature | None
     notes: tuple[str, ...]
+    cost_check: CostCheck | None = None
 
     @property
     def valid(self) -> bool:
@@ -46,18 +71,22 @@ class _Problem(NamedTuple):
 
 
 def verify_file(
-    file: InputFile, stated: StatedHardware | None, weights: Mapping[str, float], program: "Program | None" = None
+    file: InputFile,
+    stated: StatedHardware | None,
+    weights: Mapping[str, float],
+    program: "Program | None" = None,
+    all_to_all: Sequence[str] = (),
 ) -> Report:
     claim, signature_field = read_claim(file, stated)
-    mesh = make_mesh(claim.names, claim.sizes, weights or claim.weights)
+    mesh = make_mesh(claim.names, claim.sizes, weights or claim.weights, [*all_to_all, *claim.all_to_all])
     devices, device_violations = _check_devices(claim)
     violations = [*claim.violations, *_empty_axes(mesh, claim.kind), *device_violations, *_uneven_tasks(claim)]
-    notes = (*claim.notes, *(topology_notes(claim.slices[0]) if claim.slices else ()))
+    notes = (*claim.notes, *(topology_notes(claim.slices[0], mesh, program) if claim.slices else ()))
     assignment = signature = None
     if devices and not violations:
         if program:
             program.check_fits(mesh.size)
-        notes += tuple(program_notes(program, mesh, claim.slices[0]))
+        notes += tuple(program_notes(program, mesh, claim.slices))
         assignment = Assignment(claim.slices, mesh, tuple(devices), claim.kind, notes, program)
     elif program:
         notes += (f"{program.name} is not timed, since there is no valid placement of devices",)
@@ -73,6 +102,16 @@ def verify_file(
         signature=signature,
         notes=notes,
     )
+
+
+def with_cost_limit(report: Report, own: Assignment, at_most: float) -> Report:
+    assert report.assignment
+    cost, own_cost = (
+        each.step.seconds if each.step else overall(each.costs).gather for each in (report.assignment, own)
+    )
+    check = CostCheck("seconds" if own.step else "gather", cost, own_cost, at_most)
+    broken = [Violation("cost", str(check))] if check.ratio > at_most else []
+    return replace(report, violations=(*report.violations, *broken), cost_check=check)
 
 
 def _empty_axes(mesh: Mesh, kind: str) -> Iterator[Violation]:

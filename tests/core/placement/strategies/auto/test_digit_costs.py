@@ -6,11 +6,12 @@ import pytest
 from hypothesis import assume, given, settings, strategies
 
 from tpuctl.core.hardware.topology import Topology
-from tpuctl.core.placement.cost.traffic import gather_time, ring_figures
+from tpuctl.core.placement.cost.exchange import exchange_load
+from tpuctl.core.placement.cost.traffic import figures_and_penalty, gather_time
 from tpuctl.core.placement.factors import divisors
 from tpuctl.core.placement.mesh import make_mesh
 from tpuctl.core.placement.strategies.auto.deals import all_free, deals
-from tpuctl.core.placement.strategies.auto.digit_costs import digit_figures
+from tpuctl.core.placement.strategies.auto.digit_costs import digit_exchange, digit_figures
 from tpuctl.core.placement.strategies.auto.digits import Line, lay_out, ring_cells
 from tpuctl.core.placement.strategies.auto.side_costs import counted_cells, union_gather
 
@@ -59,7 +60,12 @@ def test_the_two_cost_models_agree(case):
     assert len(set(positions)) == math.prod(line.length for line in lines)
     mesh = make_mesh([str(axis) for axis in range(len(sizes))], sizes)
     for axis, digits in enumerate(axes):
-        walked = ring_figures(mesh.groups(axis, [position[:3] for position in positions]), topology)
+        groups = mesh.groups(axis, [position[:3] for position in positions])
+        walked = figures_and_penalty(groups, topology)[0]
+        assert digit_exchange(digits, lines) == pytest.approx(exchange_load(groups, topology), abs=2e-6), (
+            digits,
+            lines,
+        )
         assert list(digit_figures(digits, lines)) == pytest.approx(list(walked), abs=2e-6), (digits, lines)
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import scorer
 from tpuctl.core import Assignment, PlacementRequest, assign, find_slices
+from tpuctl.core.placement.model import rank
 from tpuctl.core.placement.strategies.auto.irregular import candidates, place_irregularly
 
 AWKWARD = [("v6e-16", (5, 2)), ("v6e-16", (2, 5)), ("v6e-64", (11, 4)), ("v5p-128", (7, 8)), ("v3-128", (3, 22))]
@@ -15,18 +16,18 @@ def placed(kind, sizes, **options):
     return assignment
 
 
-def scored(assignment, order=scorer.FIGURES):
+def scored(assignment):
     figures = scorer.score_assignment(assignment)
-    return [round(figures[name], 4) for name in order]
+    return [round(figures[name], 4) for name in scorer.FIGURES]
 
 
 @pytest.mark.parametrize(("kind", "sizes"), AWKWARD)
-@pytest.mark.parametrize(("prefer", "order"), [("gather", scorer.FIGURES), ("shift", ("load", "hops", "gather"))])
-def test_the_best_candidate_is_taken(kind, sizes, prefer, order):
+@pytest.mark.parametrize("prefer", ["gather", "shift"])
+def test_the_best_candidate_is_taken(kind, sizes, prefer):
     slices, mesh = find_slices(kind), placed(kind, sizes).mesh
     best = place_irregularly(slices[0], mesh, PlacementRequest(prefer=prefer))
     chosen, *others = (
-        scored(Assignment(slices, mesh, tuple(each), ""), order) for each in [best, *candidates(slices[0], mesh)]
+        rank(Assignment(slices, mesh, tuple(each), ""), prefer) for each in [best, *candidates(slices[0], mesh)]
     )
     assert chosen == min(others) < max(others)
 

@@ -11,8 +11,10 @@ from tpuctl.core.placement.strategies.auto.deals import all_free, deals
 from tpuctl.core.placement.strategies.auto.digit_costs import digit_figures
 
 
-def placed(kind, sizes, **options):
-    return assign(find_slices(kind), PlacementRequest(mesh=sizes, allow_partial=True, **options))
+def placed(kind, sizes, weights=None, **options):
+    """With the default weights stated, so that nothing bounds the search."""
+    weights = weights or {f"axis{axis}": 4**axis for axis in range(len(sizes))}
+    return assign(find_slices(kind), PlacementRequest(mesh=sizes, allow_partial=True, weights=weights, **options))
 
 
 def every_layout(sizes, free, lines):

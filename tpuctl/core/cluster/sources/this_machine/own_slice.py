@@ -44,6 +44,7 @@ def own_slice(tpu: Tpu, worker_number: Field, variable: Variable) -> Observation
         topology=hardware[1].optional_text(),
         hardware_origin=" and ".join(field.path for field in hardware if field) or None,
         reported_wrap=wrap,
+        reported_twist=runtime_vars.parse_twist(variable(runtime_vars.TWIST).optional_text()),
         source="this-machine",
         geometry=_those_set(runtime_vars.GEOMETRY, variable),
     )

@@ -1,4 +1,4 @@
-"""The reader of a saved assignment. It takes the hardware, the devices and the weights, and never the figures."""
+"""The reader of a saved assignment. It takes the hardware, the devices and the traffic, and never the figures."""
 
 import math
 import re
@@ -47,7 +47,8 @@ def saved_claim(document: Field, stated: StatedHardware | None) -> Claim:
     devices, violations = _read_rows(document["devices"].items(MAX_DEVICES), sizes)
     slices = _read_slices(document, devices, stated)
     weights = {name: _weight(axis["weight"]) for name, axis in zip(names, axes, strict=True) if axis["weight"]}
-    return Claim("tpuctl", names, sizes, slices=slices, devices=devices, violations=violations, weights=weights)
+    exchanging = [name for name, axis in zip(names, axes, strict=True) if axis["all_to_all"]]
+    return Claim("tpuctl", names, sizes, slices, devices, violations, weights=weights, all_to_all=exchanging)
 
 
 def _weight(field: Field) -> float:
@@ -120,6 +121,8 @@ def _own_accelerator(record: Field) -> Accelerator | None:
     if not accelerator_type:
         return None
     usual = find_accelerator(accelerator_type, topology, reported=True)
+    if record["twist_assumed"] and not record["twist_assumed"].flag():
+        usual = replace(usual, topology=replace(usual.topology, is_twist_assumed=False))
     wrap = [wraps.flag() for wraps in record["wrap"].items()]
     if len(wrap) != usual.topology.dimensions:  # then the file was edited, and says nothing of this topology's
         return usual

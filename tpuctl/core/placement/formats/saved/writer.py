@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tpuctl.core.hardware.slices import Slice, positions
+from tpuctl.core.hardware.topology import can_twist
 from tpuctl.core.inputs import SCHEMA
 from tpuctl.core.placement.cost.axes import AxisCost, overall
 from tpuctl.core.placement.model import Assignment, Placed
@@ -21,6 +22,7 @@ def assignment_document(
         "slice": slice_record(assignment),
         "axes": axis_records(assignment),
         "overall": overall_record(assignment),
+        **host_fit_field(assignment),
         "notes": assignment.notes,
         "devices": [_device_record(placed, job_name) for placed in shown],
     }
@@ -38,6 +40,8 @@ def slice_record(assignment: Assignment) -> dict[str, Any]:
         "hosts": len(first.hosts),
         "host_order": host_order(assignment.slices),
     }
+    if first.generation and can_twist(first.topology.shape, first.generation):
+        record["twist_assumed"] = first.topology.is_twist_assumed
     if first.measured:  # the catalog cannot tell a reader these
         record["devices_per_chip"] = first.devices_per_chip
         if missing := _missing_devices(assignment.slices):
@@ -57,6 +61,7 @@ def axis_records(assignment: Assignment) -> list[dict[str, Any]]:
             "slices": cost.slices,
             "optimal": cost.optimal,
             "lower_bound": cost.lower_bound._asdict() if cost.lower_bound else None,
+            **({} if cost.all_to_all is None else {"all_to_all": cost.all_to_all}),
         }
         for cost in assignment.costs
     ]
@@ -64,6 +69,11 @@ def axis_records(assignment: Assignment) -> list[dict[str, Any]]:
 
 def overall_record(assignment: Assignment) -> dict[str, float]:
     return overall(assignment.costs)._asdict()
+
+
+def host_fit_field(assignment: Assignment | None) -> dict[str, Any]:
+    """Empty where there is nothing to remark on."""
+    return {"host_fit": assignment.host_fit._asdict()} if assignment and any(assignment.host_fit) else {}
 
 
 def plain_weight(cost: AxisCost) -> float:

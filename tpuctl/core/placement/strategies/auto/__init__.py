@@ -7,10 +7,13 @@ Where there is such a box, the placement is regular:
 digits       what a regular placement is, and how it is laid out
 digit_costs  an axis's figures, from its digits alone
 deals        the digits that an axis can still take
+rules        which of those it may take
 search       branch and bound over those
-side_costs   the precautions that are taken under a baseline
+side_costs   the precautions that are taken under a baseline or a guess
 
 Where there is none:
 irregular    walks the hosts, and cuts the walk into groups
 tours        a short-stepped ring through any set of chips
+
+by_host      either way, with each host in a box of the mesh
 """

@@ -6,10 +6,10 @@ where one would do.
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from tpuctl.core.hardware.slices import Bounds, Position, Slice, device_id, positions
+from tpuctl.core.hardware.slices import Bounds, Device, Position, Slice, device_id, positions
 from tpuctl.core.placement.factors import boxes
 from tpuctl.core.placement.strategies.auto.digits import Line
 
@@ -44,6 +44,12 @@ def candidate_blocks(tpu_slice: Slice, device_count: int) -> list[Block]:
     return blocks
 
 
+def devices_at(tpu_slice: Slice, block: Block, places: Iterable[Sequence[int]]) -> list[Device]:
+    """`places` are positions within the block."""
+    (left, front, bottom, first_core), at = block.corner, tpu_slice.at
+    return [at[left + x, front + y, bottom + z, first_core + core] for x, y, z, core in places]
+
+
 def _preference(sides: Sequence[int]) -> tuple[int, ...]:
     """Whole chips first, then compact shapes, then flat ones that run along x."""
     _, y, z, cores = sides
@@ -51,10 +57,13 @@ def _preference(sides: Sequence[int]) -> tuple[int, ...]:
 
 
 def _block(tpu_slice: Slice, corner: Position, sides: Bounds) -> Block:
+    topology = tpu_slice.topology
+    whole = [side == slice_side for side, slice_side in zip(sides, tpu_slice.bounds, strict=True)]
+    twisted = topology.twisted_axes if all(itertools.compress(whole, topology.wrap)) else ()
     lines = []
-    for side, slice_side, wraps in zip(sides, tpu_slice.bounds, (*tpu_slice.topology.wrap, False), strict=True):
-        is_whole = side == slice_side
-        lines.append(Line(side, is_whole, wraps=wraps and is_whole))
+    for physical, wraps in enumerate((*topology.wrap, False)):
+        is_twisted = whole[physical] and physical in twisted
+        lines.append(Line(sides[physical], whole[physical], (wraps and whole[physical]) or is_twisted, is_twisted))
     return Block(corner, tuple(lines))
 
 

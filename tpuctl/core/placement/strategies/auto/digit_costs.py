@@ -14,6 +14,9 @@ numbers for each line:
 The load is the largest overlap, times the groups on one chip. The hops are the largest step, or one double step if the
 members' grid has no ring of unit steps. All groups look alike, except under some mirrors, where the slowest counts.
 
+On a twisted torus, a short line wraps only for a group that has the top digit of every long one. The gather is exact
+there. The load and hops are those of a ring that mostly does without the twisted links.
+
 For all of x and every other chip of y, on an open 8x8 slice:
 
 >>> lines = [Line(8, is_whole=True, wraps=False)] * 2 + [Line(1, is_whole=True, wraps=False)] * 2
@@ -23,21 +26,36 @@ Figures(gather=0.96875, load=2, hops=2)
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 from tpuctl.core.placement.cost.figures import FREE, GATHER_DECIMALS, Figures
 from tpuctl.core.placement.cost.products import LineUse, product_gather
-from tpuctl.core.placement.strategies.auto.digits import CORE, AxisDigits, Digit, Line, member_grid, tightest_axis
+from tpuctl.core.placement.strategies.auto.digits import (
+    CORE,
+    AxisDigits,
+    Digit,
+    Line,
+    is_twisted_walk,
+    member_grid,
+    mirrored_line,
+    tightest_axis,
+)
 from tpuctl.core.placement.strategies.rings import has_unit_ring
 
 
 def digit_figures(digits: AxisDigits, lines: Sequence[Line]) -> Figures:
-    used = [(digit, line) for digit, line in zip(digits[:CORE], lines[:CORE], strict=True) if digit.radix > 1]
+    """They are infinite for a mirror that would pair chips over a twisted link that their group does not have."""
+    used = _used_lines(digits, lines)
     if not used:
         return FREE
+    if any(digit.mirror and not line.wraps for digit, line in used):
+        return Figures(math.inf, math.inf, math.inf)
     chips = math.prod(digit.radix for digit, _ in used)
     is_whole_axes = all(line.is_whole and digit.radix == line.length for digit, line in used)
     own_cores = digits[CORE].radix
     groups_per_chip = lines[CORE].length // own_cores
+    if len(used) == 2 and is_twisted_walk(digits, lines):
+        return Figures(round((chips - 1) / chips * groups_per_chip / 2, GATHER_DECIMALS), groups_per_chip, 1)
     uses = [_line_uses(digit, line) for digit, line in used]
     gather = product_gather(uses, chips=chips, groups_per_chip=groups_per_chip, is_whole_axes=is_whole_axes)
     load = max(use.overlap for on_line in uses for use in on_line) * groups_per_chip
@@ -45,7 +63,34 @@ def digit_figures(digits: AxisDigits, lines: Sequence[Line]) -> Figures:
     # With two cores, a ring can go out on one and come back on the other.
     if own_cores == 1 and not has_unit_ring(*member_grid(digits, lines)):
         hops = max(hops, 2 * digits[tightest_axis(digits)].stride)
+    hops = max([hops, *(line.length - 1 for digit, line in used if digit.mirror and line.is_twisted)])
     return Figures(round(gather, GATHER_DECIMALS), load, hops)
+
+
+def digit_exchange(digits: AxisDigits, lines: Sequence[Line]) -> float:
+    """The time of an all-to-all. Every core of a chip sends its bytes over the same links."""
+    busiest = max((_line_exchange(digit, line) for digit, line in _used_lines(digits, lines)), default=0.0)
+    return round(lines[CORE].length * busiest, GATHER_DECIMALS)
+
+
+def _used_lines(digits: AxisDigits, lines: Sequence[Line]) -> list[tuple[Digit, Line]]:
+    """Those along which a group has several chips, as that group finds them."""
+    pairs = list(zip(digits[:CORE], lines[:CORE], strict=True))
+    if (lines[0].is_twisted or lines[1].is_twisted or lines[2].is_twisted) and not all(
+        digit.closes(line) and digit.radix % 2 == 0 for digit, line in pairs if line.wraps and not line.is_twisted
+    ):
+        pairs = [(digit, line._replace(wraps=False) if line.is_twisted else line) for digit, line in pairs]
+    return [(digit, line) for digit, line in pairs if digit.radix > 1]
+
+
+@lru_cache(maxsize=1024)
+def _line_exchange(digit: Digit, line: Line) -> float:
+    from tpuctl.core.placement.cost.exchange import line_exchange_among
+
+    chips = mirrored_line(line.length, digit.mirror) if digit.mirror else range(line.length)
+    span = digit.stride * digit.radix
+    starts = (start + offset for start in range(0, line.length, span) for offset in range(digit.stride))
+    return line_exchange_among((chips[at : at + span : digit.stride] for at in starts), line.length, line.wraps)
 
 
 def _line_uses(digit: Digit, line: Line) -> list[LineUse]:

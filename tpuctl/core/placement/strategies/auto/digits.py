@@ -12,6 +12,7 @@ Here those two digits go to two logical axes. The first axis's four members are 
 [0, 1, 4, 5, 6, 7, 2, 3]
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -28,6 +29,7 @@ class Line(NamedTuple):
     length: int
     is_whole: bool  # the block spans the slice along it
     wraps: bool
+    is_twisted: bool = False  # it wraps, but only for groups that hold the chips half way along the long axes too
 
 
 class Digit(NamedTuple):
@@ -72,12 +74,25 @@ def lay_out(axes: Sequence[AxisDigits], orders: Sequence[Sequence[Cell]], lines:
 
 def ring_cells(digits: AxisDigits, lines: Sequence[Line]) -> list[Cell]:
     """An axis's cells in ring order."""
+    if is_twisted_walk(digits, lines):
+        cells = itertools.product(*(range(digit.radix) for digit in digits))
+        long = next(physical for physical in range(CORE) if not lines[physical].is_twisted)
+        return sorted(cells, key=lambda cell: cell[long])
     return ring_of_cells(*member_grid(digits, lines), digits[CORE].radix, tightest_axis(digits))
+
+
+def is_twisted_walk(digits: AxisDigits, lines: Sequence[Line]) -> bool:
+    """Whether a group is two short lines of a twisted torus that lead into each other, and so make one ring."""
+    if sum(line.is_twisted for line in lines) != 2:  # with two long axes, such a pair is no product of sets
+        return False
+    (long, line), *short = sorted(zip(digits[:CORE], lines, strict=False), key=lambda pair: pair[1].is_twisted)
+    return long == Digit(2, line.length // 2) and sorted(digit.radix for digit, _ in short) == [1, line.length // 2]
 
 
 def member_grid(digits: AxisDigits, lines: Sequence[Line]) -> tuple[list[int], list[bool]]:
     """The grid that a group's chips form: its sides, and which of them are closed."""
-    return [digit.radix for digit in digits[:CORE]], [digits[axis].closes(lines[axis]) for axis in range(CORE)]
+    closed = [digits[axis].closes(lines[axis]) and not lines[axis].is_twisted for axis in range(CORE)]
+    return [digit.radix for digit in digits[:CORE]], closed
 
 
 def tightest_axis(digits: AxisDigits) -> int:

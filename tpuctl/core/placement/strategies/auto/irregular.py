@@ -36,11 +36,12 @@ from collections.abc import Iterator, Sequence
 from tpuctl.core.hardware.generations import Coords
 from tpuctl.core.hardware.slices import Device, Slice
 from tpuctl.core.hardware.topology import Topology
+from tpuctl.core.placement.cost.axes import Limit
 from tpuctl.core.placement.cost.figures import Score
 from tpuctl.core.placement.factors import boxes
 from tpuctl.core.placement.mesh import Mesh
 from tpuctl.core.placement.model import Assignment, keeps_limits, rank
-from tpuctl.core.placement.request import PlacementRequest, gather_limits
+from tpuctl.core.placement.request import PlacementRequest
 from tpuctl.core.placement.strategies.auto.tours import ring_order, without_gaps
 
 # Devices, summed over candidates and axes, that may be costed. Work, not time, so that results repeat.
@@ -50,7 +51,9 @@ _EXACT_TILES = 4
 _SMALL_TILES = ((2, 2, 1), (1, 2, 1), (2, 1, 1), (1, 1, 1))  # which suit any mesh
 
 
-def place_irregularly(tpu_slice: Slice, mesh: Mesh, request: PlacementRequest) -> list[Device]:
+def place_irregularly(
+    tpu_slice: Slice, mesh: Mesh, request: PlacementRequest, limits: Sequence[Limit] | None = None
+) -> list[Device]:
     """The best of the candidates, within any baseline's limits. On a tie it is the first, which is the more compact."""
     made = candidates(tpu_slice, mesh)
     if len(made) == 1:
@@ -58,7 +61,7 @@ def place_irregularly(tpu_slice: Slice, mesh: Mesh, request: PlacementRequest) -
 
     def merit(devices: list[Device]) -> tuple[bool, tuple[float, Score]]:
         placed = Assignment((tpu_slice,), mesh, tuple(devices), "auto", program=request.program)
-        return not keeps_limits(placed, gather_limits(request)), rank(placed, request.prefer)
+        return not keeps_limits(placed, limits), rank(placed, request.prefer)
 
     return min(made, key=merit)
 
@@ -72,7 +75,7 @@ def candidates(tpu_slice: Slice, mesh: Mesh) -> list[list[Device]]:
     return [_in_mesh_order(walk, mesh, tpu_slice.topology) for walk in walks]
 
 
-def _along_snake(cell: Sequence[int]) -> tuple[int, int, int]:
+def along_snake(cell: Sequence[int]) -> tuple[int, int, int]:
     """Sorts cells along a path that turns back at the end of each row and layer."""
     x, y, z = cell
     return z, -y if z % 2 else y, -x if (y + z) % 2 else x
@@ -80,7 +83,7 @@ def _along_snake(cell: Sequence[int]) -> tuple[int, int, int]:
 
 def _regions(tpu_slice: Slice, device_count: int) -> list[list[Device]]:
     """A few sets of just enough hosts. Each fills one column of the hosts' grid after another, from the bottom up."""
-    cells = _host_grid(tpu_slice)
+    cells = host_grid(tpu_slice)
     grid_width = max(x for x, _, _ in cells.values()) + 1
     grid_depth = max(y for _, y, _ in cells.values()) + 1
     hosts_needed = device_count / len(next(iter(tpu_slice.hosts.values())))
@@ -92,7 +95,7 @@ def _regions(tpu_slice: Slice, device_count: int) -> list[list[Device]]:
     for wide, deep in footprints:
         # Hosts with devices missing come last, or more hosts would be needed than the fewest.
         order = {
-            host: (-len(tpu_slice.hosts[host]), y // deep, x // wide, _along_snake((x, y, z)))
+            host: (-len(tpu_slice.hosts[host]), y // deep, x // wide, along_snake((x, y, z)))
             for host, (x, y, z) in cells.items()
         }
         devices: list[Device] = []
@@ -104,7 +107,7 @@ def _regions(tpu_slice: Slice, device_count: int) -> list[list[Device]]:
     return list(regions.values())
 
 
-def _host_grid(tpu_slice: Slice) -> dict[int, Coords]:
+def host_grid(tpu_slice: Slice) -> dict[int, Coords]:
     """Where each host stands among the hosts."""
     corners = [min(device.coords for device in devices) for devices in tpu_slice.hosts.values()]
     return dict(zip(tpu_slice.hosts, without_gaps(corners), strict=True))
@@ -121,11 +124,11 @@ def _walk(region: list[Device], tile: Sequence[int]) -> list[Device]:
     """The devices of whole tiles along a snake. Broken tiles come last, so that they push no group out of its tile."""
     wide, deep, high = tile
     tiles: dict[Coords, list[Device]] = defaultdict(list)
-    for device in sorted(region, key=lambda device: _along_snake(device.coords)):
+    for device in sorted(region, key=lambda device: along_snake(device.coords)):
         x, y, z = device.coords
         tiles[x // wide, y // deep, z // high].append(device)
     whole = max(map(len, tiles.values()))
-    order = sorted(tiles, key=lambda cell: (len(tiles[cell]) < whole, _along_snake(cell)))
+    order = sorted(tiles, key=lambda cell: (len(tiles[cell]) < whole, along_snake(cell)))
     return [device for cell in order for device in tiles[cell]]
 
 
@@ -152,7 +155,7 @@ def _ringed_groups(walk: list[Device], size: int, topology: Topology) -> Iterato
     """Each run of the walk in ring order. Groups of one outline share an order, so that they face the same way."""
     order_by_outline: dict[tuple[Coords, ...], list[int]] = {}
     for start in range(0, len(walk), size):
-        group = sorted(walk[start : start + size], key=lambda device: _along_snake(device.coords))
+        group = sorted(walk[start : start + size], key=lambda device: along_snake(device.coords))
         chips = [device.coords for device in group]
         left, front, bottom = chips[0]
         outline = tuple((x - left, y - front, z - bottom) for x, y, z in chips)

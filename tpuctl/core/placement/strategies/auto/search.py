@@ -18,8 +18,8 @@ four deals, and tries the cheapest first. Wherever `data` goes, its gather is at
 >>> [cost.figures.gather for cost in placed.costs], [device.id for device in placed.replicas[0]]
 ([1.0, 0.4375], [0, 1, 2, 3, 7, 6, 5, 4])
 
-A baseline gives each axis a limit on its gather. Deals that are past it are never tried, so the result is the best of
-those that keep every limit, and there may be none.
+Each axis has a rule, such as a limit on its gather. Deals that break it are never tried, so the result is the best of
+those that keep every rule, and there may be none.
 
 Ties go to the deal that is tried first, which is the one whose groups lie on the fewest hosts and then along x. That
 keeps a busy group's input on few machines, and makes the result the same on every run. For the same reason the search
@@ -36,8 +36,8 @@ from tpuctl.core.placement.cost.figures import FREE, SCORE_RESOLUTION, Figures, 
 from tpuctl.core.placement.mesh import Mesh
 from tpuctl.core.placement.strategies.auto.blocks import Block
 from tpuctl.core.placement.strategies.auto.deals import Leftovers, all_free, deals
-from tpuctl.core.placement.strategies.auto.digit_costs import digit_figures
 from tpuctl.core.placement.strategies.auto.digits import AxisDigits
+from tpuctl.core.placement.strategies.auto.rules import UNRULED, Rule
 
 WORK_LIMIT = 250_000  # in deals weighed
 _WORK_PER_STEP = 5  # what a step costs besides its deals
@@ -61,10 +61,10 @@ class _Option(NamedTuple):
 
 
 def best_layout(
-    mesh: Mesh, blocks: Sequence[Block], tpu_slice: Slice, prefer: str, limits: Sequence[float] | None
+    mesh: Mesh, blocks: Sequence[Block], tpu_slice: Slice, prefer: str, rules: Sequence[Rule]
 ) -> Layout | None:
     """The best regular placement of `mesh` on any of `blocks`, each of which has exactly its size."""
-    search = _Search(mesh, tpu_slice, prefer, limits)
+    search = _Search(mesh, tpu_slice, prefer, rules)
     if len(blocks) > 1:
         # A short look at every block comes first. Otherwise a poor one could use up all the work, and this way the
         # full search has a good placement to cut against.
@@ -78,19 +78,21 @@ def best_layout(
 class _Search:
     """Lists that go by `depth` are in the order in which the axes choose."""
 
-    def __init__(self, mesh: Mesh, tpu_slice: Slice, prefer: str, limits: Sequence[float] | None) -> None:
+    def __init__(self, mesh: Mesh, tpu_slice: Slice, prefer: str, rules: Sequence[Rule]) -> None:
         self.work = 0
-        self._may_find_none = limits is not None
+        self._may_find_none = any(rule._replace(is_all_to_all=False) != UNRULED for rule in rules)
         self._prefer = prefer
         long_axes = [axis for axis, size in enumerate(mesh.sizes) if size > 1]
         self._axes = sorted(long_axes, key=lambda axis: (mesh.weights[axis], axis), reverse=True)
         self._sizes = [mesh.sizes[axis] for axis in self._axes]
         self._weights = [mesh.weights[axis] / (math.fsum(mesh.weights) or 1) for axis in self._axes]
-        self._limits = [limits[axis] if limits else math.inf for axis in self._axes]
+        self._rules = [rules[long_axes.index(axis)] for axis in self._axes]
         self._floors = [FREE]  # by depth, the least that the axes from there on can add
-        for size, weight in zip(self._sizes[::-1], self._weights[::-1], strict=True):
+        for size, weight, rule in zip(self._sizes[::-1], self._weights[::-1], self._rules[::-1], strict=True):
             bound = lower_bounds(size, tpu_slice.topology, tpu_slice.devices_per_chip)
-            self._floors.insert(0, _plus(self._floors[0], weight, bound))
+            self._floors.insert(
+                0, _plus(self._floors[0], weight, bound._replace(gather=0) if rule.is_all_to_all else bound)
+            )
         self._best: Layout | None = None  # with its axes by depth
         self._best_score = _WORST
 
@@ -104,7 +106,7 @@ class _Search:
         """Search one block, until `work` has passed that total."""
         self._block = block
         self._work_limit = until_work
-        self._known_figures: dict[AxisDigits, Figures] = {}
+        self._known_figures: list[dict[AxisDigits, Figures | None]] = [{} for _ in self._axes]
         self._cheapest_arrival: dict[tuple[int, Leftovers], Figures] = {}
         self._descend(tuple(all_free(line) for line in block.lines), FREE, ())
 
@@ -126,13 +128,12 @@ class _Search:
 
     def _options(self, free: Leftovers, depth: int) -> list[_Option]:
         """The deals for the axis at this depth, the most promising first."""
-        lines, options = self._block.lines, []
+        lines, known, options = self._block.lines, self._known_figures[depth], []
         dealt = deals(self._sizes[depth], free, lines, later_axes=len(self._axes) - depth - 1)
         for digits, leftovers in dealt:
-            figures = self._known_figures.get(digits)
-            if figures is None:
-                figures = self._known_figures[digits] = digit_figures(digits, lines)
-            if figures.gather <= self._limits[depth]:
+            if digits not in known:
+                known[digits] = self._rules[depth].ranked_figures(digits, lines)
+            if figures := known[digits]:
                 options.append(_Option(figures, digits, leftovers))
         self.work += len(dealt) + _WORK_PER_STEP
         return sorted(options, key=lambda each: (in_preferred_order(each.figures, self._prefer), _spread(each.digits)))

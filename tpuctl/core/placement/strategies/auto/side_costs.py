@@ -28,6 +28,7 @@ from tpuctl.core.placement.factors import divisors
 from tpuctl.core.placement.strategies.auto.deals import Leftovers, all_free, deals
 from tpuctl.core.placement.strategies.auto.digit_costs import digit_figures
 from tpuctl.core.placement.strategies.auto.digits import CORE, UNUSED, AxisDigits, Digit, Line, mirrored_line
+from tpuctl.core.placement.strategies.auto.rules import Rule
 from tpuctl.core.placement.strategies.rings import Cell
 
 Axes = tuple[AxisDigits, ...]
@@ -35,8 +36,8 @@ Lines = tuple[Line, ...]
 _MOST_STEPS = 200  # of the walk through layouts that are as cheap
 
 
-def with_least_side_costs(axes: Axes, lines: Lines) -> Axes:
-    return min([axes, *_as_cheap(axes, lines)], key=lambda each: round(_side_cost(each, lines), 9))
+def with_least_side_costs(axes: Axes, lines: Lines, rules: Sequence[Rule]) -> Axes:
+    return min([axes, *_as_cheap(axes, lines, rules)], key=lambda each: _side_cost(each, lines))
 
 
 def counted_cells(digits: AxisDigits, lines: Lines) -> list[Cell]:
@@ -46,8 +47,9 @@ def counted_cells(digits: AxisDigits, lines: Lines) -> list[Cell]:
     return [tuple(values[order.index(physical)] for physical in range(len(lines))) for values in counted]
 
 
-def _as_cheap(axes: Axes, lines: Lines) -> Iterator[Axes]:
-    """Depth first, through the deals that make no axis's gather dearer."""
+def _as_cheap(axes: Axes, lines: Lines, rules: Sequence[Rule]) -> Iterator[Axes]:
+    """Depth first, through the deals that keep the rules and make no axis cost more."""
+    rules = [rule.as_cheap_as(digits, lines) for rule, digits in zip(rules, axes, strict=True)]
     stack: list[tuple[Axes, Leftovers]] = [((), tuple(map(all_free, lines)))]
     for _ in range(_MOST_STEPS):
         if not stack:
@@ -56,10 +58,9 @@ def _as_cheap(axes: Axes, lines: Lines) -> Iterator[Axes]:
         if len(taken) == len(axes):
             yield taken
             continue
-        own = axes[-1 - len(taken)]
-        size, limit = math.prod(digit.radix for digit in own), _gather(own, lines)
+        size, rule = math.prod(digit.radix for digit in axes[-1 - len(taken)]), rules[-1 - len(taken)]
         for digits, leftovers in deals(size, free, lines, later_axes=len(axes) - len(taken) - 1):
-            if _gather(digits, lines) <= limit:
+            if _gather(digits, lines) <= rule.limit.gather and rule.ranked_figures(digits, lines):
                 stack.append(((digits, *taken), leftovers))
 
 
@@ -68,9 +69,13 @@ def _gather(digits: AxisDigits, lines: Lines) -> float:
     return digit_figures(digits, lines).gather
 
 
+def union_gathers(axes: Axes, lines: Lines) -> list[float]:
+    """Over each two axes together."""
+    return [union_gather(axes, pair, lines) for pair in itertools.combinations(range(len(axes)), 2)]
+
+
 def _side_cost(axes: Axes, lines: Lines) -> float:
-    unions = [union_gather(axes, pair, lines) for pair in itertools.combinations(range(len(axes)), 2)]
-    return math.fsum([*unions, *(_best_order(digits, lines)[0] for digits in axes)])
+    return round(math.fsum([*union_gathers(axes, lines), *(_best_order(digits, lines)[0] for digits in axes)]), 9)
 
 
 @lru_cache(maxsize=1024)

@@ -6,8 +6,12 @@ exact for gathers and all-to-alls. A shift along one axis is given the load that
 
 The rest are *awkward*: other permutes, and groups that are not made of digits. The rough time treats them as if they
 filled their spans, and the fine time follows their messages.
+
+On a twisted torus a short line wraps only for a span whose groups hold the chips half way along every long one. That is
+only a fair guess, so the finalists are timed in full.
 """
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,14 +19,17 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tpuctl.core.hardware.generations import Coords
+from tpuctl.core.hardware.slices import Slice
 from tpuctl.core.hardware.topology import Topology
-from tpuctl.core.placement.cost.exchange import Flow, line_exchange_load
+from tpuctl.core.placement.cost.axes import Limit
+from tpuctl.core.placement.cost.exchange import line_exchange_among
 from tpuctl.core.placement.cost.figures import GATHER_DECIMALS
 from tpuctl.core.placement.cost.products import LineUse, product_gather
 from tpuctl.core.placement.cost.traffic import line_uses
+from tpuctl.core.placement.hosts import fits_in_a_host, host_sides
 from tpuctl.core.placement.mesh import Mesh
 from tpuctl.core.placement.program.model import GATHERS, PERMUTE, Collective, Program
-from tpuctl.core.placement.program.timing import time_per_byte
+from tpuctl.core.placement.program.timing import LATENCY_FLOOR, link_bandwidth, time_per_byte
 from tpuctl.core.placement.strategies.auto.digits import CORE, Line
 from tpuctl.core.placement.strategies.for_program.layouts import (
     Layout,
@@ -38,7 +45,7 @@ _NEGLIGIBLE = 1e-6  # the share of a step's bytes below which an awkward collect
 
 
 class Estimate(NamedTuple):
-    """Lower is better. `excess` is how far the axes' gathers are past their limits."""
+    """Lower is better. `excess` is how far the axes are past their limits, and the hosts from filling boxes."""
 
     excess: float
     time: float
@@ -51,6 +58,8 @@ class _LineCost(NamedTuple):
     is_whole_line: bool
     uses: tuple[LineUse, ...]
     exchange: float
+    is_symmetric: bool  # half way round the line, each group meets itself
+    if_open: "_LineCost | None"  # of a twisted line
 
 
 class _PerByte(NamedTuple):
@@ -60,29 +69,48 @@ class _PerByte(NamedTuple):
 
 
 class Traffic:
-    """A program by span: for each, the bytes that pay each part of `_PerByte`."""
+    """A program's collectives by span, and what is asked of a layout. Times are in bytes over one link's bandwidth."""
 
-    def __init__(self, program: Program, mesh: Mesh, limits: Sequence[float] | None) -> None:
+    def __init__(
+        self, program: Program, tpu_slice: Slice, mesh: Mesh, limits: Sequence[Limit] | None, *, keep_hosts: bool
+    ) -> None:
         strides = [math.prod(mesh.sizes[axis + 1 :]) for axis in range(len(mesh.sizes))]
         self.digits = prime_digits(mesh.size, [*strides, *(cut for each in program.collectives for cut in _cuts(each))])
-        self.regular: dict[Span, list[int]] = defaultdict(lambda: [0, 0, 0])
-        self.rough: dict[Span, list[int]] = defaultdict(lambda: [0, 0, 0])
+        self.floor = LATENCY_FLOOR * link_bandwidth(tpu_slice)
+        self.regular: dict[Span, list[Collective]] = defaultdict(list)
+        self.rough: dict[Span, list[Collective]] = defaultdict(list)
         self.awkward: list[Collective] = []
         total = sum(each.bytes for each in program.collectives)
         for collective in program.collectives:
             span = frozenset(self.digits[-1 - at] for at in collective.axes([each.radix for each in self.digits[::-1]]))
             is_regular = _is_regular(collective, span, mesh) or collective.bytes < total * _NEGLIGIBLE
-            part = 0 if collective.kind in GATHERS else 2 if collective.kind == PERMUTE else 1
-            (self.regular if is_regular else self.rough)[span][part] += collective.bytes * GATHERS.get(
-                collective.kind, 1
-            )
+            (self.regular if is_regular else self.rough)[span].append(collective)
             if not is_regular:
                 self.awkward.append(collective)
-        self.limits = {
-            frozenset(each for each in self.digits if stride <= each.stride < stride * size): limit
-            for stride, size, limit in zip(strides, mesh.sizes, limits or (), strict=False)
-            if size > 1
-        }
+        self._by_axis = [
+            [each for each in self.digits if stride <= each.stride < stride * size]
+            for stride, size in zip(strides, mesh.sizes, strict=True)
+        ]
+        self.limits = {frozenset(each): limit for each, limit in zip(self._by_axis, limits or (), strict=False) if each}
+        self._host = host_sides(tpu_slice) if keep_hosts else None
+        self._replica = mesh.cores_per_replica if fits_in_a_host(mesh.cores_per_replica, tpu_slice) else 1
+
+    def misplaced_digits(self, layout: Layout) -> int:
+        """A host fills a box if its digits are the lowest of their axes. It must have all those of a small replica."""
+        if self._host is None:
+            return 0
+        in_host, misplaced = set(), 0
+        for slots, side in zip(layout, self._host, strict=True):
+            end = 1
+            for digit, _ in slots:
+                start, end = end, end * digit.radix
+                if start < side:
+                    in_host.add(digit)
+                    misplaced += end > side and len(slots) > 1  # it cuts across hosts unevenly
+        misplaced += sum(digit.stride < self._replica and digit not in in_host for digit in self.digits)
+        return misplaced + sum(
+            high in in_host and low not in in_host for each in self._by_axis for low, high in itertools.pairwise(each)
+        )
 
 
 class Estimator:
@@ -96,17 +124,16 @@ class Estimator:
         self._spans = list(dict.fromkeys([*traffic.regular, *traffic.rough, *traffic.limits]))
         self._line_costs: dict[tuple[int, Slots], list[_LineCost]] = {}
         self._per_byte: dict[tuple[_LineCost, ...], _PerByte] = {}
+        self._times: dict[tuple[Span, _PerByte, bool], float] = {}
 
     def rough(self, layout: Layout) -> Estimate:
         per_byte = self._per_byte_by_span(layout)
-        return Estimate(
-            self._excess(per_byte), _time(self._traffic.regular, per_byte) + _time(self._traffic.rough, per_byte)
-        )
+        return Estimate(self._excess(layout, per_byte), self._time(per_byte, with_awkward=True))
 
     def fine(self, layout: Layout, to_beat: Estimate) -> Estimate:
         """It stops adding once the result cannot be less than `to_beat`."""
         per_byte = self._per_byte_by_span(layout)
-        estimate = Estimate(self._excess(per_byte), _time(self._traffic.regular, per_byte))
+        estimate = Estimate(self._excess(layout, per_byte), self._time(per_byte, with_awkward=False))
         chips: list[Coords] = []
         for collective in self._traffic.awkward:
             if estimate >= to_beat:
@@ -114,15 +141,27 @@ class Estimator:
             count = math.prod(line.length for line in self._lines)
             chips = chips or list(zip(*(line_coordinates(slots, count) for slots in layout[:CORE]), strict=True))
             groups = [[chips[member] for member in group] for group in collective.groups]
-            time = collective.bytes * time_per_byte(collective.kind, groups, self._topology)
+            time = collective.time(time_per_byte(collective.kind, groups, self._topology), self._traffic.floor)
             estimate = Estimate(estimate.excess, estimate.time + time)
             self.work += count * (2 if collective.kind == PERMUTE else 8)
         return estimate
 
-    def _excess(self, per_byte: dict[Span, _PerByte]) -> float:
-        return math.fsum(
-            max(0, round(per_byte[span].gather, GATHER_DECIMALS) - limit)
+    def _time(self, per_byte: dict[Span, _PerByte], *, with_awkward: bool) -> float:
+        traffic, times = self._traffic, []
+        for span, costs in per_byte.items():
+            if (key := (span, costs, with_awkward)) not in self._times:
+                collectives = [*traffic.regular.get(span, ()), *(traffic.rough.get(span, ()) if with_awkward else ())]
+                self._times[key] = math.fsum(
+                    each.time(_cost_of(each.kind, costs), traffic.floor) for each in collectives
+                )
+            times.append(self._times[key])
+        return math.fsum(times)
+
+    def _excess(self, layout: Layout, per_byte: dict[Span, _PerByte]) -> float:
+        return self._traffic.misplaced_digits(layout) + math.fsum(
+            max(0, round(cost, GATHER_DECIMALS) - most)
             for span, limit in self._traffic.limits.items()
+            for cost, most in zip(per_byte[span], limit, strict=False)
         )
 
     def _per_byte_by_span(self, layout: Layout) -> dict[Span, _PerByte]:
@@ -132,7 +171,7 @@ class Estimator:
             self._spans, zip(*map(self._costs_of_line, range(len(layout)), layout), strict=True), strict=True
         ):
             if costs not in self._per_byte:
-                self._per_byte[costs] = _per_byte(costs, self._lines[CORE].length)
+                self._per_byte[costs] = _per_byte(costs, self._lines)
             found[span] = self._per_byte[costs]
         return found
 
@@ -173,10 +212,10 @@ def _is_regular(collective: Collective, span: Span, mesh: Mesh) -> bool:
     return not others and steps in ({1}, {side - 1}) and 2 * len(collective.groups) >= mesh.size
 
 
-def _time(bytes_by_span: dict[Span, list[int]], per_byte: dict[Span, _PerByte]) -> float:
-    return math.fsum(
-        sent * cost for span, parts in bytes_by_span.items() for sent, cost in zip(parts, per_byte[span], strict=True)
-    )
+def _cost_of(kind: str, per_byte: _PerByte) -> float:
+    if kind in GATHERS:
+        return GATHERS[kind] * per_byte.gather
+    return per_byte.shift if kind == PERMUTE else per_byte.exchange
 
 
 @lru_cache(maxsize=4096)
@@ -189,14 +228,24 @@ def _line_cost(
         chips_by_group[tuple(value for value, varies in zip(values, in_span, strict=True) if not varies)].append(chip)
     groups = list(chips_by_group.values())
     uses = line_uses(tuple(sum(1 << chip for chip in group) for group in groups), line.length, line.wraps)
-    crowds = [tuple((chip, 1) for chip in group) for group in groups]
-    exchange = line_exchange_load(tuple(Flow(crowd, crowd, len(crowd)) for crowd in crowds), line.length, line.wraps)
-    return _LineCost(len(groups[0]), line.is_whole and len(groups) == 1, tuple(sorted(set(uses))), exchange)
+    as_open = line._replace(wraps=False, is_twisted=False)
+    return _LineCost(
+        members=len(groups[0]),
+        is_whole_line=line.is_whole and len(groups) == 1,
+        uses=tuple(sorted(set(uses))),
+        exchange=line_exchange_among(groups, line.length, line.wraps),
+        is_symmetric=all((chip + line.length // 2) % line.length in group for group in groups for chip in group),
+        if_open=_line_cost(as_open, radixes, reflections, in_span) if line.is_twisted else None,
+    )
 
 
-def _per_byte(costs: Sequence[_LineCost], cores: int) -> _PerByte:
+def _per_byte(costs: Sequence[_LineCost], lines: Sequence[Line]) -> _PerByte:
     """Every core of a chip sends its bytes over the same links, whether it is in one group with the others or not."""
-    used = [cost for cost in costs[:CORE] if cost.members > 1]
+    if not all(
+        cost.is_symmetric for cost, line in zip(costs, lines, strict=True) if line.wraps and not line.is_twisted
+    ):
+        costs = [cost.if_open or cost for cost in costs]
+    cores, used = lines[CORE].length, [cost for cost in costs[:CORE] if cost.members > 1]
     if not used:
         return _PerByte(0, 0, 0)
     groups_per_chip = cores // costs[CORE].members

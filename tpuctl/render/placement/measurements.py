@@ -1,0 +1,25 @@
+"""The result of `python -m tpuctl.jax --measure`, as a table."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tpuctl.core.placement.mesh import brief_text
+from tpuctl.render.placement.step import size_text
+from tpuctl.render.text import lines, padded_table, printable
+
+_HEADINGS = ("axis", "size", "collective", "bytes", "jax", "jax model", "tpuctl", "tpuctl model", "jax/tpuctl")
+
+
+def table(document: Mapping[str, Any]) -> str:
+    mesh = brief_text(*zip(*((axis["name"], axis["size"]) for axis in document["axes"]), strict=True))
+    rows = []
+    for each in document["collectives"]:
+        jaxs, ours = each["jax"] or {}, each["tpuctl"]
+        times = [side.get(key) for side in (jaxs, ours) for key in ("seconds", "model_seconds")]
+        gain = jaxs["seconds"] / ours["seconds"] if jaxs else None
+        rows.append((each["axis"], each["group_size"], each["kind"], size_text(each["bytes"]), *times, gain))
+    processes = f"{document['processes']} process{'es' * (document['processes'] > 1)}"
+    title = [printable(f"{mesh} on {document['device_kind']}, {processes}: seconds, measured and under the model")]
+    if document["same_order"]:
+        title.append("the two meshes have the same order, so any difference is noise")
+    return lines(title) + padded_table(_HEADINGS, rows, colour=False)
