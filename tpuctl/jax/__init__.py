@@ -13,7 +13,7 @@ processes   keeping a job's processes in step meanwhile
 runner      `python -m tpuctl.jax`
 
 JAX is imported with the first of these names that is used. It reads its settings on import, and a program under the
-runner      must get to make them first.
+runner must get to make them first.
 """
 
 from typing import TYPE_CHECKING, Any

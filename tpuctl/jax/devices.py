@@ -24,7 +24,7 @@ class LiveSlices:
         # Only the whole slice shows which axes wrap, and a program may have been given a part of it.
         everyone = first.client.devices() if hasattr(first, "client") else others
         self.is_everyone = len(everyone) <= sum(map(len, granules))
-        seen = [] if self.is_everyone else [_position(each) for each in everyone if _slice_of(each) == _slice_of(first)]
+        seen = [] if self.is_everyone else [_position(each) for each in everyone if slice_of(each) == slice_of(first)]
         for positions in self._by_position:
             seen += positions
         x, y, z, cores = (max(column) + 1 for column in zip(*seen, strict=True))
@@ -48,18 +48,18 @@ class LiveSlices:
 
 
 def slice_count(devices: Sequence[JaxDevice]) -> int:
-    return len(set(map(_slice_of, devices)))
+    return len(set(map(slice_of, devices)))
 
 
 def by_slice(devices: Sequence[JaxDevice], *, is_sorted: bool = True) -> list[list[JaxDevice]]:
     """In the order of their indexes, or else of their first devices."""
     granules = defaultdict(list)
     for device in devices:
-        granules[_slice_of(device)].append(device)
+        granules[slice_of(device)].append(device)
     return [granules[index] for index in (sorted(granules) if is_sorted else granules)]
 
 
-def _slice_of(device: JaxDevice) -> int:
+def slice_of(device: JaxDevice) -> int:
     return getattr(device, "slice_index", 0)
 
 

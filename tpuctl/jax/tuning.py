@@ -25,7 +25,7 @@ from tpuctl.core.placement.mesh import default_axis_name, make_mesh
 from tpuctl.core.placement.request import PlacementRequest
 from tpuctl.jax import originals
 from tpuctl.jax.candidates import Candidate, Order, find_candidates, have_same_processes
-from tpuctl.jax.devices import JaxDevice, slice_count
+from tpuctl.jax.devices import JaxDevice, slice_count, slice_of
 from tpuctl.jax.ordering import LOG, Wanted, Weights, device_array
 from tpuctl.jax.processes import FailedError, Processes
 
@@ -160,7 +160,7 @@ class _Places:
     def __init__(self, devices: Sequence[JaxDevice]) -> None:
         self._at: dict[Place, JaxDevice]
         if devices[0].platform == "tpu":
-            self._at = {(getattr(each, "slice_index", 0), *each.coords, each.core_on_chip): each for each in devices}
+            self._at = {(slice_of(each), *each.coords, each.core_on_chip): each for each in devices}
         else:
             self._at = {(number,): each for number, each in enumerate(sorted(devices, key=lambda each: each.id))}
         self._of = {id(device): place for place, device in self._at.items()}

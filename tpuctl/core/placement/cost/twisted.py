@@ -17,7 +17,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from tpuctl.core.hardware.generations import Coords
-from tpuctl.core.hardware.topology import Topology
+from tpuctl.core.hardware.topology import Topology, in_bounds
 from tpuctl.core.placement.cost.samples import Rings
 from tpuctl.core.placement.factors import divisors
 
@@ -61,7 +61,7 @@ def twisted_exchange_load(groups: Rings, topology: Topology) -> float:
     busiest_group = max(map(len, groups), default=1)
     legs: dict[Leg, int] = defaultdict(int)
     for group in groups:
-        for start in (chip for chip in group if all(at < side for at, side in zip(chip, box, strict=True))):
+        for start in (chip for chip in group if in_bounds(chip, box)):
             for end in group:
                 moves = topology.shortest_moves(start, end)
                 for move in moves:

@@ -141,9 +141,9 @@ class _Search:
     def _could_do_better(self, depth: int, leftovers: Leftovers, cost: Figures) -> bool:
         """Whether it is worth going on from leftovers that an earlier branch may have reached too.
 
-        The later axes see only the leftovers, so they add the same to both branches, and the one that arrives dearer
-        ends dearer. There is one exception. If it is dearer in gather by less than a score can see, the two may end in
-        a tie on gather, which it would then win with a lower load or fewer hops.
+        The later axes see only the leftovers, so they add the same to both branches, and the one that costs more on
+        arrival costs more at the end. There is one exception. If its gather is higher by less than a score can see, the
+        two may end in a tie on gather, which it would then win with a lower load or fewer hops.
         """
         earlier = self._cheapest_arrival.get((depth, leftovers))
         if earlier is None or score(cost, self._prefer).exact < score(earlier, self._prefer).exact:
