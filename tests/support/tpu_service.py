@@ -115,6 +115,17 @@ class TpuService:
         cloud.routes = {f"(?:GET|POST|DELETE) {PATH}": route, **cloud.routes}
         return self
 
+    def place_on(self, pod):
+        """Each new node has the next of the pod's workers."""
+        workers = itertools.cycle(pod.workers)
+
+        def describe(node):
+            pod.logins.workers[node.name] = [worker := next(workers)]
+            return {"networkEndpoints": [{"ipAddress": worker.address}]}
+
+        self.describe = describe
+        return self
+
     # What a test sees and does.
 
     def states(self):
@@ -139,6 +150,25 @@ class TpuService:
             body = request if queued else node | {"schedulingConfig": {"spot": spot}}
             return self._make("queuedResources" if queued else "nodes", zone, name, body)
 
+    def add_as_sent(self, collection, name, body, zone=ZONE):
+        with self._lock:
+            return self._make(collection, zone, name, copy.deepcopy(body))
+
+    def replace(self, resource):
+        """At once, by a new one with the same name, settings and labels."""
+        with self._lock:
+            whole = resource.request or resource
+            for each in (whole, *whole.nodes):
+                each.is_up = False
+                del self.resources[each.key]
+            return self.add_as_sent(whole.collection, whole.name, whole.body, whole.zone)
+
+    def revive(self, node, state="READY"):
+        """A dead node is started again."""
+        with self._lock:
+            node.is_up = state == "READY"
+            self._enter(node, state)
+
     def find(self, name, collection=None):
         with self._lock:
             self.advance()
@@ -150,6 +180,11 @@ class TpuService:
         with self._lock:
             node.is_up = False
             self._enter(node, "READY", self.seconds("going down"))
+
+    def take_back(self, request):
+        """The service suspends it, whatever its state."""
+        with self._lock:
+            self._suspend(request, "SERVICE")
 
     def repair(self, node):
         with self._lock:

@@ -69,13 +69,27 @@ class World(JobListener):
 
     def run(self):
         """One process. It returns what ended it, which is None for success."""
-        self.said = []
-        version = "v2alpha1" if self.goal.is_for_a_term else "v2"
-        session = HttpSession(TPU_API, Settings(environ={}), Deadline(60, self.clock), self, max_attempts=2)
-        provider = Provider(TpuClient(session, lambda: _api(version)), version, "demo", NAME, self.order)
+        provider = self._provider(self.order)
         goal = self.goal._replace(run_id=f"run{next(_RUNS)}")
         state = machine.start(goal, self.clock.now, self._zone_in_doubt)
-        self.driver = Driver(state, provider, self, self.clock, turn=self, worker=self.work)
+        return self._drive(Driver(state, provider, self, self.clock, turn=self, worker=self.work))
+
+    def delete(self, meanwhile=lambda: None, *, dead=False):
+        """One process of `tpuctl delete`, like `run`. `meanwhile` happens between its question and the answer."""
+        provider = self._provider(None)
+        (shown,) = provider.holdings_in(self.goal.zones[0])
+        meanwhile()
+        until = "dead-deleted" if dead else "deleted"
+        goal = self.goal._replace(run_id=f"run{next(_RUNS)}", until=until, give_back=None)
+        return self._drive(Driver(machine.start_deleting(goal, shown, self.clock.now), provider, self, self.clock))
+
+    def _provider(self, order):
+        version = "v2alpha1" if self.goal.is_for_a_term else "v2"
+        session = HttpSession(TPU_API, Settings(environ={}), Deadline(60, self.clock), self, max_attempts=2)
+        return Provider(TpuClient(session, lambda: _api(version)), version, "demo", NAME, order)
+
+    def _drive(self, driver):
+        self.said, self.driver = [], driver
         try:
             with warnings_to(self.news):
                 drive([self.driver], self)

@@ -56,6 +56,32 @@ def test_on_a_terminal_it_asks(tpuctl, service, answer, code, left):
     assert f"train in {ZONE}: v5p-16, ACTIVE, in project demo" in result[1]
 
 
+def deleted_after(tpuctl, arguments, meanwhile):
+    """The exit code of a delete whose question is answered with yes once `meanwhile` has happened."""
+    ours, theirs = os.openpty()
+    process = tpuctl.start("delete", arguments, stdin=theirs)
+    assert any("in project demo" in line for line in process.stderr)
+    meanwhile()
+    os.write(ours, b"y\n")
+    code = process.wait(30)
+    os.close(ours), os.close(theirs)
+    return code
+
+
+@pytest.mark.parametrize("queued", [False, True])
+def test_one_that_is_replaced_during_the_question_is_left(tpuctl, service, queued):
+    shown = service.add("train", queued=queued)
+    assert deleted_after(tpuctl, "train", lambda: service.replace(shown)) == 0 and service.writes == []
+
+
+def test_a_dead_one_that_is_started_during_the_question_is_left(tpuctl, service):
+    for name in ("started", "dead"):
+        service.add(name, queued=False)
+        service.preempt(service.find(name))
+    assert deleted_after(tpuctl, "--dead", lambda: service.revive(service.find("started"))) == 0
+    assert service.states() == {f"{ZONE}/started": "READY"}
+
+
 def test_what_could_not_be_deleted_is_named(tpuctl, service):
     service.add("refused")
     service.states()

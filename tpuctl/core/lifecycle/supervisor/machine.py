@@ -54,19 +54,24 @@ def _noted(state: State, seen: Seen) -> State:
     # One that turns up once we have asked for our own, or while another process has the turn, is a live run's.
     if goal.give_back and seen.has_turn and not state.asks:
         left = (each for each in seen.holdings if each.give_back == goal.give_back and not each.differences)
-        adopted |= {holding.identity for holding in left}
+        # Nor was one left by an earlier run if it has taken the place of the one in hand.
+        adopted |= {each.identity for each in left if not state.held or each.identity == state.held.identity}
+    tokens = {holding.token: holding.identity for holding in seen.holdings}
+    # An ask that is in doubt may make a second one with its token.
+    first_with = {**state.first_with, **tokens} if state.is_in_doubt else {**tokens, **state.first_with}
     known = (
         *(_still_dead(holding, state) for holding in seen.holdings),
         *(holding for holding in state.known if holding.zone not in zones),
     )
     state = state._replace(known=known, looked_at=state.action.at, has_turn=seen.has_turn, adopted=adopted)
-    return writes.after_look(state._replace(zones_read=state.zones_read.union(zones)), seen)
+    return writes.after_look(state._replace(zones_read=state.zones_read.union(zones), first_with=first_with), seen)
 
 
 def _still_dead(holding: Holding, state: State) -> Holding:
     """A request whose dead slice is being taken away looks like one whose slice is only out of sight."""
     was_dead = any(each.identity == holding.identity and each.standing == "dead" for each in state.known)
-    return holding._replace(standing="dead") if was_dead and holding.standing == "unwell" else holding
+    is_unclear = holding.target.queued and holding.standing == "unwell"
+    return holding._replace(standing="dead") if was_dead and is_unclear else holding
 
 
 def _decide(state: State) -> State:

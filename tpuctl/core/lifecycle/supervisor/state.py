@@ -1,6 +1,7 @@
 """What the supervisor wants, and all that it remembers."""
 
 import math
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from tpuctl.core.errors import TpuctlError
@@ -102,6 +103,7 @@ class State(NamedTuple):
     held: Holding | None = None
     was_ready: bool = False
     lost: str | None = None  # the identity of the one that was last held, and died
+    first_with: Mapping[str | None, str] = {}  # for each token, the identity that it was first seen on
     adopted: frozenset[str] = frozenset()  # identities
     is_in_use: bool | None = None  # whether another run's job is on the adopted one; None until that is checked
     death: Death | None = None
@@ -121,7 +123,9 @@ class State(NamedTuple):
         return self._replace(ends_at=self.now + self.goal.timeout)
 
     def made(self, holding: Holding) -> bool:
-        return (holding.token or "").startswith(f"{self.goal.run_id}-")
+        """A later one with the same token has copied it, unless it is a slice that is following its request away."""
+        is_copy = self.first_with.get(holding.token) != holding.identity and holding.standing != "going"
+        return (holding.token or "").startswith(f"{self.goal.run_id}-") and not is_copy
 
     def owns(self, holding: Holding) -> bool:
         """Whether it is this run's: made by it, left by an interrupted run of the same command, or named to delete."""
