@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from tests.support.cloud import DROP, ZONE, Fault
+from tests.support.cloud import DROP, HANG, ZONE, Fault
 from tests.support.command import wait_until
 from tests.support.tpu_service import NO_CAPACITY, Zone
 
@@ -103,3 +103,30 @@ def test_only_one_process_at_a_time_moves_a_request_on(tpuctl, service):
     service.stuck.clear()
     wait_until(lambda: second.poll() is not None)
     assert (second.returncode, service.sent()) == (0, ["POST z-1"])
+
+
+def test_after_a_crash_the_next_run_waits_for_the_write_that_had_no_answer(tpuctl, service):
+    command = "create train -t v5p-16 --zone z-1,z-2"
+    service.faults["POST"] = [(HANG, False)]
+    killed = tpuctl.start(command)
+    wait_until(lambda: not service.faults["POST"])
+    killed.kill(), killed.wait()
+    error = tpuctl.fails(7, command, "--timeout 0.5")
+    assert "may still take effect" in error and "whether queued resource train exists in z-1" in error
+    assert service.writes == []
+
+
+def test_a_write_that_was_answered_holds_up_no_later_run(tpuctl, service):
+    service.zones[ZONE].quota = 0
+    for _ in range(2):
+        assert "Quota" in tpuctl.fails(5, "create train -t v5p-16 --timeout 5")
+    assert service.sent() == [f"POST {ZONE}"] * 2
+
+
+def test_under_nohup_a_hangup_is_ignored(tpuctl, service):
+    service.stuck = {"WAITING_FOR_RESOURCES"}
+    process = tpuctl.start("create train -t v5p-16 --wait", before=["nohup"])
+    assert any("WAITING_FOR_RESOURCES" in line for line in process.stderr)
+    process.send_signal(signal.SIGHUP)
+    service.stuck.clear()
+    assert process.wait(30) == 0

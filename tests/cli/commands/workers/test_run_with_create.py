@@ -6,8 +6,9 @@ import signal
 
 import pytest
 
+from tests.support.cloud import ZONE
 from tests.support.command import TPUCTL, wait_until
-from tests.support.pod import bash
+from tests.support.pod import USER, bash
 
 CREATE = "run train --create -t v5p-8 --spot --delete-after --grace 0.2"
 
@@ -20,15 +21,7 @@ def pod(make_pod, cloud):
 
 @pytest.fixture
 def service(pod, service):
-    """Each new TPU has the next of the pod's workers."""
-    workers = iter(pod.workers)
-
-    def describe(node):
-        pod.logins.workers["train"] = [worker := next(workers)]
-        return {"networkEndpoints": [{"ipAddress": worker.address}]}
-
-    service.describe = describe
-    return service
+    return service.place_on(pod)
 
 
 def sleeping(tpuctl, pod, *arguments, **options):
@@ -102,3 +95,53 @@ def test_retries_and_a_tpu_that_is_kept(tpuctl, service):
     assert result.lines == ["[0] 0", "[0] 1"] and "`tpuctl delete train --project demo --zone us-east5-a`" in result.err
     left = json.loads((tpuctl.folder / "report.json").read_text())["left"]
     assert left == [{"name": "projects/demo/locations/us-east5-a/queuedResources/train", "state": "ACTIVE"}]
+
+
+def test_a_different_command_does_not_adopt_a_killed_runs_tpu(tpuctl, service):
+    service.stuck = {"PROVISIONING"}
+    killed = tpuctl.start(CREATE, "-- echo one", env={"LOGNAME": "alice"})
+    assert any("is PROVISIONING" in line for line in killed.stderr)
+    killed.kill(), killed.wait()
+    service.stuck.clear()
+    for user, word in [("alice", "two"), ("bob", "one")]:
+        result = tpuctl(CREATE, f"--ssh-user {USER} -- echo {word}", env={"LOGNAME": user})
+        assert result.out == f"[0] {word}\n" and "only found it" in result.err and len(service.writes) == 1
+    tpuctl(CREATE, f"--ssh-user {USER} -- echo one", env={"LOGNAME": "alice"})
+    assert service.states() == {}
+
+
+def test_a_replacement_that_copied_the_labels_is_not_given_back(tpuctl, pod, service):
+    job = tpuctl.start(CREATE, bash("echo up; until [ -e go ]; do sleep 0.05; done"))
+    assert job.stdout.readline() == "[0] up\n"
+    service.replace(service.find("train"))
+    (pod.workers[0].home / "go").touch()
+    assert (job.wait(30), service.sent(), service.states()) == (0, [f"POST {ZONE}"], {f"{ZONE}/train": "ACTIVE"})
+
+
+def test_no_new_tpu_is_asked_for_past_max_preemptions(tpuctl, service):
+    service.stuck = {"PROVISIONING"}
+    job = tpuctl.start(CREATE, "--max-preemptions 1 -- true")
+    for _ in range(2):
+        wait_until(lambda: "PROVISIONING" in service.states().values())
+        service.take_back(service.find("train"))
+    assert (job.wait(30), service.sent(), service.states()) == (6, [f"POST {ZONE}", f"DELETE {ZONE}"] * 2, {})
+    assert "Raise --max-preemptions" in job.stderr.read()
+
+
+def test_a_dry_run_prints_the_request_and_does_nothing(tpuctl, pod, service):
+    (request,) = tpuctl(CREATE, "--dry-run --report report.json -- touch marker").json["requests"]
+    assert request["method"] == "POST" and "tpuctl-give-back" in request["body"]["tpu"]["nodeSpec"][0]["node"]["labels"]
+    assert service.writes == [] and pod.files("marker") == [None] * 2 and not (tpuctl.folder / "report.json").exists()
+
+
+def test_only_the_tpu_api_is_a_source_to_create_from(tpuctl, cloud, service):
+    for source in ("compute", "gke"):
+        assert f"--source {source}" in tpuctl.fails(2, CREATE, f"--source {source} -- true")
+    assert cloud.seen == []
+    assert tpuctl(CREATE, "--source tpu -- echo ran").out == "[0] ran\n" and service.states() == {}
+
+
+def test_a_detached_job_keeps_the_tpu_that_was_made_for_it(tpuctl, pod, service):
+    result = tpuctl("run train --create -t v5p-8 --detach -- sleep 300")
+    assert service.states() == {f"{ZONE}/train": "ACTIVE"} and "`tpuctl delete train " in result.err
+    assert f"job {result.out.strip()}: running on rank 0" in tpuctl("logs train").err

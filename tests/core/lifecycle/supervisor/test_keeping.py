@@ -71,6 +71,14 @@ def test_repair_and_maintenance_are_waited_out_on_neither_budget(state):
     assert world.run() is None and world.starts == [A, A] and world.service.sent() == [f"POST {A}", f"DELETE {A}"]
 
 
+def test_a_tpu_that_fails_under_every_start_is_given_up_after_100_repairs():
+    world = World(seconds=lambda state: 15 if state == "REPAIRING" else 1)
+    world.on_start = lambda nodes: len(world.starts) > 101 or world.service.repair(nodes[0])
+    ending = world.run()
+    assert isinstance(ending, NotReadyError) and "after 100 repairs" in str(ending)
+    assert (len(world.starts), world.service.states()) == (101, {})
+
+
 def test_a_repair_without_end_deletes_nothing_unasked():
     world = World(goal={"give_back": None})
     world.service.stuck = {"REPAIRING"}
