@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.example_cloud import stage
-from tests.support.releases import RELEASES, surface
+from tests.support.releases import RELEASES, recorded, surface
 
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 # A lease left these unset. JAX then crashed, or took the whole slice's values from the VM's metadata.
@@ -18,10 +18,6 @@ CORRECTED_IN_LEASES = {
     "MEGASCALE_NUM_SLICES=",
     "MEGASCALE_SLICE_ID=",
 }
-
-
-def recorded(release, name):
-    return json.loads((release / name).read_text())
 
 
 def check_parameters(now, then, where):

@@ -1,5 +1,6 @@
 """What users stored with a release opens whole."""
 
+import ast
 import json
 import sqlite3
 from contextlib import closing
@@ -9,18 +10,18 @@ import yaml
 
 from tests.support.example_cloud import stage
 from tests.support.leases import states, status
-from tests.support.releases import RELEASES, format_1_checksum, install_ledger, revive, stored_checksum
+from tests.support.releases import (
+    FIRST_RELEASE,
+    RELEASES,
+    format_1_checksum,
+    format_1_spare,
+    holds,
+    install_ledger,
+    revive,
+    stored_checksum,
+)
 
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
-
-
-def holds(now, then):
-    """Whether a document still has every field of an earlier one, with the same value."""
-    if isinstance(then, dict):
-        return all(key in now and holds(now[key], value) for key, value in then.items())
-    if isinstance(then, list):
-        return len(now) == len(then) and all(map(holds, now, then))
-    return now == then
 
 
 @pytest.mark.parametrize("name", ["cluster.json", "cluster.yaml"])
@@ -78,3 +79,19 @@ def test_a_ledgers_live_leases_are_kept(tpuctl, release):
     # A job that the release started may still read and write this file.
     with closing(sqlite3.connect(ledger)) as connection:
         assert format_1_checksum(connection) == stored_checksum(connection)
+
+
+def test_a_deleted_ledger_is_made_again_from_its_spare(tpuctl, release):
+    if release == FIRST_RELEASE:
+        pytest.skip("it kept no spare")
+    ledger = install_ledger(tpuctl, release / "ledger.sqlite")
+    assert ast.literal_eval((release / "ledger.spare").read_text()) == format_1_spare(ledger)
+    (waiters_lock,) = revive(ledger)
+    tpuctl.write("state/ledger.spare", ascii(format_1_spare(ledger)))
+    ledger.unlink()
+    with waiters_lock:
+        assert "made again from its copy" in tpuctl.fails(5, "select-core --no-wait")
+        now = status(tpuctl)
+    holders = [(each["request_id"], each["label"]) for chip in now["chips"] for each in chip["holders"]]
+    assert holders == [(2, "café"), (3, None), (4, None), (5, "job")]
+    assert [each["request_id"] for each in now["queue"]] == [6]

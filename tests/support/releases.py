@@ -1,6 +1,7 @@
 """What is pinned of each release, and how to bring its recorded ledgers back to life."""
 
 import fcntl
+import json
 import os
 import shutil
 import sqlite3
@@ -10,9 +11,11 @@ from contextlib import closing
 from pathlib import Path
 
 from tests.support.command import ROOT
+from tests.support.pod import bash
 
 RELEASES = sorted((ROOT / "tests/data/releases").glob("*"))
 FIRST_RELEASE = ROOT / "tests/data/releases/a3a4d04"
+LATER_RELEASES = [release for release in RELEASES if release != FIRST_RELEASE]
 # Shell lines that between them print every machine format, and end with each exit code from 2 to 8 but 4 and 7.
 DOCUMENTS = (
     "tpuctl resolve train-0 train-1 -o json",
@@ -50,6 +53,59 @@ DOCUMENTS = (
     "tpuctl cores -o json",
 )
 
+# The commands whose traces are recorded. One that gives its TPU back is known by its user too, so that is made up.
+AS_ALICE = {"LOGNAME": "alice"}
+GIVING_BACK = {
+    "node": "run train --create -t v5p-8 --spot --no-queue --delete-after -- echo ran",
+    "queued resource": "run train --create -t v5p-8 --spot --delete-after -- echo ran",
+}
+PREPARING = "run train --sync code --setup setup.sh -- true"
+REPORTING = {
+    "report.json": ["run train", bash("[ $TPUCTL_RANK = 0 ] || exit 3; exec sleep 300")],
+    "report-with-create.json": ["run train --create -t v5p-8", "-- true"],
+}
+
+
+def recorded(release, name):
+    return json.loads((release / name).read_text())
+
+
+def holds(now, then):
+    """Whether a document still has every field of an earlier one, with the same value."""
+    if isinstance(then, dict):
+        return all(key in now and holds(now[key], value) for key, value in then.items())
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == then
+
+
+def described_files(folder):
+    """By path. Git keeps neither permissions nor times, and those tell whether a synced copy is current."""
+    return {
+        str(path.relative_to(folder)): {
+            "mode": f"{path.stat().st_mode & 0o777:o}",
+            "nanoseconds": path.stat().st_mtime_ns,
+            "text": None if path.is_dir() else path.read_text(),
+        }
+        for path in sorted(folder.rglob("*"))
+    }
+
+
+def install_files(folder, described):
+    for name, file in described.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if file["text"] is None:
+            path.mkdir(exist_ok=True)
+        else:
+            path.write_text(file["text"])
+        path.chmod(int(file["mode"], 8))
+        os.utime(path, ns=(file["nanoseconds"],) * 2)
+
+
+def state_home(tpuctl):
+    return tpuctl.folder / "home/.local/state/tpuctl"
+
 
 def surface(tpuctl):
     return tpuctl.program(sys.executable, ROOT / "tests/support/surface.py").json
@@ -64,6 +120,13 @@ def format_1_checksum(connection):
     """Written from the format and not from tpuctl's code, so that a change to either shows."""
     facts = sorted(connection.execute("SELECT name, value FROM facts WHERE name != 'checksum'"))
     return zlib.crc32(ascii((facts, connection.execute("SELECT * FROM requests ORDER BY id").fetchall())).encode())
+
+
+def format_1_spare(ledger):
+    """A ledger's spare copy, as the value of its literal. It is written from the format too."""
+    with closing(sqlite3.connect(ledger)) as connection:
+        facts = dict(connection.execute("SELECT name, value FROM facts"))
+        return 1, facts, connection.execute("SELECT * FROM requests ORDER BY id").fetchall()
 
 
 def stored_checksum(connection):
