@@ -6,8 +6,9 @@ import pytest
 from hypothesis import settings
 
 from tests.support.cloud import FakeCloud, pointing_at
-from tests.support.command import Command
+from tests.support.command import Command, isolated_environment
 from tests.support.compute import FakeCompute
+from tests.support.forks import ForkServer
 from tests.support.kubernetes.replay import Replay
 from tests.support.network import Authority, Proxy
 from tests.support.pod import Pod, why_no_pods
@@ -20,15 +21,23 @@ settings.load_profile("seeded")
 
 
 def pytest_configure():
-    """A shell starts a background command with SIGINT ignored, and every process under test would inherit that."""
+    """A shell ignores SIGINT in a background command, and nohup SIGHUP. Every process under test would inherit that."""
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)  # a handler is not inherited
+
+
+@pytest.fixture(scope="session")
+def forks(tmp_path_factory):
+    with closing(ForkServer(isolated_environment(tmp_path_factory.mktemp("forks")))) as server:
+        yield server
 
 
 @pytest.fixture(autouse=True)
-def tpuctl(tmp_path):
+def tpuctl(tmp_path, forks):
     """The command. Library calls in the test see the same empty home and variables."""
-    command, before = Command(tmp_path), dict(os.environ)
+    command, before = Command(tmp_path, forks), dict(os.environ)
     os.environ.clear()
     os.environ.update(command.env)
     yield command

@@ -58,6 +58,10 @@ class Result:
     raw: bytes
     err: str
 
+    @classmethod
+    def of(cls, done):
+        return cls(done.returncode, done.stdout, done.stderr.decode(errors="replace"))
+
     @property
     def out(self):
         return self.raw.decode()
@@ -76,15 +80,22 @@ class Result:
 
 
 class Command:
-    """A string argument is split at spaces; anything else, or a list's item, is one word."""
+    """A string argument is split at spaces; anything else, or a list's item, is one word.
 
-    def __init__(self, folder):
+    With a `ForkServer`, a call is a fork of that wherever it can be. Every other method starts a new process.
+    """
+
+    def __init__(self, folder, forks=None):
         self.folder = folder
         self.env = isolated_environment(folder)
+        self._forks = forks
         self._started = []
 
     def __call__(self, *args, code=0, stdin=b"", env=None):
-        result = self.program(TPUCTL, *_words(args), stdin=stdin, env=env)
+        words, options = [TPUCTL, *_words(args)], self._options(stdin, env)
+        restarts = any(word.partition("=")[0] == "--env" for word in words)  # to change what /proc shows of it
+        forked = self._forks.run(words, **options) if self._forks and not restarts else None
+        result = Result.of(forked or subprocess.run(words, **options))
         assert "Traceback" not in result.err
         assert code is None or result.code == code, result.err
         return result
@@ -97,15 +108,7 @@ class Command:
         return result.err
 
     def program(self, *words, stdin=b"", env=None, timeout=120):
-        done = subprocess.run(
-            list(map(str, words)),
-            input=stdin.encode() if isinstance(stdin, str) else stdin,
-            capture_output=True,
-            env=self._merged(env),
-            cwd=self.folder,
-            timeout=timeout,
-        )
-        return Result(done.returncode, done.stdout, done.stderr.decode(errors="replace"))
+        return Result.of(subprocess.run(list(map(str, words)), **self._options(stdin, env, timeout)))
 
     def start(self, *args, before=(), **options):
         return self.start_program(*before, TPUCTL, *_words(args), **options)
@@ -152,6 +155,16 @@ class Command:
                 if stream:
                     stream.close()
             process.wait()
+
+    def _options(self, stdin, env, timeout=120):
+        given = stdin.encode() if isinstance(stdin, str) else stdin
+        return {
+            "input": given,
+            "capture_output": True,
+            "env": self._merged(env),
+            "cwd": self.folder,
+            "timeout": timeout,
+        }
 
     def _merged(self, env):
         return {name: value for name, value in {**self.env, **(env or {})}.items() if value is not None}
