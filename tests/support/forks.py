@@ -33,6 +33,9 @@ _LIBRARIES = (
     "rich.progress",
 )
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ", "LD_", "OPENSSL_")  # by the interpreter and C libraries; prefixes
+# Many tests name a metadata server of their own, so each fork runs again the module that reads these at import.
+_METADATA_MODULE = "google.auth.compute_engine._metadata"
+_METADATA_VARIABLES = {"GCE_METADATA_HOST", "GCE_METADATA_IP", "GCE_METADATA_TIMEOUT", "NO_GCE_CHECK"}
 
 
 class ForkServer:
@@ -99,15 +102,15 @@ def _send(stream, value):
 
 
 def _preload():
-    """The names of the variables that were read meanwhile, such as google-auth's metadata address."""
+    """The names of the variables that were read meanwhile, and that a fork therefore cannot change."""
     names, kind = set(), type(os.environ)
     look_up = kind.__getitem__
     kind.__getitem__ = lambda environ, name: names.add(os.fsdecode(name)) or look_up(environ, name)
-    for name in [*module_names(), *_LIBRARIES]:
+    for name in [*module_names(), *_LIBRARIES, _METADATA_MODULE]:
         importlib.import_module(name)
     kind.__getitem__ = look_up
     gc.freeze()  # or a fork's first collection would copy every page
-    return names - {"HOME"}  # where google-auth looks for a client certificate, which no test has
+    return names - _METADATA_VARIABLES - {"HOME"}  # google-auth looks there for a certificate, which no test has
 
 
 def _serve():
@@ -131,6 +134,8 @@ def _be_the_command(words, env):
         os.closerange(3, 256)  # subprocess waits for one of them to close
         os.environ.clear()
         os.environ.update(env)
+        if env.get("GCE_METADATA_HOST"):  # without one, it would turn to the real address
+            importlib.reload(sys.modules[_METADATA_MODULE])
         sys.argv, sys.orig_argv, sys.path[0] = words, [sys.executable, *words], os.path.dirname(words[0])
         gc.enable()  # subprocess turns it off for the fork
         with suppress(OSError), open("/proc/self/comm", "w") as name:
