@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from contextlib import ExitStack, closing
@@ -26,6 +27,12 @@ def pytest_configure():
         signal.signal(signal.SIGINT, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
         signal.signal(signal.SIGHUP, lambda *_: None)  # a handler is not inherited
+
+
+def pytest_collection_finish():
+    """Looking for garbage, above all among the modules and the tests themselves, took a tenth of this process's time."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")

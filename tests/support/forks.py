@@ -29,6 +29,7 @@ _LIBRARIES = (
     "google.protobuf.message_factory",
     "google.protobuf.text_format",
     "googleapiclient.discovery",
+    "googleapiclient.discovery_cache",
     "requests",
     "rich.progress",
 )

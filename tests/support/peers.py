@@ -11,6 +11,7 @@ from tests.support.command import ROOT
 from tpuctl.core import find_slices
 
 OFFLINE = {"TPU_SKIP_MDS_QUERY": "1", "JAX_PLATFORMS": "cpu", "TF_CPP_MIN_LOG_LEVEL": "3"}
+OFFLINE["OPENBLAS_NUM_THREADS"] = "1"  # or numpy's idle threads spin while JAX is imported
 OURS = {"PYTHONPATH": str(ROOT)}  # lets a peer import tpuctl, and the tests' support
 # libtpu wants these even to describe a slice.
 LIBTPU = {"TPU_ACCELERATOR_TYPE": "v4-8", "TPU_WORKER_HOSTNAMES": "localhost", "TPU_WORKER_ID": "0"}

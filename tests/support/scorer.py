@@ -6,6 +6,7 @@ It walks every message link by link, where the product works on patterns of whol
 import itertools
 import math
 from collections import Counter
+from functools import cache
 
 FIGURES = ("gather", "load", "hops")
 
@@ -130,6 +131,7 @@ class TwistedGrid:
 
     def __init__(self, shape):
         self.shape, self.short = shape, min(shape)
+        self.step = cache(self.step)
 
     def step(self, chip, axis, way):
         is_twisted = self.shape[axis] == self.short and not 0 <= chip[axis] + way < self.short
