@@ -8,9 +8,9 @@ BIN := .venv/bin
 demo: .venv/.installed
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh
 
-# One process more than there are cores, since many tests spend their time waiting.
+# Two processes more than there are cores, since many tests spend their time waiting.
 test: .venv/.developing
-	$(BIN)/pytest -q -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist worksteal
+	$(BIN)/pytest -q -n $$(($$(getconf _NPROCESSORS_ONLN) + 2)) --dist worksteal
 
 lint: .venv/.developing
 	$(BIN)/ruff check .
