@@ -30,7 +30,7 @@ def pytest_configure():
 
 
 def pytest_collection_finish():
-    """Looking for garbage, above all among the modules and the tests themselves, took a tenth of this process's time."""
+    """Or the garbage collector walks every module and test again and again."""
     gc.freeze()
     gc.set_threshold(50_000)
 

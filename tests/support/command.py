@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -60,7 +61,7 @@ class Result:
 
     @classmethod
     def of(cls, done):
-        return cls(done.returncode, done.stdout, done.stderr.decode(errors="replace"))
+        return cls(done.returncode, done.stdout, (done.stderr or b"").decode(errors="replace"))
 
     @property
     def out(self):
@@ -82,7 +83,7 @@ class Result:
 class Command:
     """A string argument is split at spaces; anything else, or a list's item, is one word.
 
-    With a `ForkServer`, a call is a fork of that wherever it can be. Every other method starts a new process.
+    With a `ForkServer`, a call is a fork of that wherever it can be. `program` and `start` make a new process.
     """
 
     def __init__(self, folder, forks=None):
@@ -92,10 +93,7 @@ class Command:
         self._started = []
 
     def __call__(self, *args, code=0, stdin=b"", env=None):
-        words, options = [TPUCTL, *_words(args)], self._options(stdin, env)
-        restarts = any(word.partition("=")[0] == "--env" for word in words)  # to change what /proc shows of it
-        forked = self._forks.run(words, **options) if self._forks and not restarts else None
-        result = Result.of(forked or subprocess.run(words, **options))
+        result = self._call(_words(args), self._options(stdin, env))
         assert "Traceback" not in result.err
         assert code is None or result.code == code, result.err
         return result
@@ -106,6 +104,13 @@ class Command:
         cause, hint = result.err.splitlines()[-2:]
         assert (result.raw, cause[:7], hint[:6]) == (b"", "error: ", "hint: ") and hint[6:]
         return result.err
+
+    def shell(self, line, stderr=subprocess.PIPE):
+        """A line of bash. One that only gives the command plain words is a call, which is quicker."""
+        options = self._options(b"", None) | {"stderr": stderr}
+        if re.fullmatch(r"tpuctl [\w ,./:=-]+", line):
+            return self._call(line.split()[1:], options)
+        return Result.of(subprocess.run(["bash", "-c", line], **options))
 
     def program(self, *words, stdin=b"", env=None, timeout=120):
         return Result.of(subprocess.run(list(map(str, words)), **self._options(stdin, env, timeout)))
@@ -156,15 +161,16 @@ class Command:
                     stream.close()
             process.wait()
 
+    def _call(self, arguments, options):
+        words = [TPUCTL, *arguments]
+        restarts = any(word.partition("=")[0] == "--env" for word in words)  # to change what /proc shows of it
+        forked = self._forks.run(words, **options) if self._forks and not restarts else None
+        return Result.of(forked or subprocess.run(words, **options))
+
     def _options(self, stdin, env, timeout=120):
         given = stdin.encode() if isinstance(stdin, str) else stdin
-        return {
-            "input": given,
-            "capture_output": True,
-            "env": self._merged(env),
-            "cwd": self.folder,
-            "timeout": timeout,
-        }
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return {"input": given, "env": self._merged(env), "cwd": self.folder, "timeout": timeout, **pipes}
 
     def _merged(self, env):
         return {name: value for name, value in {**self.env, **(env or {})}.items() if value is not None}

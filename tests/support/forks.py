@@ -20,8 +20,8 @@ from functools import partial
 from pathlib import Path
 
 import tpuctl
-from tests.support.command import ROOT
 
+_ROOT = Path(__file__).resolve().parents[2]  # command.py would import the core before _preload watches
 # Those that tpuctl imports inside functions. One that is missing here only costs time.
 _LIBRARIES = (
     "click.shell_completion",
@@ -34,7 +34,7 @@ _LIBRARIES = (
     "rich.progress",
 )
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ", "LD_", "OPENSSL_")  # by the interpreter and C libraries; prefixes
-# Many tests name a metadata server of their own, so each fork runs again the module that reads these at import.
+# Many tests name a metadata server of their own, so their forks run again the module that reads these at import.
 _METADATA_MODULE = "google.auth.compute_engine._metadata"
 _METADATA_VARIABLES = {"GCE_METADATA_HOST", "GCE_METADATA_IP", "GCE_METADATA_TIMEOUT", "NO_GCE_CHECK"}
 
@@ -75,7 +75,7 @@ class ForkServer:
 
     def _start(self):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        self._process = subprocess.Popen([sys.executable, "-m", __name__], env=self._env, cwd=ROOT, **pipes)
+        self._process = subprocess.Popen([sys.executable, "-m", __name__], env=self._env, cwd=_ROOT, **pipes)
         self._read_at_import = self._receive()
 
     def _suits(self, env):
@@ -133,9 +133,10 @@ def _be_the_command(words, env):
     code = 1
     try:
         os.closerange(3, 256)  # subprocess waits for one of them to close
+        is_changed = any(env.get(name) != os.environ.get(name) for name in _METADATA_VARIABLES)
         os.environ.clear()
         os.environ.update(env)
-        if env.get("GCE_METADATA_HOST"):  # without one, it would turn to the real address
+        if is_changed and env.get("GCE_METADATA_HOST"):  # without one, it would turn to the real address
             importlib.reload(sys.modules[_METADATA_MODULE])
         sys.argv, sys.orig_argv, sys.path[0] = words, [sys.executable, *words], os.path.dirname(words[0])
         gc.enable()  # subprocess turns it off for the fork

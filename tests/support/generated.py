@@ -5,6 +5,7 @@ Run as a module, it rewrites those that are stale.
 
 import getpass
 import re
+import subprocess
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -55,7 +56,7 @@ def is_stale(name, text):
 def _transcript(block, tpuctl):
     text = ""
     for command in re.findall(r"(?m)^\$ (.*)", block):
-        output = tpuctl.program("bash", "-c", f"exec 2>&1; {command}").out
+        output = tpuctl.shell(command, stderr=subprocess.STDOUT).out
         output = output.replace(str(Path(tpuctl.env["TPUCTL_STATE_DIR"]).resolve()), DEFAULT_STATE_DIR)
         output = re.sub(r'(?<="created": ")[^"]+', "2026-03-14T09:15:00Z", output)
         if command.startswith("tpuctl cores"):

@@ -133,10 +133,11 @@ class Pod:
     def processes(self):
         """The command line of each live process on the workers, by its id outside their namespace."""
         found = {}
-        for folder in Path("/proc").glob("[0-9]*"):
+        for pid in filter(str.isdecimal, os.listdir("/proc")):
             with suppress(OSError):
-                if os.readlink(folder / "ns/pid") == self._namespace and (line := (folder / "cmdline").read_bytes()):
-                    found[int(folder.name)] = line.replace(b"\0", b" ").decode(errors="replace").strip()
+                is_on_a_worker = os.readlink(f"/proc/{pid}/ns/pid") == self._namespace
+                if is_on_a_worker and (line := Path(f"/proc/{pid}/cmdline").read_bytes()):
+                    found[int(pid)] = line.replace(b"\0", b" ").decode(errors="replace").strip()
         return found
 
     def count(self, command):
