@@ -1,6 +1,5 @@
 """What every command shares: the invocation, help that begins with examples, `--config` and `-v`."""
 
-import importlib
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import click
 
 from tpuctl.cli.output import log, say
+from tpuctl.core.loading import load
 
 if TYPE_CHECKING:
     from tpuctl.core.cluster.query import TpuQuery
@@ -91,6 +91,33 @@ class Command(click.Command):
         super().format_help(ctx, formatter)
 
 
+class WithCommand(Command):
+    """Only what follows `--` is a command, so that a name or a stray word is never run.
+
+    One that `is_wrapper` takes no names, and leaves the low exit codes to its command, as timeout(1) does.
+    """
+
+    def __init__(self, *args: Any, is_wrapper: bool = False, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._is_wrapper = is_wrapper
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        cut = args.index("--") if "--" in args else len(args)
+        command = args[cut + 1 :]
+        if self._is_wrapper:
+            ctx.ensure_object(Invocation).runs_job = bool(command)
+            ctx.allow_extra_args = True
+            ctx.allow_interspersed_args = False  # what follows a stray word is its options, and not ours
+        stray = super().parse_args(ctx, args[:cut])
+        if self._is_wrapper and not ctx.resilient_parsing and (stray or args[cut:] == ["--"]):
+            ctx.fail(f"Put -- before the command {stray[0]!r}." if stray else "No command follows --.")
+        ctx.params["command"] = command
+        return []
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "-- COMMAND..." if self.name == "run" else "[-- COMMAND...]"]
+
+
 class LazyCommands(MutableMapping[str, click.Command]):
     """Commands by name, each imported when it is asked for. click still has all the names, for its suggestions.
 
@@ -108,8 +135,7 @@ class LazyCommands(MutableMapping[str, click.Command]):
         command = self._commands[name]
         if not isinstance(command, str):
             return command
-        module = importlib.import_module(f"tpuctl.cli.commands.{command}")
-        return cast(click.Command, getattr(module, command.rpartition(".")[2]))
+        return cast(click.Command, load(f"tpuctl.cli.commands.{command}:{command.rpartition('.')[2]}"))
 
     def __setitem__(self, name: str, command: click.Command) -> None:
         self._commands[name] = command

@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+import threading
 import warnings
 from typing import NoReturn
 
@@ -96,10 +97,12 @@ def main() -> NoReturn:
     if not sys.warnoptions:
         warnings.simplefilter("ignore")  # Google's libraries warn about Python 3.10, which TPU VMs ship, on every run
     code = _run(Invocation())
-    threads = sys.modules.get("tpuctl.core.threads")  # most runs never import it
-    if threads and threads.still_running():
+    if threading.active_count() > 1:  # most runs start none
+        from tpuctl.core.threads import still_running
+
         # A normal exit would wait for them, and then free OpenSSL's state under any that is still inside it.
-        os._exit(code)  # nothing is buffered: all output is written as it is made
+        if still_running():
+            os._exit(code)  # nothing is buffered: all output is written as it is made
     try:
         if sys.stderr:
             sys.stderr.flush()

@@ -4,9 +4,10 @@ The command line reads these tables at start-up, so the modules that write the f
 used. Type checkers see the real modules, and check each call.
 """
 
-import importlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from tpuctl.core.loading import load
 
 V = TypeVar("V")
 
@@ -16,7 +17,7 @@ class _LazyModule:
         self._name = name
 
     def __getattr__(self, attribute: str) -> Any:
-        return getattr(importlib.import_module(f"tpuctl.render.{self._name}"), attribute)
+        return load(f"tpuctl.render.{self._name}:{attribute}")
 
 
 if TYPE_CHECKING:

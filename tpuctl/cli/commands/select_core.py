@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tpuctl.cli import values
-from tpuctl.cli.base import Command, Invocation, common_options
+from tpuctl.cli.base import Invocation, WithCommand, common_options
 from tpuctl.cli.job import become, check_runnable
 from tpuctl.cli.options import format_option, host_options, open_pool, refuse_together
 from tpuctl.cli.output import say, show
@@ -17,25 +17,9 @@ if TYPE_CHECKING:
     from tpuctl.core.selector.model import Lease
 
 
-class _WithCommand(Command):
-    """Only what follows `--` is a command, so that a stray word is never run."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        cut = args.index("--") if "--" in args else len(args)
-        command = args[cut + 1 :]
-        ctx.ensure_object(Invocation).runs_job = bool(command)
-        ctx.allow_extra_args = True
-        ctx.allow_interspersed_args = False  # what follows a stray word is its options, and not ours
-        stray = super().parse_args(ctx, args[:cut])
-        if not ctx.resilient_parsing and (stray or args[cut:] == ["--"]):
-            ctx.fail(f"Put -- before the command {stray[0]!r}." if stray else "No command follows --.")
-        ctx.params["command"] = command
-        return []
-
-
 @click.command(
-    cls=_WithCommand,
-    options_metavar="[OPTIONS] [-- COMMAND...]",
+    cls=WithCommand,
+    is_wrapper=True,
     examples="""
         tpuctl select-core -- pytest tests/shard_3
         tpuctl select-core --chips 4 --timeout 600 -- python train.py

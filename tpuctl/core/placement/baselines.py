@@ -1,13 +1,12 @@
 """Baselines: the placement that `auto` must not fall behind on any axis, from a strategy or from an assignment."""
 
-import importlib
-
 from tpuctl.core.errors import InputError, PlacementError, quoted, suggest
 from tpuctl.core.hardware.slices import Device
+from tpuctl.core.loading import load
 from tpuctl.core.placement import BASELINES
 from tpuctl.core.placement.mesh import Mesh
 from tpuctl.core.placement.model import Assignment
-from tpuctl.core.placement.task import Task, strategy_in
+from tpuctl.core.placement.task import Task
 
 _SAME_REQUEST = "Give a placement of the same mesh on the same slices."
 
@@ -22,7 +21,7 @@ def find_baseline(task: Task) -> Assignment | None:
     if baseline not in BASELINES:
         raise InputError(f"`baseline` cannot be {quoted(baseline)}", suggest(baseline, BASELINES))
     try:
-        return task.fill(strategy_in(BASELINES[baseline]).place, baseline)
+        return task.fill(load(f"{BASELINES[baseline]}:place"), baseline)
     except PlacementError as refusal:
         raise PlacementError(f"there is no {baseline} placement to start from: {refusal}", refusal.hint) from None
 
@@ -31,7 +30,7 @@ def keeps_its_hosts(task: Task) -> bool:
     """Whether the baseline is a mesh that JAX gives by default, on whose hosts a data loader then depends."""
     if task.request.baseline != "jax" or task.request.prefer != "gather" or task.request.keep_hosts:
         return False
-    return not importlib.import_module(BASELINES["jax"]).needs_splitting(task.usable[0], task.share)
+    return not load(f"{BASELINES['jax']}:needs_splitting")(task.usable[0], task.share)
 
 
 def _moved_onto(task: Task, baseline: Assignment) -> Assignment:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from tpuctl.core.errors import PlacementError
+from tpuctl.core.loading import load
 from tpuctl.core.placement import PROGRAM_SEARCH, STRATEGIES
 from tpuctl.core.placement.cost.axes import Limit, axis_cost, overall
 from tpuctl.core.placement.cost.figures import FREE, LEAST_GAIN, is_a_gain, score
@@ -22,7 +23,7 @@ from tpuctl.core.placement.model import Assignment, keeps_limits, rank, relabell
 from tpuctl.core.placement.request import PlacementRequest, is_cautious, is_guessed
 from tpuctl.core.placement.strategies import convention, guess
 from tpuctl.core.placement.strategies.auto import strategy as by_weights
-from tpuctl.core.placement.task import Placer, Task, strategy_in
+from tpuctl.core.placement.task import Placer, Task
 
 _RIVALS = (STRATEGIES["tensorflow"], STRATEGIES["xla"])
 
@@ -100,7 +101,7 @@ def _winner(task: Task, given: Sequence[Assignment], terms: _Terms) -> Assignmen
     best = _best(entrants, request)
     if not terms.hosts_of and (best.program or not all(cost.optimal and not cost.all_to_all for cost in best.costs)):
         most_hosts = best.hosts_used
-        for rival in _attempts(task, (strategy_in(module).place for module in terms.rivals)):
+        for rival in _attempts(task, (load(f"{module}:place") for module in terms.rivals)):
             if rival.hosts_used <= most_hosts and _may_beat(rival, best, request.prefer) and terms.admit(rival):
                 best = _best([best, rival], request)
     familiar = (each for each in given if each.hosts_used <= best.hosts_used and terms.admit(each))
@@ -120,7 +121,7 @@ def _searched(task: Task, terms: _Terms) -> list[Assignment]:
             return searched
     searches = [partial(by_weights.place, limits=terms.limits)]
     if request.program:
-        searches.append(partial(strategy_in(PROGRAM_SEARCH).place, limits=terms.limits))  # type: ignore[call-arg]
+        searches.append(partial(load(PROGRAM_SEARCH), limits=terms.limits))
     searched += _attempts(task, searches)
     if request.keep_hosts:  # its rings may be shorter, and suit the hosts all the same
         searched += _attempts(replace(task, request=replace(request, keep_hosts=False)), searches[:1])

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tpuctl.core.errors import PlacementError
 from tpuctl.core.hardware.slices import Device, Slice
+from tpuctl.core.loading import load
 from tpuctl.core.placement import STRATEGIES
 from tpuctl.core.placement.baselines import find_baseline, keeps_its_hosts
 from tpuctl.core.placement.contest import best_assignment
@@ -14,7 +15,7 @@ from tpuctl.core.placement.hosts import have_same_hosts
 from tpuctl.core.placement.mesh import make_mesh
 from tpuctl.core.placement.model import Assignment, rank, with_devices
 from tpuctl.core.placement.request import PlacementRequest, check_request, strategy_name
-from tpuctl.core.placement.task import Task, fit_task, strategy_in
+from tpuctl.core.placement.task import Task, fit_task
 
 _FAVOURED_WEIGHT = 100
 
@@ -124,4 +125,4 @@ def _task(slices: tuple[Slice, ...], request: PlacementRequest) -> Task:
 def _by_strategy(task: Task, name: str, baseline: Assignment | None) -> Assignment:
     if name == "auto":
         return best_assignment(task, baseline, keeps_its_hosts=baseline is not None and keeps_its_hosts(task))
-    return replace(task.fill(strategy_in(STRATEGIES[name]).place, name), baseline=baseline)
+    return replace(task.fill(load(f"{STRATEGIES[name]}:place"), name), baseline=baseline)

@@ -1,30 +1,20 @@
 """A task: a request that is fitted to its slices, so that any strategy can fill them."""
 
-import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, cast
 
 from tpuctl.core.errors import InputError, PlacementError, blaming
 from tpuctl.core.hardware.slices import Device, Slice, slice_of_task
+from tpuctl.core.loading import load
 from tpuctl.core.placement.crossing import crossing_factors, crossing_notes, places_by_slice, share_of_slice
 from tpuctl.core.placement.fitting import fit_mesh
 from tpuctl.core.placement.mesh import Mesh
 from tpuctl.core.placement.model import Assignment, program_notes, topology_notes
 from tpuctl.core.placement.request import PlacementRequest
 
+# Gives the devices in the row-major order of the mesh, and notes on what was given up.
 Placer = Callable[[Slice, Mesh, PlacementRequest], tuple[list[Device], list[str]]]
-
-
-class Strategy(Protocol):
-    """A module that can place a mesh on one slice. Only those in `STRATEGIES` are asked for `most_replicas`."""
-
-    def place(self, tpu_slice: Slice, mesh: Mesh, request: PlacementRequest) -> tuple[list[Device], list[str]]:
-        """Devices in the row-major order of `mesh`, and notes on what was given up."""
-
-    def most_replicas(self, tpu_slice: Slice, cores: int, request: PlacementRequest) -> int:
-        """How many replicas of that many cores it could place."""
 
 
 @dataclass(frozen=True)
@@ -81,12 +71,8 @@ class Task:
 def fit_task(slices: tuple[Slice, ...], request: PlacementRequest, module: str) -> Task:
     """The strategy in `module` settles how many replicas there are, if the request does not."""
     usable = _usable(slices, request)
-    mesh = fit_mesh(usable, request, strategy_in(module).most_replicas)
+    mesh = fit_mesh(usable, request, load(f"{module}:most_replicas"))
     return Task(slices, usable, mesh, crossing_factors(mesh, request, len(usable)), request)
-
-
-def strategy_in(module: str) -> Strategy:
-    return cast(Strategy, importlib.import_module(module))
 
 
 def _usable(slices: tuple[Slice, ...], request: PlacementRequest) -> tuple[Slice, ...]:

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tpuctl.cli import values
-from tpuctl.cli.base import Invocation, signals_as_interrupts
+from tpuctl.cli.base import Invocation, WithCommand, signals_as_interrupts
 from tpuctl.cli.commands.workers.shared import (
-    WithCommand,
     find_pod,
     reaching_options,
     workers_option,

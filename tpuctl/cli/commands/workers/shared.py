@@ -1,4 +1,4 @@
-"""What these commands share: a command after `--`, finding the TPU, and ending in good order on a signal."""
+"""What these commands share: finding the TPU, and ending in good order on a signal."""
 
 import os
 from typing import TYPE_CHECKING, Any
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tpuctl.cli import values
-from tpuctl.cli.base import Command, Invocation, common_options, options
+from tpuctl.cli.base import Invocation, common_options, options
 from tpuctl.cli.options import ssh_options, tpu_options
 from tpuctl.cli.output import progress
 from tpuctl.core.errors import InputError
@@ -17,19 +17,6 @@ if TYPE_CHECKING:
 reaching_options = options(ssh_options(), tpu_options, common_options)
 job_option = click.option("--job", "job_id", metavar="ID", help="The job's id. [default: the latest]")
 workers_option = click.option("--workers", type=values.RANKS, help="Only these ranks, such as 0,2-5.")
-
-
-class WithCommand(Command):
-    """Names stand before `--` and the command after it, so that neither is ever taken for the other."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        cut = args.index("--") if "--" in args else len(args)
-        rest = super().parse_args(ctx, args[:cut])
-        ctx.params["command"] = args[cut + 1 :]
-        return rest
-
-    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return [*super().collect_usage_pieces(ctx), "-- COMMAND..." if self.name == "run" else "[-- COMMAND...]"]
 
 
 def check_platform() -> None:

@@ -5,8 +5,8 @@ import os
 import click
 
 from tpuctl.cli import values
-from tpuctl.cli.base import Invocation
-from tpuctl.cli.commands.workers.shared import WithCommand, find_pod, reaching_options
+from tpuctl.cli.base import Invocation, WithCommand
+from tpuctl.cli.commands.workers.shared import find_pod, reaching_options
 from tpuctl.cli.job import NotConnectedError, become
 from tpuctl.core.errors import AccessError
 
