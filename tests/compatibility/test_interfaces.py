@@ -18,6 +18,8 @@ CORRECTED_IN_LEASES = {
     "MEGASCALE_NUM_SLICES=",
     "MEGASCALE_SLICE_ID=",
 }
+# The changelog gives the upgrade step for each.
+REMOVED_MEMBERS = {"Slice": {"keeping"}, "Cores": {"close"}}
 
 
 def check_parameters(now, then, where):
@@ -52,13 +54,14 @@ def test_commands_and_flags(tpuctl, release):
 def test_public_names(tpuctl, release):
     names = surface(tpuctl)["names"]
     for name, then in recorded(release, "surface.json")["names"].items():
-        now = names[name]
+        now, removed = names[name], REMOVED_MEMBERS.get(name, set())
         assert now.get("value") == then.get("value"), name
         for key in ("bases", "members"):
-            assert set(then.get(key, ())) <= set(now.get(key, ())), name
+            assert set(then.get(key, ())) - removed <= set(now.get(key, ())), name
         check_parameters(now.get("parameters", []), then.get("parameters", []), name)
         for method, parameters in then.get("methods", {}).items():
-            check_parameters(now["methods"][method], parameters, f"{name}.{method}")
+            if method not in removed:
+                check_parameters(now["methods"][method], parameters, f"{name}.{method}")
 
 
 def test_exit_codes_and_machine_formats(tpuctl, release):

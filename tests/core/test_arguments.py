@@ -55,7 +55,8 @@ def test_every_parameter_refuses_a_wrong_type_by_name(function, valid, wrong):
 
 
 def test_the_selectors_methods_do_too():
-    with closing(Cores("v6e-4")) as cores, closing(OrdinalSelector(accelerator_type="v6e-4")) as selector:
+    cores = Cores("v6e-4")
+    with closing(OrdinalSelector(accelerator_type="v6e-4")) as selector:
         methods = [cores.acquire, cores.preview, cores.release, selector.get_ordinal]
         for method, valid in [
             *((method, {}) for method in methods),

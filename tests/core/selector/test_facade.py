@@ -60,18 +60,19 @@ def test_a_failure_dequeues_and_threads_may_share_it(selector):
 
 
 def test_leases_share_the_commands_ledger(tpuctl):
-    with closing(Cores("v6e-4")) as cores:
-        with cores.lease(CoreRequest(cores_per_replica=4)) as lease:
-            assert lease.env["TPU_VISIBLE_CHIPS"] == "0,1,2,3"
-            assert cores.status().chips[3].holders[0].pid == os.getpid()
-            tpuctl.fails(5, "select-core --no-wait")
-            with pytest.raises(NotReadyError):
-                cores.preview()
-        assert tpuctl("select-core --no-wait").out == "0\n"
+    cores = Cores("v6e-4")
+    with cores.lease(CoreRequest(cores_per_replica=4)) as lease:
+        assert lease.env["TPU_VISIBLE_CHIPS"] == "0,1,2,3"
+        assert cores.status().chips[3].holders[0].pid == os.getpid()
+        tpuctl.fails(5, "select-core --no-wait")
+        with pytest.raises(NotReadyError):
+            cores.preview()
+    assert tpuctl("select-core --no-wait").out == "0\n"
 
 
 def test_one_thread_hands_a_lease_to_another():
-    with closing(Cores("v6e-1")) as cores, ThreadPoolExecutor(1) as thread:
+    cores = Cores("v6e-1")
+    with ThreadPoolExecutor(1) as thread:
         first, is_waiting = cores.acquire(), threading.Event()
         second = thread.submit(cores.acquire, CoreRequest(timeout=600), lambda message: is_waiting.set())
         assert is_waiting.wait(30) and cores.release(first.request_id)

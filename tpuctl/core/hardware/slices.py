@@ -87,8 +87,6 @@ class Slice:
         """The same hardware with only these devices."""
         return replace(self, devices=tuple(sorted(devices, key=lambda device: device.id)))
 
-    keeping = with_devices  # the released name
-
 
 def device_id(position: Position, bounds: Bounds) -> int:
     """Ids count a chip's cores first, then along x, y and z."""

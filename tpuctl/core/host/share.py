@@ -33,16 +33,9 @@ def withheld_chips(host: Host, settings: Settings, *, past_own_lease: bool = Tru
 def share_variable(settings: Settings) -> str | None:
     """The name of the variable that lists the chips which somebody else gave us, if any does."""
     name = _first_set(_VISIBLE, settings)
-    if name and not _was_set_by_a_lease(name, settings):
+    if name and settings.variable(name) != settings.variable(runtime_vars.LEASE_CHIPS):  # or a lease set it
         return name
     return _first_set([runtime_vars.LEASE_HOST_SHARE], settings)
-
-
-def _was_set_by_a_lease(name: str, settings: Settings) -> bool:
-    if leased := settings.variable(runtime_vars.LEASE_CHIPS):
-        return settings.variable(name) == leased
-    # The first release did not say which chips it had granted.
-    return all(map(settings.variable, (runtime_vars.LEASE_ORDINAL, runtime_vars.ALLOW_MULTIPLE_LOADS)))
 
 
 def _first_set(names: Iterable[str], settings: Settings) -> str | None:

@@ -149,6 +149,3 @@ class Cores:
         request = arguments.instance_or_default("request", request, CoreRequest)
         with holding(self._pool, request, listener_or_ignore("on_wait", on_wait)) as (lease,):
             yield lease
-
-    def close(self) -> None:
-        """There is no need to call this: nothing is kept open between calls. It ends no request."""

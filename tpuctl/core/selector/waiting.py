@@ -41,7 +41,7 @@ def sleep_until_worth_trying(
 def _sleep_behind(predecessor: Entry, pool: Pool, deadline: Deadline, is_cancelled: Callable[[], bool]) -> None:
     """Its bell wakes us when it is granted or dies. Being stopped or released rings nothing, so those are polled."""
     with ExitStack() as cleanup:
-        hang_up, seconds = select.poll(), _HEAD_SECONDS  # a waiter of the first release has no bell
+        hang_up, seconds = select.poll(), _HEAD_SECONDS  # a waiter that could not make its bell is polled
         if (bell := pool.files.open_bell(predecessor.id)) is not None:
             cleanup.callback(os.close, bell)
             hang_up.register(bell, select.POLLHUP)

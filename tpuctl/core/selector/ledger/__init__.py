@@ -45,7 +45,7 @@ Any other lease holds no lock. It lasts until it is released, or its owner or it
     locks          the locks that this process holds, and forks
     holdings       the leases that this process remembers taking
     liveness       whether a request is still alive
-    recovery       ledgers whose checksum is wrong though nothing is damaged
+    recovery       the repair of a ledger whose checksum is wrong
 
 `leasing.py`, `waiting.py` and `keeper.py`, one folder up, are the three parts that a request plays.
 """

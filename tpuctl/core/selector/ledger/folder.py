@@ -66,17 +66,16 @@ class StateFolder:
     @contextmanager
     def exclusively(self) -> Iterator[None]:
         """For the one moment at which there is no ledger to lock. Raises BlockingIOError if somebody else is there."""
-        with self.opened() as folder:
-            fcntl.flock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB)  # the first release locks the folder itself for this
-            try:
-                lock = self._create_file(_CREATION_LOCK)
-            except FileExistsError:
+        try:
+            lock = self._create_file(_CREATION_LOCK)
+        except FileExistsError:
+            with self.opened() as folder:
                 lock = os.open(_CREATION_LOCK, _TO_READ, dir_fd=folder)
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                yield
-            finally:
-                os.close(lock)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            yield
+        finally:
+            os.close(lock)
 
     def names(self) -> list[str]:
         with self.opened() as folder:

@@ -9,8 +9,7 @@ from tpuctl.core.host.processes import Process
 from tpuctl.core.selector.model import Demand
 
 CHECKSUM = "checksum"  # its name among the facts
-# What the columns have no room for is kept among the facts, which the first release passes over and preserves. These
-# names begin with the version of that scheme.
+# What the columns have no room for is kept among the facts, under names that begin with this scheme's version.
 DETAIL = "detail 1: "
 
 

@@ -24,7 +24,7 @@ _COLUMNS = ", ".join(Row._fields)
 class Transaction:
     """`entries` are by request id, oldest first. Unless it `is_write`, changes last only as long as this object.
 
-    With `repair`, a wrong checksum is passed over if all else is consistent.
+    With `repair`, which is for a write, a wrong checksum is passed over if all else is consistent.
     """
 
     def __init__(
@@ -118,15 +118,10 @@ class Transaction:
     def _recover(self, folder: StateFolder, repair: bool) -> None:
         from tpuctl.core.selector.ledger import recovery
 
-        stored = list(self._rows.values())
-        plain = [recovery.with_plain_numbers(row) for row in stored]
-        if not recovery.was_summed_in_another_spelling(self._facts, stored):
-            if not recovery.is_consistent(self._facts, plain):
-                raise database.damaged(folder, "its checksum does not match, and its requests contradict each other")
-            if not repair:
-                raise database.damaged(folder, "its checksum does not match", can_repair=True)
+        plain = [recovery.with_plain_numbers(row) for row in self._rows.values()]
+        if not recovery.is_consistent(self._facts, plain):
+            raise database.damaged(folder, "its checksum does not match, and its requests contradict each other")
+        if not repair:
+            raise database.damaged(folder, "its checksum does not match", can_repair=True)
         for row in plain:
-            if self.is_write:
-                self._store(row)
-            else:
-                self._rows[row.id] = row
+            self._store(row)
