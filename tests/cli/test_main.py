@@ -11,10 +11,19 @@ from tests.support.command import ROOT
 from tpuctl.cli.main import tpuctl as program
 
 HEAVY = {"googleapiclient", "google.auth", "google.protobuf", "httplib2", "rich", "yaml", "sqlite3", "numpy", "psutil"}
+# Each of these would add from one to six hundredths to the time in which a job starts.
+NOT_FOR_A_JOB = {
+    "lazy_loader",
+    "urllib.parse",
+    "tpuctl.cli.output",
+    "tpuctl.core.hardware.catalog",
+    "tpuctl.core.hardware.topology",
+    "tpuctl.core.host.openers",
+}
 
 
-def imported(result):
-    return HEAVY & set(re.findall(r"(?m)^import time:.*\| +([\w.]+)$", result.err))
+def imported(result, among=HEAVY):
+    return among & set(re.findall(r"(?m)^import time:.*\| +([\w.]+)$", result.err))
 
 
 @pytest.mark.parametrize(
@@ -41,6 +50,12 @@ def test_heavy_modules_load_only_where_needed(tpuctl, command, allowed):
         imported(tpuctl(command, env={"PYTHONPROFILEIMPORTTIME": "1"}, code=3 if "release" in command else 0))
         == allowed
     )
+
+
+def test_a_job_starts_with_no_module_that_it_does_not_use(tpuctl):
+    env = {"PYTHONPROFILEIMPORTTIME": "1"}
+    with_click = imported(tpuctl.program(sys.executable, "-c", "import click", env=env), NOT_FOR_A_JOB)
+    assert imported(tpuctl("select-core -t v6e-4 -- true", env=env), NOT_FOR_A_JOB) <= with_click
 
 
 def test_missing_credentials_are_reported_before_the_api_client_loads(tpuctl):

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import click
 
-from tpuctl.cli.output import log, say
 from tpuctl.core.loading import load
 
 if TYPE_CHECKING:
@@ -60,8 +59,11 @@ class Invocation:
         """The same each time, so that the config is read once."""
         from tpuctl.core.settings import Settings
 
-        if self._settings is None:
-            self._settings = Settings(self.config, log=log) if self.verbose else Settings(self.config)
+        if self._settings is None and self.verbose:
+            from tpuctl.cli.output import log
+
+            self._settings = Settings(self.config, log=log)
+        self._settings = self._settings or Settings(self.config)
         self._settings.check_named_config()
         return self._settings
 
@@ -166,6 +168,8 @@ class Group(Command, click.Group):
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt as interrupt:
+            from tpuctl.cli.output import say
+
             say("")  # click would end the line too, but fails if the terminal has closed
             raise click.Abort from interrupt
 

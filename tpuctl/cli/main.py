@@ -13,7 +13,6 @@ import click
 from tpuctl import __version__
 from tpuctl.cli.base import Group, Invocation, LazyCommands, Signalled, common_options
 from tpuctl.cli.job import CannotRunError, NoSuchCommandError, NotConnectedError
-from tpuctl.cli.output import report, say
 from tpuctl.core import errors
 from tpuctl.core.messages import warnings_to
 
@@ -91,9 +90,7 @@ def tpuctl() -> None:
 
 
 def main() -> NoReturn:
-    # A short run makes little garbage, and looking for it, above all at exit, takes a tenth of its time.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(gc.freeze)  # so that nothing looks for garbage at exit
     if not sys.warnoptions:
         warnings.simplefilter("ignore")  # Google's libraries warn about Python 3.10, which TPU VMs ship, on every run
     code = _run(Invocation())
@@ -113,7 +110,7 @@ def main() -> NoReturn:
 
 def _run(invocation: Invocation) -> int:
     try:
-        with warnings_to(lambda message: report("warning", message)):
+        with warnings_to(lambda message: _report("warning", message)):
             return tpuctl.main(prog_name="tpuctl", obj=invocation, standalone_mode=False) or 0
     except (click.Abort, KeyboardInterrupt) as interrupt:
         cause = interrupt.__cause__ or interrupt  # click wraps it
@@ -123,10 +120,16 @@ def _run(invocation: Invocation) -> int:
         return EXIT_CODES[errors.InputError]
     except Exception as error:
         failure = _expected(error) or _bug(error, invocation.verbose)
-    report("error", str(failure))
-    report("hint", failure.hint)
+    _report("error", str(failure))
+    _report("hint", failure.hint)
     codes = JOB_EXIT_CODES if invocation.runs_job else EXIT_CODES
     return next(code for kind, code in codes.items() if isinstance(failure, kind))
+
+
+def _report(kind: str, message: str) -> None:
+    from tpuctl.cli.output import report  # a job that starts at once prints nothing
+
+    report(kind, message)
 
 
 def _expected(error: Exception) -> errors.TpuctlError | None:
@@ -143,6 +146,8 @@ def _expected(error: Exception) -> errors.TpuctlError | None:
 def _bug(error: Exception, verbose: bool) -> errors.TpuctlError:
     """The exception's own message is never shown, because a library may have put a token in it."""
     import traceback
+
+    from tpuctl.cli.output import say
 
     if verbose:
         say("Traceback (most recent call last):")

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from tpuctl.core import durations
+from tpuctl.core.durations import seconds, timeout_seconds
 from tpuctl.core.errors import quoted
 
 
@@ -60,8 +60,8 @@ def choice(names: Iterable[str]) -> "click.Choice[str]":
     return click.Choice(list(names), case_sensitive=False)
 
 
-DURATION = Parsed("duration", "a duration such as 90, 90s, 15m, 2h or 7d", durations.seconds)
-TIMEOUT = Parsed("duration", "never, or a duration such as 90, 90s, 15m, 2h or 7d", durations.timeout_seconds)
+DURATION = Parsed("duration", "a duration such as 90, 90s, 15m, 2h or 7d", seconds)
+TIMEOUT = Parsed("duration", "never, or a duration such as 90, 90s, 15m, 2h or 7d", timeout_seconds)
 COUNT = Parsed("n", "a whole number from 1 up", lambda text: _within(int(text), 1, 2**62))
 INDEX = Parsed("n", "a whole number from 0 up", lambda text: _within(int(text), 0, 2**62))
 PORT = Parsed("port", "a port from 1 to 65535", lambda text: _within(int(text), 1, 65535))

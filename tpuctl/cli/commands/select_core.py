@@ -9,7 +9,6 @@ from tpuctl.cli import values
 from tpuctl.cli.base import Invocation, WithCommand, common_options
 from tpuctl.cli.job import become, check_runnable
 from tpuctl.cli.options import format_option, host_options, open_pool, refuse_together
-from tpuctl.cli.output import say, show
 from tpuctl.core.selector import DEFERRED_ORDINAL
 from tpuctl.render.formats import LEASE_FORMATS
 
@@ -98,6 +97,8 @@ def select_core(
         return
 
     def announce(message: str) -> None:
+        from tpuctl.cli.output import say
+
         if command:
             check_runnable(command[0])  # a typing mistake should not wait its turn
         say(message)
@@ -105,6 +106,8 @@ def select_core(
     lease = acquire(pool, request, announce, for_job=bool(command))
     if command:
         become(command, lease.env)
+    from tpuctl.cli.output import say
+
     is_delivered = False
     try:
         is_delivered = _show(format_name, lease)
@@ -116,6 +119,8 @@ def select_core(
 
 
 def _show(format_name: str, lease: "Lease") -> bool:
+    from tpuctl.cli.output import show
+
     if format_name == "dotenv":
         from tpuctl.render.leases import for_dotenv
 

@@ -2,11 +2,9 @@
 
 import math
 import os
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tpuctl.core.errors import InputError, NotFoundError, counted
-from tpuctl.core.hardware.catalog import Accelerator
 from tpuctl.core.hardware.generations import NEWER_CHIPS, Generation, generation_of_function
 from tpuctl.core.messages import warn
 from tpuctl.core.settings import Settings
@@ -25,8 +23,7 @@ class HostKind(NamedTuple):
         return f"{self.generation.name} host of {counted(self.chips, 'chip')}"
 
 
-@dataclass(frozen=True)
-class Host:
+class Host(NamedTuple):
     """One host's chips, numbered in PCI order. Its cores are numbered chip by chip.
 
     For each chip, `ids` has the runtime's name for it, and `device_files` its files under /dev. A host that was only
@@ -66,8 +63,9 @@ def described_host(kind: HostKind) -> Host:
     return Host(kind.generation, tuple(range(kind.chips)))
 
 
-def find_host(described: Accelerator | None, settings: Settings) -> Host | None:
-    """This machine's chips; or where it has none, one host of the `described` slice."""
+def find_host(accelerator_type: str | None, settings: Settings) -> Host | None:
+    """This machine's chips; or where it has none, one host of that type."""
+    kind = None if accelerator_type is None else _kind_of(accelerator_type)
     detected = _detect(_sysroot(settings))
     settings.log(f"sysfs shows {f'a {detected}' if detected else 'no TPU chips'}")
     if detected and detected.chips not in detected.generation.host_sizes:
@@ -76,11 +74,10 @@ def find_host(described: Accelerator | None, settings: Settings) -> Host | None:
             f"sysfs shows a {detected}, but no such host is made: they have {sizes}. "
             "A chip may have failed, and then the chips of a group may not be neighbours"
         )
-    if described is None:
+    if kind is None:
         return detected
     if not detected and (newer := _newer_chips(settings)):
         warn(f"{newer}; the host that `accelerator_type` describes is used")
-    kind = HostKind(described.generation, math.prod(described.host_block()))
     if detected and detected.kind != kind:
         raise InputError(
             f"`accelerator_type` describes a {kind}, but this is a {detected}", "Leave out `accelerator_type`."
@@ -110,7 +107,22 @@ def with_config(host: Host, settings: Settings) -> Host:
             f"the config's host.out_of_service names chip {max(config.out_of_service)}, but this is a {host}",
             "Use the numbers that `tpuctl cores` shows.",
         )
-    return replace(host, ids=config.chip_ids or host.ids, out_of_service=frozenset(config.out_of_service))
+    return host._replace(ids=config.chip_ids or host.ids, out_of_service=frozenset(config.out_of_service))
+
+
+def _kind_of(accelerator_type: str) -> HostKind:
+    """A type of one host needs no catalog, which is slow to import."""
+    from tpuctl.core.hardware.spellings import read_spelling
+
+    if (spelling := read_spelling(accelerator_type)) and spelling.number:
+        chips, spare = divmod(spelling.number, spelling.generation.counted_per_chip)
+        if not spare and chips in spelling.generation.host_sizes:
+            return HostKind(spelling.generation, chips)
+    from tpuctl.core.hardware.stated import stated_hardware
+
+    stated = stated_hardware(accelerator_type)
+    assert stated
+    return HostKind(stated.accelerator.generation, math.prod(stated.accelerator.host_block()))
 
 
 def _detect(sysroot: str) -> Host | None:

@@ -1,10 +1,10 @@
 """Availability: a host as one demand sees it at one moment, with what is free for it and what stands in its way."""
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from tpuctl.core.errors import PlacementError, counted
 from tpuctl.core.host.chips import Host
-from tpuctl.core.host.openers import Opener, find_openers
 from tpuctl.core.host.share import withheld_chips
 from tpuctl.core.selector import policy
 from tpuctl.core.selector.ledger.liveness import is_stopped_waiter
@@ -12,6 +12,9 @@ from tpuctl.core.selector.ledger.rows import Entry, outer_ids
 from tpuctl.core.selector.ledger.transaction import Transaction
 from tpuctl.core.selector.model import CoreRequest, Demand, can_overlap
 from tpuctl.core.selector.pool import Pool
+
+if TYPE_CHECKING:
+    from tpuctl.core.host.openers import Opener
 
 _HOLDERS_NAMED = 8
 
@@ -23,7 +26,7 @@ class Availability:
     """
 
     def __init__(
-        self, host: Host, demand: Demand, ahead: Sequence[Entry], openers: Mapping[int, Opener], needed: int
+        self, host: Host, demand: Demand, ahead: Sequence[Entry], openers: "Mapping[int, Opener]", needed: int
     ) -> None:
         self.needed = needed
         self.host = host
@@ -115,8 +118,10 @@ def survey(
     availability = Availability(host, demand, ahead, {}, needed)
     # Looking for open chips is slow, so it is done only when a grant depends on it. A server's shared requests are for
     # chips that it has open itself.
-    if availability.has_room and not demand.shared and (openers := find_openers(host)):
-        return Availability(host, demand, ahead, openers, needed)
+    if availability.has_room and not demand.shared and host.device_files:
+        from tpuctl.core.host.openers import find_openers
+
+        return Availability(host, demand, ahead, find_openers(host), needed)
     return availability
 
 

@@ -11,19 +11,20 @@ from typing import NamedTuple
 
 from tpuctl.core import arguments
 from tpuctl.core.errors import InputError
-from tpuctl.core.host.chips import no_host_error, with_config
+from tpuctl.core.hardware import stated  # noqa: F401
+from tpuctl.core.host.chips import find_host, no_host_error, with_config
 from tpuctl.core.host.share import withheld_chips
 from tpuctl.core.messages import Listener, ignore, listener_or_ignore
 from tpuctl.core.selector import DEFERRED_ORDINAL, waiting  # noqa: F401
 from tpuctl.core.selector.balancer import Balancer
 from tpuctl.core.selector.leasing import acquire, holding, preview
 from tpuctl.core.selector.model import CoreRequest, Key, Lease, check_key, check_ordinal, digest
-from tpuctl.core.selector.pool import Pool, stated_host
+from tpuctl.core.selector.pool import Pool
 from tpuctl.core.selector.status import HostStatus, host_status
 from tpuctl.core.settings import Settings
 from tpuctl.core.threads import fork_safe_lock
 
-# Three modules are imported above only for the sake of forks. A child that is forked while another thread imports a
+# Four modules are imported above only for the sake of forks. A child that is forked while another thread imports a
 # module can never import it. And `logging`, being first, takes its own lock last, so it cannot hold up a warning.
 _memory_lock = fork_safe_lock()
 
@@ -102,7 +103,7 @@ class OrdinalSelector:
         if self._is_closed:
             raise InputError("this selector is closed, and its requests are forgotten", "Make a new one.")
         settings = self._settings
-        if (host := stated_host(self._accelerator_type, settings)) is None:
+        if (host := find_host(self._accelerator_type, settings)) is None:
             raise no_host_error(settings)
         host = with_config(host, settings)
         why_withheld = withheld_chips(host, settings, past_own_lease=False)

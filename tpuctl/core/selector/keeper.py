@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import select
 import signal
 import time
 from collections.abc import Sequence
@@ -78,6 +77,8 @@ def _keep(job: Process, locks: Sequence[int]) -> None:
         if descriptor not in locks:
             with suppress(OSError):
                 os.close(descriptor)
+    import select  # only now, so that the job does not wait for it
+
     os.chdir("/")
     with suppress(OSError, AttributeError):  # older kernels have no pidfd
         ended = os.pidfd_open(job.pid)

@@ -9,7 +9,6 @@ from typing import Literal
 
 from tpuctl.core import arguments
 from tpuctl.core.errors import AccessError, InputError, NotFoundError, TpuctlError
-from tpuctl.core.hardware.stated import stated_hardware
 from tpuctl.core.host.chips import Host, described_host, find_host, no_host_error, with_config
 from tpuctl.core.host.processes import user_name
 from tpuctl.core.messages import warn
@@ -28,12 +27,6 @@ from tpuctl.core.settings import Settings
 
 LOCK_SECONDS = 30.0  # how long to wait for another process's transaction, which should take a millisecond
 SHORTEST_LOCK_SECONDS = 5.0  # for a caller who is in a hurry
-
-
-def stated_host(accelerator_type: str | None, settings: Settings) -> Host | None:
-    """The host as far as it is known without a ledger: detected, or described by the caller."""
-    stated = stated_hardware(accelerator_type)
-    return find_host(stated.accelerator if stated else None, settings)
 
 
 class Pool:
@@ -69,7 +62,7 @@ class Pool:
 
     @cached_property
     def _stated_host(self) -> Host | None:
-        return stated_host(self._accelerator_type, self.settings)
+        return find_host(self._accelerator_type, self.settings)
 
     @contextmanager
     def transaction(

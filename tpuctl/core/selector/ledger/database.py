@@ -4,7 +4,6 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from urllib.parse import quote_from_bytes
 
 from tpuctl.core.errors import LedgerError, NotReadyError
 from tpuctl.core.messages import warn
@@ -120,7 +119,8 @@ def _create(folder: StateFolder) -> None:
 
 def _connect(folder: StateFolder, name: str) -> sqlite3.Connection:
     path = os.path.join(folder.real_path, name)
-    uri = f"file://{quote_from_bytes(os.fsencode(path))}?mode=rw"  # so that SQLite never makes the file by itself
+    # With that mode SQLite never makes the file by itself. Every byte is escaped, since urllib is slow to import.
+    uri = f"file:%{os.fsencode(path).hex('%')}?mode=rw"
     connection = sqlite3.connect(uri, timeout=BUSY_SECONDS, isolation_level=None, uri=True)
     # SQLite resolves links before it opens a file, so this catches one planted since the folder was checked.
     connection.text_factory = os.fsdecode
