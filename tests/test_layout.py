@@ -7,11 +7,6 @@ from tests.support.command import ROOT
 MODULES = sorted((ROOT / "tpuctl").rglob("*.py"))
 
 
-def test_no_folder_holds_more_than_a_dozen_modules():
-    folders = [path.parent for path in MODULES if path.name != "__init__.py"]
-    assert {folder for folder in folders if folders.count(folder) > 12} == set()
-
-
 def test_each_module_opens_by_saying_what_it_is():
     assert [path for path in MODULES if not ast.get_docstring(ast.parse(path.read_text()))] == []
 

@@ -19,10 +19,10 @@ from tpuctl.core import arguments
 from tpuctl.core.errors import InputError, PlacementError, counted
 from tpuctl.core.messages import warn
 from tpuctl.core.placement.cost.figures import LEAST_GAIN
-from tpuctl.core.placement.crossing import crossing_factors
 from tpuctl.core.placement.formats.saved.tuned import Place, read_tuned, save_tuned
 from tpuctl.core.placement.mesh import default_axis_name, make_mesh
 from tpuctl.core.placement.request import PlacementRequest
+from tpuctl.core.placement.task import crossing_factors
 from tpuctl.jax import originals
 from tpuctl.jax.candidates import Candidate, Order, find_candidates, have_same_processes
 from tpuctl.jax.devices import JaxDevice, slice_count, slice_of

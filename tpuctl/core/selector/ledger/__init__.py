@@ -4,7 +4,7 @@ Two questions need an answer that all processes agree on, and each has its own k
 
 **Who has which cores?** One SQLite file has a row for each live request. Every decision is made inside one write
 transaction, so SQLite's own lock puts decisions in a row, and a process that is killed in one has decided nothing.
-Ctrl-Z is put off meanwhile, because a stopped process would keep that lock (`ctrl_z.py`).
+Ctrl-Z is put off meanwhile, because a stopped process would keep that lock.
 
 **Who is still alive?** A process that is killed cannot remove its row, so each transaction begins by clearing the rows
 of the dead (`liveness.py`). A pid is poor evidence, since another container cannot see it. So a request also holds
@@ -36,16 +36,14 @@ A worked example. Jobs A, B and C each want a whole host.
 Any other lease holds no lock. It lasts until it is released, or its owner or its time ends, or the host reboots.
 
     store          opens transactions
-    transaction    the ledger's content at one moment
+    transaction    the ledger's content at one moment, and its repair
     rows           a request as it is stored, and the checksum
-    database       the SQLite file and its format
-    spare          the copy from which a deleted ledger is made again
+    database       the SQLite file, its format and its backup
     folder         the state folder
     request_files  the lock files, and the others that are named for a request
     locks          the locks that this process holds, and forks
     holdings       the leases that this process remembers taking
     liveness       whether a request is still alive
-    recovery       the repair of a ledger whose checksum is wrong
 
 `leasing.py`, `waiting.py` and `keeper.py`, one folder up, are the three parts that a request plays.
 """

@@ -1,16 +1,20 @@
-"""The ledger's SQLite file: its format, how it is opened safely, and what is said when that fails."""
+"""The ledger's SQLite file: its format, how it is opened safely, and what is said when that fails.
+
+A deleted file is made again from its backup, which is one Python literal: a version, the facts, and the rows.
+"""
 
 import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from typing import Any
 
 from tpuctl.core.errors import LedgerError, NotReadyError
+from tpuctl.core.limits import MAX_SPARE_BYTES
 from tpuctl.core.messages import warn
-from tpuctl.core.selector.ledger import spare
 from tpuctl.core.selector.ledger.folder import StateFolder
 from tpuctl.core.selector.ledger.request_files import RequestFiles
-from tpuctl.core.selector.ledger.rows import Row
+from tpuctl.core.selector.ledger.rows import CHECKSUM, Row, checksum
 
 FORMAT_VERSION = 1
 FILE_NAME = "ledger.sqlite"
@@ -28,6 +32,8 @@ STORE_ROW = f"REPLACE INTO requests ({', '.join(Row._fields)}) VALUES ({', '.joi
 STORE_FACT = "REPLACE INTO facts VALUES (?, ?)"
 # SQLite hears no signal while it waits for a lock, so it waits only this long at a time.
 BUSY_SECONDS = 0.1
+_BACKUP_NAME = "ledger.spare"
+_BACKUP_VERSION = 1
 
 
 class UnwritableError(LedgerError):
@@ -80,7 +86,7 @@ def open_file(folder: StateFolder, *, create: bool) -> sqlite3.Connection | None
             return None
         folder.create()
     if not folder.has(FILE_NAME):
-        if not (create or folder.has(spare.FILE_NAME) or RequestFiles(folder).locked_ids()):
+        if not (create or folder.has(_BACKUP_NAME) or RequestFiles(folder).locked_ids()):
             return None
         with folder.exclusively():
             if not folder.has(FILE_NAME):
@@ -98,7 +104,7 @@ def open_file(folder: StateFolder, *, create: bool) -> sqlite3.Connection | None
 
 def _create(folder: StateFolder) -> None:
     """The file appears whole or not at all, so an empty one is always damage."""
-    facts, rows = spare.read(folder)
+    facts, rows = _read_backup(folder)
     if RequestFiles(folder).locked_ids() - {row.id for row in rows}:
         raise LedgerError(
             f"the ledger {_path(folder)} was deleted while jobs held leases in it",
@@ -157,4 +163,32 @@ def _unwritable(folder: StateFolder, detail: str) -> UnwritableError:
     return UnwritableError(
         f"the ledger {_path(folder)} cannot be used: {detail}",
         "Nothing was granted. Check for a full disk and the folder's permissions, or give `state_dir`.",
+    )
+
+
+def write_backup(folder: StateFolder, facts: Mapping[str, Any], rows: Iterable[Row]) -> None:
+    draft = f"{_BACKUP_NAME}.new"
+    with open(folder.new_file(draft), "wb") as stream:
+        stream.write(ascii((_BACKUP_VERSION, dict(facts), [tuple(row) for row in rows])).encode())
+    try:
+        folder.rename(draft, _BACKUP_NAME)
+    except PermissionError:  # in a sticky folder only its first writer can replace it
+        folder.remove(draft)
+
+
+def _read_backup(folder: StateFolder) -> tuple[dict[str, Any], list[Row]]:
+    """The facts and the rows, which are empty where there is no backup."""
+    descriptor = folder.open_to_read(_BACKUP_NAME) if folder.has(_BACKUP_NAME) else None
+    if descriptor is None:
+        return {}, []
+    import ast
+
+    with open(descriptor, "rb") as stream, suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        version, facts, rows = ast.literal_eval(stream.read(MAX_SPARE_BYTES).decode())
+        if version == _BACKUP_VERSION and dict(facts).get(CHECKSUM) == checksum(dict(facts), rows):
+            return dict(facts), [Row(*row) for row in rows]
+    path = os.path.join(folder.path, _BACKUP_NAME)
+    raise LedgerError(
+        f"the ledger was deleted, and its copy {path} is damaged or of a later format",
+        "Nothing was granted. When no job is running on this host's chips, delete that file too.",
     )

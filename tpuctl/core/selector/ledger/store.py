@@ -1,14 +1,14 @@
 """The store: it opens transactions on the ledger of a state folder."""
 
 import os
+import signal
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import TypeVar
 
 from tpuctl.core.deadline import Deadline
-from tpuctl.core.selector.ledger import database, spare
-from tpuctl.core.selector.ledger.ctrl_z import ctrl_z_deferred
+from tpuctl.core.selector.ledger import database
 from tpuctl.core.selector.ledger.folder import StateFolder
 from tpuctl.core.selector.ledger.locks import ledger_gate
 from tpuctl.core.selector.ledger.request_files import RequestFiles
@@ -57,11 +57,11 @@ class Ledger:
                 cleanup.push(attempt.pop_all())
             return file, transaction
 
-        with ctrl_z_deferred(), database.explaining_errors(self._folder), ExitStack() as cleanup:
+        with _ctrl_z_deferred(), database.explaining_errors(self._folder), ExitStack() as cleanup:
             file, transaction = _when_not_busy(begin, deadline)
             yield transaction
             if write and file:
-                spare.write(self._folder, *transaction.seal())
+                database.write_backup(self._folder, *transaction.seal())
                 _when_not_busy(file.commit, deadline)
                 with suppress(OSError):  # what is committed must not be reported as a failure
                     RequestFiles(self._folder).sweep(transaction.entries, transaction.total("requests"))
@@ -85,3 +85,13 @@ def _when_not_busy(step: Callable[[], T], deadline: Deadline) -> T:
             if not database.is_busy(error) or deadline.has_passed:
                 raise
         deadline.sleep(_SECONDS_BETWEEN_TRIES)
+
+
+@contextmanager
+def _ctrl_z_deferred() -> Iterator[None]:
+    """For this thread only. A process stopped with the ledger's lock would hold up every user of the host."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTSTP})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

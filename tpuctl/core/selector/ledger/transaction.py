@@ -4,8 +4,10 @@ There are three tables. `requests` has a row for each live request, and no other
 history of shared requests. `facts` has the host, the running totals, the checksum, and the requests' details.
 """
 
+import itertools
 import sqlite3
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, get_args
 
 from tpuctl.core.hardware.generations import find_generation
@@ -13,12 +15,24 @@ from tpuctl.core.host.chips import HostKind
 from tpuctl.core.limits import MAX_LEDGER_ENTRIES, MAX_LEDGER_KEYS
 from tpuctl.core.selector.ledger import database
 from tpuctl.core.selector.ledger.folder import StateFolder
-from tpuctl.core.selector.ledger.rows import CHECKSUM, DETAIL, Entry, Row, checksum, details, to_entry, to_row
-from tpuctl.core.selector.model import History, KeyHistory, too_many_requests
+from tpuctl.core.selector.ledger.rows import (
+    CHECKSUM,
+    DETAIL,
+    Entry,
+    Row,
+    checksum,
+    details,
+    outer_ids,
+    to_entry,
+    to_row,
+)
+from tpuctl.core.selector.model import History, KeyHistory, can_overlap, overlap, too_many_requests
 
 Total = Literal["requests", "granted", "released", "ended", "abandoned"]
 TOTALS: tuple[Total, ...] = get_args(Total)
 _COLUMNS = ", ".join(Row._fields)
+# The columns that the first release filled straight from a caller's arguments.
+_UNCHECKED_COLUMNS = ("cores", "asked_ordinal", "pid", "since")
 
 
 class Transaction:
@@ -116,12 +130,40 @@ class Transaction:
         (self._rows[row.id],) = self._select("WHERE id = ?", row.id)
 
     def _recover(self, folder: StateFolder, repair: bool) -> None:
-        from tpuctl.core.selector.ledger import recovery
-
-        plain = [recovery.with_plain_numbers(row) for row in self._rows.values()]
-        if not recovery.is_consistent(self._facts, plain):
+        plain = [with_plain_numbers(row) for row in self._rows.values()]
+        if not is_consistent(self._facts, plain):
             raise database.damaged(folder, "its checksum does not match, and its requests contradict each other")
         if not repair:
             raise database.damaged(folder, "its checksum does not match", can_repair=True)
         for row in plain:
             self._store(row)
+
+
+def with_plain_numbers(row: Row) -> Row:
+    """The first release let SQLite store a NumPy integer as the bytes of its buffer."""
+    columns: dict[str, Any] = row._asdict()
+    for name in _UNCHECKED_COLUMNS:
+        if isinstance(columns[name], bytes):
+            columns[name] = int.from_bytes(columns[name], sys.byteorder)
+    return Row(**columns)
+
+
+def is_consistent(facts: Mapping[str, Any], rows: Sequence[Row]) -> bool:
+    """Whether the requests agree with the ledger's counts, and no leases collide."""
+    try:
+        entries = {row.id: to_entry(row, facts) for row in rows}
+        finished = facts.get("released", 0) + facts.get("ended", 0)
+        expected_holders = facts.get("granted", 0) - finished
+        expected_entries = facts.get("requests", 0) - finished - facts.get("abandoned", 0)
+    except (TypeError, ValueError):  # text where a number should be
+        return False
+    holders = [(entry, entry.cores) for entry in entries.values() if entry.cores]
+    if (len(holders), len(entries)) != (expected_holders, expected_entries):
+        return False
+    if any(len(cores) < entry.demand.cores for entry, cores in holders):
+        return False
+    for (older, older_cores), (newer, newer_cores) in itertools.combinations(holders, 2):
+        may_overlap = can_overlap(older.demand, newer.demand) or older.id in outer_ids(newer.id, entries)
+        if overlap(older_cores, newer_cores) and not may_overlap:
+            return False
+    return True

@@ -12,8 +12,7 @@ search       branch and bound over those
 side_costs   the precautions that are taken under a baseline or a guess
 
 Where there is none:
-irregular    walks the hosts, and cuts the walk into groups
-tours        a short-stepped ring through any set of chips
+irregular    walks the hosts, cuts the walk into groups, and puts each in ring order
 
 by_host      either way, with each host in a box of the mesh
 """
