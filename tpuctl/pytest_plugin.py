@@ -113,7 +113,7 @@ class _Run:
 
     def _take(self, count: range) -> list[Lease]:
         """In place of any that this process has. They are parts of the lease that it runs in, if there is one."""
-        from tpuctl.core.selector.leasing import holding
+        from tpuctl.core.selector.leasing import leased
         from tpuctl.core.selector.model import CoreRequest
         from tpuctl.core.selector.nesting import ledger_of_job, runs_in_a_lease
         from tpuctl.core.selector.pool import Pool
@@ -128,7 +128,7 @@ class _Run:
                 timeout=_WORKER_SECONDS if self._is_worker else self._options.tpu_timeout,
                 label=f"pytest {os.environ['PYTEST_XDIST_WORKER']}" if self._is_worker else "pytest",
             )
-            return self._held.enter_context(holding(pool, request, _say, count))
+            return self._held.enter_context(leased(pool, request, _say, count))
 
 
 def _duration(text: str) -> float:

@@ -10,8 +10,8 @@ from jax.experimental import mesh_utils
 
 import tpuctl.jax as ours
 from tests.support import loaders, scorer
+from tests.support.fake_devices import fake_devices, ids
 from tests.support.programs import collective, module
-from tests.support.stand_ins import ids, stand_ins
 from tpuctl.core import find_slices
 from tpuctl.core.placement.factors import divisors
 from tpuctl.core.placement.mesh import make_mesh
@@ -40,7 +40,7 @@ def random_traffic(chance, shape):
 def random_call(chance):
     """The name of a function, and its arguments. Processes have any numbers, and may hold one device each."""
     slices = chance.choice([1, 1, 1, 2])
-    devices = stand_ins(chance.choice(KINDS), slices=slices)
+    devices = fake_devices(chance.choice(KINDS), slices=slices)
     if chance.random() < 0.1:
         devices = [replace(each, process_index=each.id) for each in devices]
     numbers = chance.sample(range(1000), 1000)
@@ -76,7 +76,7 @@ def test_on_any_generation_and_shape_and_with_any_traffic():
 
 @pytest.mark.parametrize(("kind", "shape"), [("v6e-16", (4, 4)), ("v5p-64", (4, 8))])
 def test_only_the_caller_can_give_the_hosts_up(kind, shape):
-    devices = stand_ins(kind)
+    devices = fake_devices(kind)
 
     def rows(function, **options):
         return loaders.rows_by_process(loaders.processes_of(function(shape, devices, **options)))
@@ -94,7 +94,7 @@ def gathers(kind, mesh):
 
 def test_there_is_still_a_gain_where_the_hosts_leave_room():
     jaxs, mesh = (
-        each.create_device_mesh((32, 2), stand_ins("v5p-128"), allow_split_physical_axes=True)
+        each.create_device_mesh((32, 2), fake_devices("v5p-128"), allow_split_physical_axes=True)
         for each in (mesh_utils, ours)
     )
     assert (loaders.processes_of(mesh) == loaders.processes_of(jaxs)).all()
@@ -102,14 +102,14 @@ def test_there_is_still_a_gain_where_the_hosts_leave_room():
 
 
 def test_a_call_that_jax_refuses_has_nothing_to_keep():
-    devices = stand_ins("v6e-64")
+    devices = fake_devices("v6e-64")
     assert gathers("v6e-64", ours.create_device_mesh((16, 4), devices)) == [0.9375, 0.375]
     split = ours.create_device_mesh((16, 4), devices, allow_split_physical_axes=True)
     assert gathers("v6e-64", split)[1] == 0.75
 
 
 def test_one_process_with_every_device_may_have_any_order():
-    devices = [replace(each, process_index=0) for each in stand_ins("v6e-64")]
+    devices = [replace(each, process_index=0) for each in fake_devices("v6e-64")]
     mesh = ours.create_device_mesh((16, 4), devices, allow_split_physical_axes=True)
     assert gathers("v6e-64", mesh) == [0.9375, 0.375]
 
@@ -119,13 +119,13 @@ def test_one_process_with_every_device_may_have_any_order():
     [("v6e-8", (8,)), ("v5e-8", (1, 8, 1)), ("v5p-16", (2, 4)), ("v6e-64", (16, 4)), ("v4-32", (4, 4))],
 )
 def test_the_last_axis_is_a_ring_of_single_hops(kind, shape):
-    topology, mesh = find_slices(kind)[0].topology, ours.create_device_mesh(shape, stand_ins(kind))
+    topology, mesh = find_slices(kind)[0].topology, ours.create_device_mesh(shape, fake_devices(kind))
     figures = scorer.score(shape, [each.coords for each in mesh.flat], topology.shape, topology.wrap)
     assert figures["axes"][-1]["hops"] == 1
 
 
 def test_a_ring_is_not_worth_other_rows():
     """JAX's order goes round the four hosts four times, and no ring of single hops does that."""
-    devices = stand_ins("v5p-32")
+    devices = fake_devices("v5p-32")
     mesh, jaxs = (each.create_device_mesh((16,), devices) for each in (ours, mesh_utils))
     assert ids(mesh) == ids(jaxs) != ids(ours.create_device_mesh((16,), devices, keep_hosts=False))

@@ -10,9 +10,9 @@ from tests.support.peers import OFFLINE, OURS
 # The CPU devices pass for a v6e-8 to tpuctl and to JAX's mesh code, and still run the collectives.
 AS_A_TPU = """
 import jax, runpy
-from tests.support.stand_ins import stand_ins
+from tests.support.fake_devices import fake_devices
 real, Mesh = jax.devices(), jax.sharding.Mesh
-jax.devices = lambda: stand_ins("v6e-8")
+jax.devices = lambda: fake_devices("v6e-8")
 import numpy, tpuctl.jax.measuring
 jax.sharding.Mesh = lambda devices, names: Mesh(numpy.vectorize(lambda each: real[each.id])(devices), names)
 runpy.run_module("tpuctl.jax", run_name="__main__")

@@ -11,7 +11,7 @@ from jax.experimental import mesh_utils
 
 import tpuctl.jax as ours
 from tests.support.command import ROOT
-from tests.support.stand_ins import ids, placed_ids, stand_ins
+from tests.support.fake_devices import fake_devices, ids, placed_ids
 from tpuctl.core import InputError, PlacementRequest, assign, find_slices, read_program
 
 PROGRAM = ROOT / "examples/step.hlo"
@@ -51,14 +51,14 @@ def test_the_signatures_are_jaxs_and_three_more(function, original):
     ],
 )
 def test_the_order_is_that_of_assign_with_jax_as_the_baseline(kind, shape):
-    devices, expected = stand_ins(kind), assigned(kind, shape, baseline="jax")
+    devices, expected = fake_devices(kind), assigned(kind, shape, baseline="jax")
     mesh = ours.create_device_mesh(shape, devices)
     assert (mesh.shape, mesh.dtype, set(mesh.flat)) == (shape, object, set(devices))
     assert ids(mesh) == placed_ids(expected) and ids(jaxs(shape, devices)) == placed_ids(expected.baseline)
 
 
 def test_make_mesh_places_what_jax_refuses_and_is_otherwise_alike():
-    devices, names = stand_ins("v6e-64"), ("fsdp", "tensor")
+    devices, names = fake_devices("v6e-64"), ("fsdp", "tensor")
     with pytest.raises(NotImplementedError):
         jax.make_mesh((16, 4), names, devices=devices)
     mesh, model = ours.make_mesh((16, 4), names, devices=devices), jax.make_mesh((8, 8), names, devices=devices)
@@ -71,12 +71,12 @@ def test_make_mesh_places_what_jax_refuses_and_is_otherwise_alike():
 
 def test_equal_devices_may_be_given_again_while_jax_remembers_their_mesh():
     kinds = (jax.sharding.AxisType.Auto,) * 2
-    jaxs = jax.make_mesh((4, 4), ("0", "1"), axis_types=kinds, devices=stand_ins("v6e-16"))
-    assert ours.make_mesh((4, 4), ("0", "1"), axis_types=kinds, devices=stand_ins("v6e-16")) == jaxs
+    jaxs = jax.make_mesh((4, 4), ("0", "1"), axis_types=kinds, devices=fake_devices("v6e-16"))
+    assert ours.make_mesh((4, 4), ("0", "1"), axis_types=kinds, devices=fake_devices("v6e-16")) == jaxs
 
 
 def test_devices_that_form_no_box_are_placed():
-    devices = [each for each in stand_ins("v6e-16") if each.process_index != 1]
+    devices = [each for each in fake_devices("v6e-16") if each.process_index != 1]
     with pytest.raises(AssertionError):
         jaxs((3, 4), devices)
     mesh = ours.create_device_mesh((3, 4), devices)
@@ -84,23 +84,23 @@ def test_devices_that_form_no_box_are_placed():
 
 
 def test_a_mesh_that_jax_fails_to_split_is_placed():
-    assert len(set(ours.create_device_mesh((10, 8), stand_ins("v5p-256")[:80]).flat)) == 80
+    assert len(set(ours.create_device_mesh((10, 8), fake_devices("v5p-256")[:80]).flat)) == 80
 
 
 def test_tpu7x_is_placed_whether_or_not_jax_knows_it():
-    mesh = ours.create_device_mesh((64, 2), stand_ins("tpu7x-128"))
+    mesh = ours.create_device_mesh((64, 2), fake_devices("tpu7x-128"))
     assert [len({each.coords for each in row}) for row in mesh] == [1] * 64
 
 
 def test_the_order_of_the_list_and_the_numbers_of_processes_do_not_matter():
-    devices = stand_ins("v6e-64")
+    devices = fake_devices("v6e-64")
     shuffled = random.Random(0).sample([replace(each, process_index=15 - each.process_index) for each in devices], 64)
     assert ids(ours.create_device_mesh((16, 4), shuffled)) == ids(ours.create_device_mesh((16, 4), devices))
 
 
 @pytest.mark.parametrize(("dcn", "named"), [((2, 1, 1), "data=2"), ((1, 2, 1), "fsdp=2")])
 def test_several_slices_cross_where_jaxs_do(dcn, named):
-    devices = stand_ins("v6e-64", slices=2)
+    devices = fake_devices("v6e-64", slices=2)
     mesh = ours.create_hybrid_device_mesh((1, 16, 4), dcn, devices)
     theirs = mesh_utils.create_hybrid_device_mesh((1, 16, 4), dcn, devices, allow_split_physical_axes=True)
     assert [each.slice_index for each in mesh.flat] == [each.slice_index for each in theirs.flat]
@@ -111,7 +111,7 @@ def test_several_slices_cross_where_jaxs_do(dcn, named):
 
 
 def test_weights_and_a_program_lift_the_bound():
-    devices, names = stand_ins("v6e-64"), ("fsdp", "tensor")
+    devices, names = fake_devices("v6e-64"), ("fsdp", "tensor")
     by_weights = placed_ids(assigned("v6e-64", (16, 4), weights={"axis0": 50}))
     assert by_weights != ids(ours.create_device_mesh((16, 4), devices))
     for weights in ({"fsdp": 50}, {0: 50}, [50, 1]):
@@ -122,7 +122,7 @@ def test_weights_and_a_program_lift_the_bound():
     with pytest.raises(InputError, match="not an axis"):
         ours.make_mesh((16, 4), names, devices=devices, weights={"fsbp": 2})
     with pytest.raises(InputError, match="compiled for 64 devices, but the mesh has 16"):
-        ours.create_device_mesh((4, 4), stand_ins("v6e-16"), program=PROGRAM)
+        ours.create_device_mesh((4, 4), fake_devices("v6e-16"), program=PROGRAM)
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,7 @@ def test_weights_and_a_program_lift_the_bound():
 def test_what_we_cannot_place_is_left_to_jax(monkeypatch, caplog, changes, variables, options, reason):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    devices = [replace(each, **changes) for each in stand_ins("v5p-512")]
+    devices = [replace(each, **changes) for each in fake_devices("v5p-512")]
     shape = (64, 4) if options else (16, 8, 2)
     with caplog.at_level(logging.INFO, "tpuctl.jax"):
         mesh = ours.create_device_mesh(shape, devices, allow_split_physical_axes=True, **options)
@@ -159,7 +159,7 @@ def test_a_twist_is_placed_for_once_it_is_certain(monkeypatch, caplog, variables
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     with caplog.at_level(logging.INFO, "tpuctl.jax"):
-        mesh = ours.create_device_mesh((64, 2), stand_ins("v5p-256"))
+        mesh = ours.create_device_mesh((64, 2), fake_devices("v5p-256"))
     assert ("is assumed not to be" in caplog.text) == (not variables)
     assert "moved" in caplog.text and ("(4x4x8_twisted)" in caplog.text) == topology.endswith("_twisted")
     request = PlacementRequest(mesh=(64, 2), baseline="jax")
@@ -171,6 +171,6 @@ def test_a_bad_shape_gets_jaxs_own_error(shape):
     errors = []
     for function in (ours.create_device_mesh, mesh_utils.create_device_mesh):
         with pytest.raises(Exception) as raised:
-            function(shape, stand_ins("v6e-16"))
+            function(shape, fake_devices("v6e-16"))
         errors.append(repr(raised.value))
     assert errors[0] == errors[1]

@@ -5,16 +5,16 @@ import sys
 import pytest
 
 from tests.support.command import ROOT
+from tests.support.fake_devices import placed_ids
 from tests.support.peers import OFFLINE
-from tests.support.stand_ins import placed_ids
 from tpuctl.core import PlacementRequest, assign, find_slices, read_program
 
 TRAIN = """
 import json, sys
 was_imported = "jax" in sys.modules
 from jax.experimental.mesh_utils import create_device_mesh
-from tests.support.stand_ins import ids, stand_ins
-meshes = [ids(create_device_mesh((16, 4), stand_ins("v6e-64"))) for _ in range(2)]
+from tests.support.fake_devices import ids, fake_devices
+meshes = [ids(create_device_mesh((16, 4), fake_devices("v6e-64"))) for _ in range(2)]
 print(json.dumps([__name__, sys.argv[1:], was_imported, meshes[0]]))
 sys.exit(3)
 """

@@ -12,7 +12,7 @@ import pytest
 
 import tpuctl.jax as ours
 from tests.support import loaders, tuning
-from tests.support.stand_ins import ids, stand_ins
+from tests.support.fake_devices import fake_devices, ids
 from tpuctl.core import InputError, PlacementError, warnings_to
 from tpuctl.jax.tuning import beats
 
@@ -51,12 +51,12 @@ def quick_collections():
 
 
 def tuned(steps, kind="v6e-16", shape=(4, 4), **options):
-    return ours.tune_mesh(shape, NAMES, steps, **{"devices": stand_ins(kind)} | options)
+    return ours.tune_mesh(shape, NAMES, steps, **{"devices": fake_devices(kind)} | options)
 
 
 def test_jaxs_mesh_is_first_and_stays_on_a_tie_and_all_keep_its_hosts():
     steps = Steps()
-    mesh, jaxs = tuned(steps), jax.make_mesh((4, 4), NAMES, devices=stand_ins("v6e-16"))
+    mesh, jaxs = tuned(steps), jax.make_mesh((4, 4), NAMES, devices=fake_devices("v6e-16"))
     assert mesh == jaxs == steps.meshes[0] and len(steps.meshes) == 6
     assert all(
         (loaders.processes_of(each.devices) == loaders.processes_of(jaxs.devices)).all() for each in steps.meshes
@@ -90,18 +90,18 @@ def test_a_gain_must_be_beyond_the_noise(times, expected):
 
 
 def test_where_jax_refuses_the_hosts_are_those_of_make_mesh_unless_they_are_given_up():
-    kept, free, usual = Steps(), Steps(), ours.make_mesh((16, 4), NAMES, devices=stand_ins("v6e-64"))
+    kept, free, usual = Steps(), Steps(), ours.make_mesh((16, 4), NAMES, devices=fake_devices("v6e-64"))
     assert tuned(kept, "v6e-64", (16, 4)) == usual and len(kept.meshes) > 2
     assert all(
         (loaders.processes_of(each.devices) == loaders.processes_of(usual.devices)).all() for each in kept.meshes
     )
-    split = ours.originals.create_device_mesh((16, 4), stand_ins("v6e-64"), allow_split_physical_axes=True)
+    split = ours.originals.create_device_mesh((16, 4), fake_devices("v6e-64"), allow_split_physical_axes=True)
     assert ids(tuned(free, "v6e-64", (16, 4), keep_hosts=False).devices) == ids(split) and usual in free.meshes
 
 
 def test_several_slices_cross_along_dcn():
     steps = Steps(1)
-    mesh = tuned(steps, shape=(4, 8), devices=stand_ins("v6e-16", slices=2), dcn=(1, 2))
+    mesh = tuned(steps, shape=(4, 8), devices=fake_devices("v6e-16", slices=2), dcn=(1, 2))
     assert mesh == steps.meshes[1] and [each.slice_index for each in mesh.devices[0]] == [0] * 4 + [1] * 4
 
 
@@ -136,7 +136,9 @@ def test_a_restart_on_another_slice_does_not_tune_again(tpuctl):
     cache, steps, unused = tpuctl.folder / "new/tuned.json", Steps(3), Steps()
     first = tuned(steps, cache=cache)
     tuned(Steps(), "v5p-32", cache=cache)
-    renumbered = [replace(each, id=15 - each.id, process_index=3 - each.process_index) for each in stand_ins("v6e-16")]
+    renumbered = [
+        replace(each, id=15 - each.id, process_index=3 - each.process_index) for each in fake_devices("v6e-16")
+    ]
     again = tuned(unused, devices=renumbered, cache=cache)
     assert [each.coords for each in again.devices.flat] == [each.coords for each in first.devices.flat]
     assert unused.meshes == [] and first == steps.meshes[3]

@@ -12,9 +12,9 @@ LOAD = """
 import itertools, tpuctl.jax
 from jax.experimental import mesh_utils, multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from tests.support.stand_ins import stand_ins
+from tests.support.fake_devices import fake_devices
 
-tpus = stand_ins(KIND)
+tpus = fake_devices(KIND)
 real = dict(zip(tpus, sorted(jax.devices(), key=lambda each: (each.process_index, each.id))))
 assert all(tpu.process_index == cpu.process_index for tpu, cpu in real.items())
 rows = numpy.arange(8 * len(tpus), dtype="float32") + 1000 * me

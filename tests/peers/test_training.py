@@ -5,16 +5,16 @@ import sys
 
 import pytest
 
+from tests.support.fake_devices import placed_ids
 from tests.support.peers import OFFLINE, OURS, installed_version, needs_recorded_jax, python_of
 from tests.support.programs import recorded_steps
-from tests.support.stand_ins import placed_ids
 from tpuctl.core import Assignment, PlacementRequest, assign, find_slices
 
 # It knows nothing of tpuctl, but for the objects that pass for TPUs.
 MAXTEXT = """
 import json, sys, types
 from maxtext.utils.maxtext_utils import create_device_mesh
-from tests.support.stand_ins import ids, stand_ins
+from tests.support.fake_devices import ids, fake_devices
 slices = int(sys.argv[1])
 config = types.SimpleNamespace(
     num_slices=slices,
@@ -26,19 +26,19 @@ config = types.SimpleNamespace(
     custom_mesh="",
     optimize_mesh_for_tpu_v6e=False,
 )
-print(json.dumps(ids(create_device_mesh(config, stand_ins("v6e-64", slices=slices)))))
+print(json.dumps(ids(create_device_mesh(config, fake_devices("v6e-64", slices=slices)))))
 """
 MESHES = """
 import tpuctl.jax
-from tests.support.stand_ins import ids, stand_ins
-print(json.dumps([ids(tpuctl.jax.create_device_mesh(sizes, stand_ins(kind), **ours)) for kind, sizes, ours in given]))
+from tests.support.fake_devices import ids, fake_devices
+print(json.dumps([ids(tpuctl.jax.create_device_mesh(sizes, fake_devices(kind), **own)) for kind, sizes, own in given]))
 """
 # Each CPU device plays the TPU device with its id.
 STEP = """
 import jax, numpy, tpuctl.jax
 from jax.experimental import mesh_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from tests.support.stand_ins import ids, stand_ins
+from tests.support.fake_devices import ids, fake_devices
 jax.config.update("jax_num_cpu_devices", 64)
 
 @jax.jit
@@ -49,7 +49,7 @@ def step(weights, tokens):
     return value, [weight - 0.1 * gradient for weight, gradient in zip(weights, gradients)]
 
 def train(create_device_mesh, **options):
-    order = ids(create_device_mesh((16, 4), stand_ins("v6e-64"), **options))
+    order = ids(create_device_mesh((16, 4), fake_devices("v6e-64"), **options))
     mesh = Mesh(numpy.array(jax.devices())[order].reshape(16, 4), ("fsdp", "tensor"))
     chance = numpy.random.default_rng(0)
     *weights, tokens = (

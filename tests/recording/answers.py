@@ -65,7 +65,7 @@ def mesh_question(kind, sizes):
     (tpu_slice,) = find_slices(kind)
     name = DEVICE_KINDS[tpu_slice.generation.name]
     devices = (device for on_host in tpu_slice.hosts.values() for device in on_host)  # the order matters on v3
-    return {"mesh": sizes, "stand_ins": [(each.id, each.host, each.coords, each.core, name) for each in devices]}
+    return {"mesh": sizes, "fake_devices": [(each.id, each.host, each.coords, each.core, name) for each in devices]}
 
 
 def record_meshes(tpuctl, rows):

@@ -10,7 +10,7 @@ from jax.experimental import mesh_utils
 
 
 @dataclass
-class StandIn:
+class FakeDevice:
     """All that JAX's mesh code needs of a device, for where there is no libtpu."""
 
     id: int
@@ -29,8 +29,8 @@ def compile_only_devices(name, options):
 
 
 def devices_of(question):
-    if "stand_ins" in question:
-        return [StandIn(*fields) for fields in question["stand_ins"]]
+    if "fake_devices" in question:
+        return [FakeDevice(*fields) for fields in question["fake_devices"]]
     return compile_only_devices(question["name"], json.dumps(question["options"]))
 
 

@@ -46,7 +46,7 @@ answer["through_devices"] = tuned(make_step)
 """
 STUCK = """
 import tpuctl.core, tpuctl.jax.processes
-tpuctl.jax.processes.PATIENCE_SECONDS = 1
+tpuctl.jax.processes.GRACE_SECONDS = 1
 
 def make_step(mesh):
     number, add_up = summing(mesh)

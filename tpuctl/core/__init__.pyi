@@ -23,14 +23,14 @@ from .host.openers import Opener as Opener
 from .messages import warnings_to as warnings_to
 from .placement.cost.axes import AxisCost as AxisCost
 from .placement.cost.figures import Figures as Figures
-from .placement.formats.claims import Violation as Violation
 from .placement.formats.exports import (
     replicate_attributes as replicate_attributes,
     topology_proto as topology_proto,
     xla_proto as xla_proto,
     xla_text as xla_text,
 )
-from .placement.formats.feeding import FedReplica as FedReplica, HostFeed as HostFeed, input_feeds as input_feeds
+from .placement.formats.input_feeds import FedReplica as FedReplica, HostFeed as HostFeed, input_feeds as input_feeds
+from .placement.formats.parsed import Violation as Violation
 from .placement.hosts import HostFit as HostFit
 from .placement.mesh import Mesh as Mesh
 from .placement.model import Assignment as Assignment, Placed as Placed

@@ -42,13 +42,13 @@ class _Call(NamedTuple):
     keep_hosts: bool
 
 
-def _standing_in_for(original: Callable[..., Any]) -> Callable[[Callable[[_Call], Any]], Callable[..., Any]]:
+def _replacing(original: Callable[..., Any]) -> Callable[[Callable[[_Call], Any]], Callable[..., Any]]:
     """The result has the signature of the installed JAX's function, since that differs from release to release."""
     signature = inspect.signature(original)
 
     def decorate(make: Callable[[_Call], Any]) -> Callable[..., Any]:
         @functools.wraps(make)
-        def stand_in(
+        def replacement(
             *args: Any,
             weights: Weights | None = None,
             program: "ProgramSource | None" = None,
@@ -71,8 +71,8 @@ def _standing_in_for(original: Callable[..., Any]) -> Callable[[Callable[[_Call]
             return original(*bound.args, **bound.kwargs)
 
         ours = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=value) for name, value in _OURS.items()]
-        vars(stand_in)["__signature__"] = signature.replace(parameters=[*signature.parameters.values(), *ours])
-        return stand_in
+        vars(replacement)["__signature__"] = signature.replace(parameters=[*signature.parameters.values(), *ours])
+        return replacement
 
     return decorate
 
@@ -89,7 +89,7 @@ def _no_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
-@_standing_in_for(originals.make_mesh)
+@_replacing(originals.make_mesh)
 def make_mesh(call: _Call) -> Any:
     """As `jax.make_mesh`, with the devices in tpuctl's order. `weights` or `program` say what the traffic is."""
     shape, names, *_ = call.arguments.values()
@@ -104,7 +104,7 @@ def make_mesh(call: _Call) -> Any:
     return jax.sharding.Mesh(placed, model.axis_names, axis_types=model.axis_types)
 
 
-@_standing_in_for(originals.create_device_mesh)
+@_replacing(originals.create_device_mesh)
 def create_device_mesh(call: _Call) -> Any:
     """As JAX's `mesh_utils.create_device_mesh`, in tpuctl's order. `weights` or `program` say what the traffic is."""
     sizes = _sizes(call.arguments["mesh_shape"])
@@ -113,7 +113,7 @@ def create_device_mesh(call: _Call) -> Any:
     return ordered(_wanted(call, live, sizes), live, _jaxs(originals.create_device_mesh, call.arguments))
 
 
-@_standing_in_for(originals.create_hybrid_device_mesh)
+@_replacing(originals.create_hybrid_device_mesh)
 def create_hybrid_device_mesh(call: _Call) -> Any:
     """As JAX's `mesh_utils.create_hybrid_device_mesh`, with each slice in tpuctl's order."""
     share, dcn = _sizes(call.arguments["mesh_shape"]), _sizes(call.arguments["dcn_mesh_shape"])

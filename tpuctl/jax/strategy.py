@@ -21,7 +21,7 @@ DEVICE_KINDS = {
 
 
 @dataclass(frozen=True)
-class StandIn:
+class FakeDevice:
     """All that JAX's mesh code asks of a device."""
 
     id: int
@@ -59,7 +59,7 @@ def _jaxs(tpu_slice: Slice, mesh: Mesh, *, may_split: bool) -> Any:
 
     kind = DEVICE_KINDS[tpu_slice.generation.name]
     listed = [device for devices in tpu_slice.hosts.values() for device in devices][: mesh.size]
-    stand_ins = [StandIn(each.id, each.task, each.coords, each.core, kind) for each in listed]
+    fakes = [FakeDevice(each.id, each.task, each.coords, each.core, kind) for each in listed]
     return originals.unless_refused(
-        originals.create_device_mesh, mesh.sizes, stand_ins, allow_split_physical_axes=may_split
+        originals.create_device_mesh, mesh.sizes, fakes, allow_split_physical_axes=may_split
     )

@@ -1,7 +1,7 @@
 """`tune_mesh`: timing a few orders of the live devices with the caller's own step, and choosing one for all processes.
 
 Only one candidate's step lives at a time, since a real model's state fills most of the memory. So the machines may have
-changed between two candidates' timings, and a leader must win twice: once among all, and once more against the first.
+changed between two candidates' timings, and the fastest must win twice: among all, and once more against the first.
 """
 
 import gc
@@ -67,7 +67,7 @@ def tune_mesh(
     model = originals.make_mesh((1,) * len(sizes), axis_names, axis_types=axis_types, devices=used[:1])
     crossing, keep_hosts = live_dcn(sizes, dcn, used), arguments.flag("keep_hosts", keep_hosts)
     places = _Places(used)
-    question = {
+    cache_key = {
         "sizes": list(sizes),
         "names": list(map(str, model.axis_names)),
         "dcn": list(crossing),
@@ -84,30 +84,30 @@ def tune_mesh(
         step = None if program is None else read_program(program)
         wanted = Wanted(sizes, crossing, model.axis_names, weights, step, keep_hosts)
         chosen = _distinct(wanted, used, most)
-        saved = places.order(read_tuned(path, question)) if path else None
+        saved = places.order(read_tuned(path, cache_key)) if path else None
         return chosen, saved if saved and (not keep_hosts or have_same_processes(saved, chosen[0].order)) else None
 
-    def told(prepared: tuple[list[Candidate], Order | None]) -> list[Any]:
+    def report(prepared: tuple[list[Candidate], Order | None]) -> list[Any]:
         chosen, saved = prepared
         digest = hashlib.sha256(repr(([places.of(each.order) for each in chosen], rounds)).encode()).hexdigest()
         return [digest, saved and places.of(saved)]
 
     processes = Processes(timeout)
     try:
-        (chosen, _), words = processes.together(prepare, told)
+        (chosen, _), reports = processes.together(prepare, report)
     except FailedError as failure:
         raise InputError(f"tune_mesh failed {failure}", failure.hint) from failure.__cause__
-    if len({digest for digest, _ in words}) > 1:
+    if len({digest for digest, _ in reports}) > 1:
         cause = "the processes do not have the same candidates to time"
         raise InputError(cause, "Give each the same arguments, and the same versions of JAX and tpuctl.")
-    order = places.order(next((saved for _, saved in words if saved), None))
+    order = places.order(next((saved for _, saved in reports if saved), None))
     if order:
         LOG.info("took the mesh from an earlier tuning")
     else:
         order = _Timing(processes, lambda each: make_step(as_mesh(each.order)), rounds).quickest(chosen).order
     if path:
         try:
-            save_tuned(path, question, places.of(order))
+            save_tuned(path, cache_key, places.of(order))
         except (OSError, InputError) as error:  # the job has its mesh, and the other processes go on with it
             warn(f"the tuned mesh was not saved in {path}, so a restart will tune again: {error}")
     return as_mesh(order)
@@ -142,9 +142,9 @@ def _distinct(wanted: Wanted, devices: Sequence[JaxDevice], most: int) -> list[C
     """The first is the one that stays unless another beats it."""
     jaxs, ours, others = find_candidates(wanted, devices)
     # A timing must not choose between meshes on which a loader makes different batches.
-    is_rival = jaxs and (not wanted.keep_hosts or have_same_processes(jaxs.order, ours.order))
+    is_comparable = jaxs and (not wanted.keep_hosts or have_same_processes(jaxs.order, ours.order))
     chosen: dict[tuple[int, ...], Candidate] = {}
-    for each in itertools.chain([jaxs] if jaxs and is_rival else [], [ours], others):
+    for each in itertools.chain([jaxs] if jaxs and is_comparable else [], [ours], others):
         chosen.setdefault(tuple(map(id, each.order)), each)
         if len(chosen) == most:
             break
@@ -191,13 +191,13 @@ class _Timing:
             return candidates[0]
         timed = [(each, times) for each in candidates if (times := self._times(each))]
         while timed:
-            (first, first_times), (leader, times) = timed[0], min(timed, key=lambda each: statistics.median(each[1]))
+            (first, first_times), (fastest, times) = timed[0], min(timed, key=lambda each: statistics.median(each[1]))
             if not beats(times, first_times):
                 return _announced(first)
-            first_times, times = self._times(first), self._times(leader)
+            first_times, times = self._times(first), self._times(fastest)
             if first_times and times:
-                return _announced(leader if beats(times, first_times) else first)
-            failed = [each.name for each, again in ((first, first_times), (leader, times)) if not again]
+                return _announced(fastest if beats(times, first_times) else first)
+            failed = [each.name for each, again in ((first, first_times), (fastest, times)) if not again]
             timed = [each for each in timed if each[0].name not in failed]
         failure = self._failure
         assert failure

@@ -142,7 +142,7 @@ def test_a_write_is_sent_again_with_a_fresh_token(cloud):
         def headers(self, project=None):
             return {"authorization": f"Bearer {self.token}"}
 
-        def mend(self, refusal, refused):
+        def recover(self, refusal, refused):
             self.token = "fresh"
 
     cloud.add(node("a"))

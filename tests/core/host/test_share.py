@@ -37,7 +37,7 @@ def test_chips_that_a_launcher_named_inside_a_lease(tpuctl):
     assert tpuctl("select-core --chips 4 -- sh -c", [script]).out == "2\n"
 
 
-def test_a_waiter_claims_only_its_own_share(tpuctl):
+def test_a_waiter_reserves_only_its_own_share(tpuctl):
     theirs = {"TPU_VISIBLE_CHIPS": "2,3"}
     tpuctl("select-core --chips 2", env=theirs)
     waiting(tpuctl, env=theirs)

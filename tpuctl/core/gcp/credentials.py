@@ -77,7 +77,7 @@ class Authorizer:
             or self._settings.gcloud_property("core", "account")[0]
         )
 
-    def mend(self, refusal: AccessError, refused: Headers) -> None:
+    def recover(self, refusal: AccessError, refused: Headers) -> None:
         """Change what can be changed after the API has refused some headers, once however many threads report them."""
         with self._lock:
             if isinstance(refusal, QuotaProjectError):

@@ -20,7 +20,7 @@ from tpuctl.core.inputs.fields import Field
 
 LOG_IN = "Run `gcloud auth application-default login` or `gcloud auth login`, or set CLOUDSDK_AUTH_ACCESS_TOKEN."
 _LONGEST_MESSAGE = 400
-_LONGEST_STRANGERS_PAUSE = 60.0  # seconds; a proxy's Retry-After is no reason to give up a wait
+_LONGEST_PROXY_PAUSE = 60.0  # seconds; a proxy's Retry-After is no reason to give up a wait
 
 
 class Api(NamedTuple):
@@ -37,7 +37,7 @@ class Api(NamedTuple):
 
 
 class UnreachableError(TransientApiError):
-    """Nothing was sent to the API, which is more often a wrong address than a passing fault."""
+    """Nothing was sent to the API, which is more often a wrong address than a transient fault."""
 
 
 class ExhaustedError(TransientApiError):
@@ -99,7 +99,7 @@ def read_reply(document: dict[str, Any], path: str) -> Field:
     return _Reply(document, f"the API's reply for {path}")
 
 
-def is_passing(status: int) -> bool:
+def is_transient(status: int) -> bool:
     return status in (408, 429) or (status >= 500 and status not in (501, 505))
 
 
@@ -108,9 +108,9 @@ def http_fault(api: Api, path: str, status: int, headers: Mapping[str, str], bod
     message = _api_message(body)
     said = f"HTTP {status}, {message}" if message else f"HTTP {status}"
     # Compute Engine answers too many requests with a 403.
-    if is_passing(status) or (status == 403 and re.search(r"rate_?limit_?exceeded", body, re.IGNORECASE)):
+    if is_transient(status) or (status == 403 and re.search(r"rate_?limit_?exceeded", body, re.IGNORECASE)):
         pause = _seconds(headers.get("retry-after", ""))
-        pause = min(pause, _LONGEST_STRANGERS_PAUSE) if message is None else pause
+        pause = min(pause, _LONGEST_PROXY_PAUSE) if message is None else pause
         is_exhausted = status == 429 and message is not None and _is_about_quota(body)
         kind_of_passing = ExhaustedError if is_exhausted else TransientApiError
         return kind_of_passing(f"the API answered {said}", "Try again later, or raise `timeout`.", pause)

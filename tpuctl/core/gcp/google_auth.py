@@ -14,7 +14,7 @@ from google.auth.credentials import with_scopes_if_required
 
 from tpuctl.core.deadline import Deadline
 from tpuctl.core.errors import AccessError, GarbledReplyError, InputError, TransientApiError
-from tpuctl.core.gcp.faults import LOG_IN, UnreachableError, is_passing, json_object
+from tpuctl.core.gcp.faults import LOG_IN, UnreachableError, is_transient, json_object
 from tpuctl.core.gcp.transport import Reply, Request, Transport
 from tpuctl.core.gcp.urls import check_safe_for_tokens
 from tpuctl.core.inputs.files import read_file
@@ -82,7 +82,7 @@ class _TokenServer:
             check_safe_for_tokens(url)
         request = Request(url, method, headers or {}, body)
         reply = self._transport.send(request, self._deadline, _CHECK_NETWORK, is_repeatable=True)
-        if is_passing(reply.status):
+        if is_transient(reply.status):
             raise TransientApiError(f"the token server answered HTTP {reply.status}", "Try again later.")
         if is_for_token:
             document = json_object(reply.data)

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from tpuctl.core.deadline import Backoff, Deadline
 from tpuctl.core.errors import quoted
-from tpuctl.core.gcp.faults import UnreachableError, is_passing, json_object
+from tpuctl.core.gcp.faults import UnreachableError, is_transient, json_object
 from tpuctl.core.limits import MAX_CONFIG_BYTES
 from tpuctl.core.messages import warn
 from tpuctl.core.settings import Settings
@@ -82,7 +82,7 @@ class Metadata:
         import http.client
 
         name = path.removeprefix(_ROOT)
-        to_connect, in_all = self._allowance()
+        to_connect, in_all = self._timeouts()
         try:
             reply = self._deadline.run(
                 lambda: self._request(path, to_connect, in_all), "asking the metadata server", in_all, _REPEAT_AFTER
@@ -95,11 +95,11 @@ class Metadata:
             return None
         self._settings.log(f"GET metadata {name}: HTTP {reply.status}")
         self._presence = "present"
-        if is_passing(reply.status):
+        if is_transient(reply.status):
             raise _failure(name, f"HTTP {reply.status}")
         return reply
 
-    def _allowance(self) -> tuple[float, float]:
+    def _timeouts(self) -> tuple[float, float]:
         """The seconds for connecting, and for the whole request."""
         if self._presence == "present":
             seconds = max(self._stated_seconds or 0, _REPLY_SECONDS)

@@ -41,7 +41,7 @@ class OsLogin:
             value = next((each["value"].optional_text() for each in items if each["key"].text() == _SWITCH), None)
         return (value or "").strip().lower() == "true"
 
-    def admit(self, project: str, public_key: str, *, may_write: bool) -> tuple[str | None, str | None]:
+    def add_key(self, project: str, public_key: str, *, may_write: bool) -> tuple[str | None, str | None]:
         """The name to log in with, and the account that the key was added to if it had to be."""
         account = self._session.account()
         if not account:

@@ -63,7 +63,7 @@ class HttpSession:
         self._has_answered = False
         self._own_connection_lock = threading.Lock()
 
-    def in_passing(self, seconds: float) -> "HttpSession":
+    def best_effort(self, seconds: float) -> "HttpSession":
         """This session for something that the caller can do without: one attempt at each request, and little time."""
         brief = copy.copy(self)
         brief.deadline, brief._max_attempts = self.deadline.within(seconds), 1
@@ -147,7 +147,7 @@ class HttpSession:
         return self._max_attempts is None or failures < self._max_attempts
 
     def _authorized(self, request: Request, path: str, *, is_repeatable: bool) -> tuple[Document, int]:
-        """Send with a token, and again if a refusal can be mended: once for each kind. A refused write did nothing."""
+        """Send with a token, and again if a refusal can be fixed: once for each kind. A refused write did nothing."""
         if not self._authorizer:
             return self._send(request, path, {}, is_repeatable)
         check_safe_for_tokens(request.uri)
@@ -160,7 +160,7 @@ class HttpSession:
                 if type(refusal) in kinds_seen:
                     raise
                 kinds_seen.add(type(refusal))
-                self._authorizer.mend(refusal, headers)
+                self._authorizer.recover(refusal, headers)
                 if self._authorizer.headers(project) == headers:
                     raise
 
@@ -212,6 +212,6 @@ class HttpSession:
 
 
 def _without_token(body: str, headers: Headers) -> str:
-    """An API may repeat a token in its complaint about it."""
+    """An API may repeat a token in its error about it."""
     token = headers.get("authorization", "").removeprefix("Bearer ")
     return body.replace(token, "***") if token else body

@@ -26,7 +26,7 @@ class Accelerator:
         return self.generation.type_name(self.topology.chips)
 
     def host_block(self, hosts: int | None = None) -> Shape:
-        """The chips of one host. A real slice's count of `hosts` overrides the generation's habit."""
+        """The chips of one host. A real slice's count of `hosts` overrides the generation's default."""
         shape, chips = self.topology.shape, self.topology.chips
         if hosts is None and self.chips_per_host:
             hosts = chips // self.chips_per_host

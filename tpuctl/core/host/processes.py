@@ -54,7 +54,7 @@ def is_stopped(process: Process) -> bool:
     return status is not None and status.is_stopped
 
 
-def lineage() -> Iterator[Process]:
+def self_and_ancestors() -> Iterator[Process]:
     """This process, its parent, and so on."""
     pid = os.getpid()
     while pid and (status := _status(pid)):

@@ -92,7 +92,7 @@ _PACKED = {GZIP_MAGIC: "gzip", b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd"
 
 
 @contextmanager
-def naming_misfits(files: Sequence[InputFile], command: str) -> Iterator[None]:
+def naming_wrong_kinds(files: Sequence[InputFile], command: str) -> Iterator[None]:
     """If the block cannot use a file because it is of another kind than `command` reads, say which kind."""
     try:
         yield

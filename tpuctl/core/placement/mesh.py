@@ -123,15 +123,15 @@ def make_mesh(
     if unknown := [name for name in all_to_all if name not in names]:
         raise InputError(f"`all_to_all` names {quoted(unknown[0])}, which is not an axis", suggest(unknown[0], names))
     chosen: list[float] = []
-    next_guess = 1
+    next_default = 1
     for name, size in zip(names, sizes, strict=True):
         if size == 1:  # it sends nothing
             chosen.append(0)
         elif weights:  # the caller knows its traffic, and the axes that it leaves out are the quiet ones
             chosen.append(weights.get(name, 1))
         else:  # by JAX's convention, each axis is busier than the one before
-            chosen.append(next_guess)
-            next_guess *= WEIGHT_STEP
+            chosen.append(next_default)
+            next_default *= WEIGHT_STEP
     exchanging = tuple(name for name in names if name in all_to_all or name.lower() == _EXPERT_AXIS)
     return Mesh(tuple(names), tuple(sizes), tuple(chosen), exchanging)
 

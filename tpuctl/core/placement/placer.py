@@ -8,10 +8,10 @@ from tpuctl.core.errors import InputError, PlacementError, quoted, suggest
 from tpuctl.core.hardware.slices import Device, Slice
 from tpuctl.core.loading import load
 from tpuctl.core.placement import BASELINES, STRATEGIES
-from tpuctl.core.placement.contest import best_assignment
 from tpuctl.core.placement.hosts import have_same_hosts
 from tpuctl.core.placement.mesh import Mesh, make_mesh
 from tpuctl.core.placement.model import Assignment, rank, with_devices
+from tpuctl.core.placement.ranking import best_assignment
 from tpuctl.core.placement.request import PlacementRequest, check_request, strategy_name
 from tpuctl.core.placement.task import Task, crossing_factors, fit_task
 
@@ -33,16 +33,16 @@ def improve(
     is_bound: bool,
     keep_hosts: bool,
 ) -> Assignment:
-    """What `auto` makes of a request for which `name` has these `devices`, which bound it or only compete.
+    """What `auto` makes of a request for which `name` has these `devices`, which bound it or are only a candidate.
 
     With `keep_hosts`, each place of the mesh stays on the host that it has among those.
-    Every process of a job waits for this, so the other strategies take part only where `name` has no placement.
+    Every process of a job waits for this, so the other strategies are tried only where `name` has no placement.
     """
     task = _task(slices, request)
     if devices is None:
         return best_assignment(task, None)
     return best_assignment(
-        task, task.assignment(devices, name), is_bound=is_bound, keeps_its_hosts=keep_hosts, rivals=()
+        task, task.assignment(devices, name), is_bound=is_bound, keeps_its_hosts=keep_hosts, others=()
     )
 
 
@@ -50,9 +50,9 @@ def place_again(other: Assignment) -> Assignment:
     """What `auto` makes of the same mesh and traffic, on the slices that `other` uses and crossing them as it does."""
     mesh, program = other.mesh, other.program
     weights = program.axis_weights(mesh.sizes) if program else mesh.weights
-    is_guess = tuple(weights) == make_mesh(mesh.names, mesh.sizes).weights
+    is_default = tuple(weights) == make_mesh(mesh.names, mesh.sizes).weights
     stated = dict(zip(mesh.names, weights, strict=True))
-    request = PlacementRequest(weights={} if is_guess or program else stated, program=program)
+    request = PlacementRequest(weights={} if is_default or program else stated, program=program)
     return best_assignment(_task_like(other, weights, request), None)
 
 
@@ -70,7 +70,7 @@ def alternatives(best: Assignment, *, keep_hosts: bool) -> Iterator[Assignment]:
         if not keep_hosts or best.hosts_used == len(best.slices):
             weights = [_FAVOURED_WEIGHT if other == axis else 1 for other in range(len(mesh.sizes))]
             request = PlacementRequest(weights=dict(zip(mesh.names, weights, strict=True)))
-            favoured = best_assignment(_task_like(best, weights, request), None, rivals=())
+            favoured = best_assignment(_task_like(best, weights, request), None, others=())
             found.append(with_devices(best, favoured.devices))
     allowed = (each for each in found if not keep_hosts or have_same_hosts(each.devices, best.devices))
     seen, alike = {best.costs}, []

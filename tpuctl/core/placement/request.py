@@ -131,12 +131,12 @@ def check_request(request: PlacementRequest) -> None:
         )
 
 
-def is_guessed(request: PlacementRequest) -> bool:
+def uses_default_weights(request: PlacementRequest) -> bool:
     """Whether nothing says what the traffic is, or bounds the placement."""
     return request.baseline is None and request.prefer == "gather" and not (request.weights or request.program)
 
 
-def is_cautious(request: PlacementRequest) -> bool:
+def ranks_by_gather_alone(request: PlacementRequest) -> bool:
     """Whether only a cheaper gather is worth leaving the baseline for: shorter steps can cost a real program more."""
     return request.baseline is not None and request.prefer == "gather" and request.program is None
 

@@ -59,7 +59,7 @@ class Availability:
     def predecessor(self) -> Entry | None:
         """The latest waiter that by itself keeps this demand from being served. Nothing can change until it leaves."""
         for waiter in reversed(self.waiters):
-            if not self.has_room_without(policy.claimed_chips(self.host, waiter.demand, self.demand)):
+            if not self.has_room_without(policy.reserved_chips(self.host, waiter.demand, self.demand)):
                 return waiter
         return None
 
@@ -94,7 +94,7 @@ class Availability:
         ]
 
 
-def survey(
+def find_availability(
     pool: Pool, transaction: Transaction, request: CoreRequest, outer: Entry | None, waiter_id: int | None, needed: int
 ) -> Availability:
     """`outer` is the lease that the request divides. Raises if it could never be served."""

@@ -17,7 +17,7 @@ from tpuctl.core.host.share import withheld_chips
 from tpuctl.core.messages import Listener, ignore, listener_or_ignore
 from tpuctl.core.selector import DEFERRED_ORDINAL, waiting  # noqa: F401
 from tpuctl.core.selector.balancer import Balancer
-from tpuctl.core.selector.leasing import acquire, holding, preview
+from tpuctl.core.selector.leasing import acquire, leased, preview
 from tpuctl.core.selector.model import CoreRequest, Key, Lease, check_key, check_ordinal, digest
 from tpuctl.core.selector.pool import Pool
 from tpuctl.core.selector.status import HostStatus, host_status
@@ -88,7 +88,7 @@ class OrdinalSelector:
             yield selection
         finally:
             if self._pool:
-                self._pool.give_back([selection.request_id])
+                self._pool.release_own([selection.request_id])
             elif not self._is_closed:
                 self.dequeue(*selection)
 
@@ -148,5 +148,5 @@ class Cores:
     def lease(self, request: CoreRequest | None = None, on_wait: Listener = ignore) -> Iterator[Lease]:
         """A lease that ends with the block, or with this process unless the request names another owner."""
         request = arguments.instance_or_default("request", request, CoreRequest)
-        with holding(self._pool, request, listener_or_ignore("on_wait", on_wait)) as (lease,):
+        with leased(self._pool, request, listener_or_ignore("on_wait", on_wait)) as (lease,):
             yield lease

@@ -11,11 +11,11 @@ from tpuctl.core.deadline import LONGEST_WAIT, Deadline
 from tpuctl.core.errors import InputError, NotReadyError
 from tpuctl.core.host import processes
 from tpuctl.core.messages import Listener, ignore
-from tpuctl.core.selector.availability import Availability, survey
+from tpuctl.core.selector.availability import Availability, find_availability
 from tpuctl.core.selector.confinement import lease_for
 from tpuctl.core.selector.ledger.liveness import is_alive
 from tpuctl.core.selector.ledger.locks import HeldLock
-from tpuctl.core.selector.ledger.request_files import BELL, JOB, KEEPER, WAITER
+from tpuctl.core.selector.ledger.request_files import JOB, PIPE, WAITER, WATCHER
 from tpuctl.core.selector.ledger.rows import Entry
 from tpuctl.core.selector.ledger.transaction import Transaction
 from tpuctl.core.selector.model import CoreRequest, Demand, Lease
@@ -30,7 +30,7 @@ _LOCK_SECONDS_WITHOUT_TIMEOUT = 10 * LOCK_SECONDS
 def preview(pool: Pool, request: CoreRequest) -> Lease:
     """What would be granted now. Takes nothing."""
     with pool.transaction(write=False) as transaction:
-        availability = _survey(pool, transaction, request, waiter=None, needed=1)
+        availability = _find_availability(pool, transaction, request, waiter=None, needed=1)
         if not availability.has_room:
             raise _busy(availability, "Try again later.")
         return lease_for(pool, availability, availability.choose(transaction)[0], request_id=None)
@@ -42,9 +42,7 @@ def acquire(pool: Pool, request: CoreRequest, progress: Listener = ignore, *, fo
 
 
 @contextmanager
-def holding(
-    pool: Pool, request: CoreRequest, progress: Listener = ignore, count: range = _ONE
-) -> Iterator[list[Lease]]:
+def leased(pool: Pool, request: CoreRequest, progress: Listener = ignore, count: range = _ONE) -> Iterator[list[Lease]]:
     """Leases that end with the block, or with this process unless the request names another owner.
 
     It waits until the least `count` of them can be had at once, and takes as many as it then can. Taken one by one, two
@@ -54,7 +52,7 @@ def holding(
     try:
         yield leases
     finally:
-        pool.give_back([lease.request_id for lease in leases if lease.request_id])
+        pool.release_own([lease.request_id for lease in leases if lease.request_id])
 
 
 class Acquisition:
@@ -90,9 +88,9 @@ class Acquisition:
                 stamp = self._pool.ledger.stamp()  # before the try, so that no later commit is missed
                 outcome = self.try_once()
             if self._purpose == "job" and self._holder:
-                from tpuctl.core.selector.keeper import hand_to_job
+                from tpuctl.core.selector.watcher import hand_to_job
 
-                hand_to_job(self._holder, self._locks[JOB].detach(), self._locks[KEEPER].detach())
+                hand_to_job(self._holder, self._locks[JOB].detach(), self._locks[WATCHER].detach())
             return outcome
         finally:
             self.drop_locks()
@@ -109,7 +107,7 @@ class Acquisition:
         try:
             with pool.transaction(write=True, create=may_create, lock_seconds=self._lock_seconds) as transaction:
                 self._check_still_wanted(transaction)
-                availability = _survey(pool, transaction, self._request, self._waiter, self._count.start)
+                availability = _find_availability(pool, transaction, self._request, self._waiter, self._count.start)
                 if availability.has_room:
                     groups = availability.choose(transaction, at_most=self._count[-1])
                     return [self._grant(transaction, availability, cores) for cores in groups]
@@ -118,7 +116,7 @@ class Acquisition:
                     self._join_queue(transaction, availability.demand)
                 return availability
         except BaseException:
-            pool.holdings.forget(self._granted_ids)
+            pool.own_leases.forget(self._granted_ids)
             raise
 
     def _grant(self, transaction: Transaction, availability: Availability, cores: range) -> Lease:
@@ -127,10 +125,10 @@ class Acquisition:
         self._granted_ids.append(request_id)
         entry = self._entry(request_id, availability.demand, cores, self._holder)
         if self._purpose == "job":
-            for kind in (JOB, KEEPER):
+            for kind in (JOB, WATCHER):
                 self._locks[kind] = self._pool.files.lock(entry.id, kind)
         else:
-            self._pool.holdings.add(entry, is_for_block=self._purpose == "block")
+            self._pool.own_leases.add(entry, is_for_block=self._purpose == "block")
         transaction.put(entry)
         transaction.note_grant(availability.host.chips_of(cores))
         if entry.demand.shared:
@@ -140,12 +138,12 @@ class Acquisition:
     def _join_queue(self, transaction: Transaction, demand: Demand) -> None:
         self._waiter = self._entry(self._new_id(transaction), demand, None, processes.find_process(os.getpid()))
         self._locks[WAITER] = self._pool.files.lock(self._waiter.id, WAITER)
-        self._locks[BELL] = self._pool.files.hang_bell(self._waiter.id)
+        self._locks[PIPE] = self._pool.files.make_pipe(self._waiter.id)
         transaction.put(self._waiter)
 
     def _new_id(self, transaction: Transaction) -> int:
         """Never one that this process still holds from a folder that has been replaced."""
-        while self._pool.holdings.get(request_id := transaction.new_id()):
+        while self._pool.own_leases.get(request_id := transaction.new_id()):
             transaction.add_one("abandoned")
         self._pool.files.clear(request_id)
         return request_id
@@ -204,7 +202,7 @@ def _find_owner(pid: int | None) -> processes.Process | None:
     return owner
 
 
-def _survey(
+def _find_availability(
     pool: Pool, transaction: Transaction, request: CoreRequest, waiter: Entry | None, needed: int
 ) -> Availability:
     outer = None
@@ -215,7 +213,7 @@ def _survey(
         from tpuctl.core.selector.nesting import lease_to_divide
 
         outer = lease_to_divide(pool, transaction)
-    return survey(pool, transaction, request, outer, waiter.id if waiter else None, needed)
+    return find_availability(pool, transaction, request, outer, waiter.id if waiter else None, needed)
 
 
 def _busy(availability: Availability, hint: str, when: str = "") -> NotReadyError:

@@ -37,7 +37,7 @@ def lease_to_divide(pool: Pool, transaction: Transaction) -> Entry:
 
 def _innermost_lease(pool: Pool, transaction: Transaction) -> Entry | None:
     """That of this thread's innermost block, or else of the job. A shared one has no chips of its own to divide."""
-    around = filter(None, [*reversed(pool.holdings.of_this_threads_blocks()), _enclosing_job(pool, transaction)])
+    around = filter(None, [*reversed(pool.own_leases.of_this_threads_blocks()), _enclosing_job(pool, transaction)])
     return next((entry for entry in around if not entry.demand.shared and entry.is_in(transaction.entries)), None)
 
 
@@ -50,7 +50,9 @@ def _enclosing_job(pool: Pool, transaction: Transaction) -> Entry | None:
             if variable(runtime_vars.LEASE_REQUEST) == str(entry.id):
                 return entry
     job_by_process = {entry.process: entry for entry in holders if entry.is_job}
-    return next((job_by_process[process] for process in processes.lineage() if process in job_by_process), None)
+    return next(
+        (job_by_process[process] for process in processes.self_and_ancestors() if process in job_by_process), None
+    )
 
 
 def why_it_might_wait_for_itself(
@@ -67,17 +69,17 @@ def why_it_might_wait_for_itself(
             f"This job holds request {job.id} and might wait for itself: "
             "ask for all its cores at once, or divide them with `within_lease=True`."
         )
-    in_blocks = {entry.id for entry in pool.holdings.of_this_threads_blocks() if entry.is_in(transaction.entries)}
+    in_blocks = {entry.id for entry in pool.own_leases.of_this_threads_blocks() if entry.is_in(transaction.entries)}
 
     def is_own(entry: Entry) -> bool:
         # What this process took itself may be in the hands of another thread, which will release it.
-        is_same_owner = owner is not None and entry.process == owner and not pool.holdings.get(entry.id)
+        is_same_owner = owner is not None and entry.process == owner and not pool.own_leases.get(entry.id)
         return is_same_owner or entry.id in in_blocks
 
     own = {entry: host.chips_of(entry.cores) for entry in availability.ahead if entry.cores and is_own(entry)}
     in_its_way = {chip for entry, chips in own.items() if not can_overlap(entry.demand, demand) for chip in chips}
     is_awaited = any(
-        policy.claimed_chips(host, waiter.demand, entry.demand).intersection(chips)
+        policy.reserved_chips(host, waiter.demand, entry.demand).intersection(chips)
         for entry, chips in own.items()
         for waiter in availability.waiters
     )
@@ -98,7 +100,7 @@ def _held_by_its_script(availability: Availability) -> Entry | None:
     that started this in the background, which it does with SIGINT ignored.
     """
     host, demand = availability.host, availability.demand
-    shells = {process for process in processes.lineage() if processes.is_shell(process.pid)}
+    shells = {process for process in processes.self_and_ancestors() if processes.is_shell(process.pid)}
     held = {entry: entry.cores for entry in availability.ahead if entry.cores and entry.process in shells}
     if not held:
         return None
@@ -121,7 +123,7 @@ def _could_be_served(host: Host, demand: Demand, grants: list[policy.Grant], ear
 
 def has_them_open_itself(availability: Availability) -> bool:
     """Whether it needs chips that are open in this process, or in the job whose lease it divides."""
-    ancestors = processes.lineage() if availability.demand.within else ()
+    ancestors = processes.self_and_ancestors() if availability.demand.within else ()
     own_pids = {os.getpid(), *(process.pid for process in ancestors)}
     own_chips = [chip for chip, opener in availability.openers.items() if opener.pid in own_pids]
     return not availability.has_room_without(own_chips)

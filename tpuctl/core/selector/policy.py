@@ -91,7 +91,7 @@ def usable_chips(host: Host, demand: Demand) -> set[int]:
     return {chip for group in groups_for(host, demand) for chip in host.chips_of(group)}
 
 
-def claimed_chips(host: Host, waiter: Demand, demand: Demand) -> set[int]:
+def reserved_chips(host: Host, waiter: Demand, demand: Demand) -> set[int]:
     """The chips that an earlier `waiter` keeps from `demand`: all that it could use, so that it is never starved."""
     if can_overlap(waiter, demand):
         return set()
@@ -107,7 +107,7 @@ def blocked_chips(host: Host, demand: Demand, grants: Iterable[Grant], earlier: 
         if not can_overlap(grant.demand, demand):
             blocked.update(host.chips_of(grant.cores))
     for waiter in set(earlier):
-        blocked |= claimed_chips(host, waiter, demand)
+        blocked |= reserved_chips(host, waiter, demand)
     return blocked
 
 

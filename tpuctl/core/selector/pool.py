@@ -15,9 +15,9 @@ from tpuctl.core.messages import warn
 from tpuctl.core.selector import DEFAULT_STATE_DIR
 from tpuctl.core.selector.ledger.database import UnwritableError, explaining_errors
 from tpuctl.core.selector.ledger.folder import StateFolder
-from tpuctl.core.selector.ledger.holdings import Holdings
 from tpuctl.core.selector.ledger.liveness import is_alive
-from tpuctl.core.selector.ledger.locks import ledger_gate
+from tpuctl.core.selector.ledger.locks import ledger_mutex
+from tpuctl.core.selector.ledger.own_leases import OwnLeases
 from tpuctl.core.selector.ledger.request_files import RELEASED, RequestFiles
 from tpuctl.core.selector.ledger.rows import Entry
 from tpuctl.core.selector.ledger.store import Ledger
@@ -48,7 +48,7 @@ class Pool:
         self.settings.log(f"ledger: in {self.folder.path}")
         self.ledger = Ledger(self.folder)
         self.files = RequestFiles(self.folder)
-        self.holdings = Holdings(self.folder)
+        self.own_leases = OwnLeases(self.folder)
 
     def now(self) -> int:
         return int(self._clock())
@@ -57,7 +57,7 @@ class Pool:
     def known_host(self) -> Host | None:
         if "_stated_host" in vars(self):
             return self._stated_host
-        with ledger_gate:  # a cached property has a lock of its own, which a forked child would find taken
+        with ledger_mutex:  # a cached property has a lock of its own, which a forked child would find taken
             return self._stated_host
 
     @cached_property
@@ -73,7 +73,7 @@ class Pool:
             now = self.now()
             for entry in [entry for entry in transaction.entries.values() if not is_alive(entry, self.files, now)]:
                 _end(transaction, entry, "released" if self.files.has(entry.id, RELEASED) else "ended")
-            self.holdings.forget_ended(transaction.entries, transaction.total("requests"))
+            self.own_leases.forget_ended(transaction.entries, transaction.total("requests"))
             yield transaction
 
     def repair(self) -> None:
@@ -113,12 +113,12 @@ class Pool:
                 if entry := self._to_release(transaction, request_id, ordinal, force):
                     self.files.mark_released(entry.id)
         if entry:
-            self.holdings.forget([entry.id])
+            self.own_leases.forget([entry.id])
         return entry
 
-    def give_back(self, request_ids: Sequence[int]) -> None:
+    def release_own(self, request_ids: Sequence[int]) -> None:
         """End this process's own leases, together, whatever state the ledger is in. A forked child has none."""
-        entries = [entry for entry in map(self.holdings.get, request_ids) if entry]
+        entries = [entry for entry in map(self.own_leases.get, request_ids) if entry]
         if not entries:
             return
         try:
@@ -134,7 +134,7 @@ class Pool:
                 raise
             warn(f"{error}; the lease has ended all the same")
         finally:
-            self.holdings.forget(request_ids)
+            self.own_leases.forget(request_ids)
 
     def _release(self, transaction: Transaction, entry: Entry) -> None:
         if entry.demand.shared and entry.cores:
@@ -160,9 +160,9 @@ class Pool:
         return entry
 
     def _find_request(self, transaction: Transaction, request_id: int, ordinal: int | None) -> Entry | None:
-        own = self.holdings.get(request_id)
+        own = self.own_leases.get(request_id)
         if own and not own.is_in(transaction.entries):  # it went with its folder, and its id may be a newcomer's
-            self.holdings.forget([request_id])
+            self.own_leases.forget([request_id])
             return None
         if not 0 < request_id <= transaction.total("requests"):
             raise never_issued(request_id)

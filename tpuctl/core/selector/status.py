@@ -71,8 +71,10 @@ class HostStatus:
 def host_status(pool: Pool) -> HostStatus:
     with pool.transaction(write=False) as transaction:
         host = pool.host(transaction)
-    heirs = _heirs(pool, transaction.entries.values())
-    requests = [_request_status(entry, heirs.get(entry.id), pool.now()) for entry in transaction.entries.values()]
+    lock_holders = _lock_holders(pool, transaction.entries.values())
+    requests = [
+        _request_status(entry, lock_holders.get(entry.id), pool.now()) for entry in transaction.entries.values()
+    ]
     openers = find_openers(host)
     reasons = withheld_chips(host, pool.settings) | dict.fromkeys(host.out_of_service, "out of service in the config")
     chips = [
@@ -90,14 +92,14 @@ def host_status(pool: Pool) -> HostStatus:
     )
 
 
-def _heirs(pool: Pool, entries: Iterable[Entry]) -> dict[int, Opener]:
+def _lock_holders(pool: Pool, entries: Iterable[Entry]) -> dict[int, Opener]:
     """By request, a process that has the lock of a job which has ended, or whose pid is another container's."""
     unseen = (entry for entry in entries if entry.is_job and entry.process and not is_running(entry.process))
     return openers_of({pool.files.path(entry.id, JOB): entry.id for entry in unseen if entry.cores})
 
 
-def _request_status(entry: Entry, heir: Opener | None, now: int) -> RequestStatus:
-    pid, command = (heir.pid, heir.name) if heir else _own_process(entry)
+def _request_status(entry: Entry, lock_holder: Opener | None, now: int) -> RequestStatus:
+    pid, command = (lock_holder.pid, lock_holder.name) if lock_holder else _own_process(entry)
     return RequestStatus(
         request_id=entry.id,
         ordinal=entry.cores[0] if entry.cores else entry.demand.ordinal,

@@ -1,6 +1,6 @@
 """Waiting: sleeping until it is worth opening the ledger again.
 
-Only a waiter at the head of the queue polls. Each of the others sleeps on the bell of the one before it, so a hundred
+Only a waiter at the head of the queue polls. Each of the others sleeps on the pipe of the one before it, so a hundred
 waiters cost little more than one.
 """
 
@@ -39,12 +39,12 @@ def sleep_until_worth_trying(
 
 
 def _sleep_behind(predecessor: Entry, pool: Pool, deadline: Deadline, is_cancelled: Callable[[], bool]) -> None:
-    """Its bell wakes us when it is granted or dies. Being stopped or released rings nothing, so those are polled."""
+    """Its pipe hangs up when it is granted or dies. Being stopped or released closes nothing, so those are polled."""
     with ExitStack() as cleanup:
-        hang_up, seconds = select.poll(), _HEAD_SECONDS  # a waiter that could not make its bell is polled
-        if (bell := pool.files.open_bell(predecessor.id)) is not None:
-            cleanup.callback(os.close, bell)
-            hang_up.register(bell, select.POLLHUP)
+        hang_up, seconds = select.poll(), _HEAD_SECONDS  # a waiter that could not make its pipe is polled
+        if (pipe := pool.files.open_pipe(predecessor.id)) is not None:
+            cleanup.callback(os.close, pipe)
+            hang_up.register(pipe, select.POLLHUP)
             seconds = _QUEUED_SECONDS
         while is_alive(predecessor, pool.files, pool.now()) and not is_stopped_waiter(predecessor):
             if deadline.has_passed or is_cancelled() or hang_up.poll(1000 * min(seconds, deadline.remaining)):

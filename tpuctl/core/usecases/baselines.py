@@ -6,7 +6,7 @@ from tpuctl.core.errors import InputError, counted, quoted
 from tpuctl.core.hardware.slices import Slice
 from tpuctl.core.hardware.stated import stated_hardware
 from tpuctl.core.inputs.files import read_file
-from tpuctl.core.inputs.kinds import naming_misfits
+from tpuctl.core.inputs.kinds import naming_wrong_kinds
 from tpuctl.core.placement import BASELINES
 from tpuctl.core.placement.model import Assignment
 from tpuctl.core.placement.verify.rules import verify_file
@@ -18,7 +18,7 @@ def read_baseline(path: str, tpu_slice: Slice) -> Assignment:
         hint = f"Give {', '.join(BASELINES)}, or the path of a placement."
         raise InputError(f"`baseline` names {quoted(path)}, which is neither a strategy nor a file", hint)
     file = read_file(path)
-    with naming_misfits([file], "verify"):
+    with naming_wrong_kinds([file], "verify"):
         try:
             report = verify_file(file, None, {})
         except InputError:

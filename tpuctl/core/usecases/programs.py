@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 from tpuctl.core import arguments
 from tpuctl.core.errors import blaming
 from tpuctl.core.inputs.files import InputFile, read_file, unpacked
-from tpuctl.core.inputs.kinds import PROGRAM_READER, naming_misfits
+from tpuctl.core.inputs.kinds import PROGRAM_READER, naming_wrong_kinds
 from tpuctl.core.limits import MAX_PROGRAM_BYTES
 from tpuctl.core.placement.program.model import Program
 from tpuctl.core.placement.program.reader import read_module
@@ -35,5 +35,5 @@ def read_program(source: ProgramSource) -> Program:
             file = read_file(path, MAX_PROGRAM_BYTES)
     with blaming("program"):
         file = unpacked(file, MAX_PROGRAM_BYTES)
-        with naming_misfits([file], PROGRAM_READER):
+        with naming_wrong_kinds([file], PROGRAM_READER):
             return read_module(file)

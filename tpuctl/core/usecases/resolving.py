@@ -15,7 +15,7 @@ from tpuctl.core.cluster.targets import UNNAMED, Target, named_targets, targets_
 from tpuctl.core.deadline import Deadline
 from tpuctl.core.errors import InputError, blaming
 from tpuctl.core.inputs.files import InputFile, read_file
-from tpuctl.core.inputs.kinds import naming_misfits
+from tpuctl.core.inputs.kinds import naming_wrong_kinds
 from tpuctl.core.limits import MAX_FILES
 from tpuctl.core.messages import Listener, ignore, listener_or_ignore, warn
 from tpuctl.core.settings import Settings
@@ -39,7 +39,7 @@ def resolve(
     settings = arguments.instance_or_default("settings", settings, Settings)
     resolution = Resolution(query, settings, listener_or_ignore("progress", progress))
     find_rank = arguments.flag("find_rank", find_rank)
-    with naming_misfits(resolution.files, "resolve"):
+    with naming_wrong_kinds(resolution.files, "resolve"):
         cluster = resolution.cluster()
     return resolution.with_this_rank(cluster) if find_rank else cluster
 

@@ -52,14 +52,14 @@ def find_slices(
 def _described_slices(stated: StatedHardware | None, given: object, settings: Settings) -> tuple[Slice, ...]:
     # Imported here so that a placement from the catalog starts quickly.
     from tpuctl.core.cluster.query import TpuQuery
-    from tpuctl.core.inputs.kinds import naming_misfits
+    from tpuctl.core.inputs.kinds import naming_wrong_kinds
     from tpuctl.core.usecases.resolving import Resolution
 
     query = arguments.instance_or_default("query", given, TpuQuery)
     if stated and not query.paths:
         _ = stated.accelerator  # only a capture can complete it, so a mistake is reported before anything is asked
     resolution = Resolution(query, settings)
-    with naming_misfits(resolution.files, "assign"):
+    with naming_wrong_kinds(resolution.files, "assign"):
         lone_file = resolution.files[0] if len(resolution.files) == 1 else None
         return _captured_slices(lone_file, stated, query) or _real_slices(resolution, stated)
 

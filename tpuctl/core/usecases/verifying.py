@@ -9,7 +9,7 @@ from tpuctl.core import arguments
 from tpuctl.core.errors import InputError, blaming
 from tpuctl.core.hardware.stated import stated_beside_file
 from tpuctl.core.inputs.files import read_file
-from tpuctl.core.inputs.kinds import naming_misfits
+from tpuctl.core.inputs.kinds import naming_wrong_kinds
 from tpuctl.core.messages import warn
 from tpuctl.core.placement.request import axis_names, program_argument
 from tpuctl.core.placement.verify.rules import Report, verify_file, with_cost_limit
@@ -43,7 +43,7 @@ def verify(
     stated = stated_beside_file(accelerator_type, topology)
     with blaming("path"):
         file = read_file(arguments.path("path", path))
-    with naming_misfits([file], "verify"):
+    with naming_wrong_kinds([file], "verify"):
         report = verify_file(file, stated, weights, program, all_to_all)
     if at_most is not None and report.assignment:
         from tpuctl.core.placement.placer import place_again

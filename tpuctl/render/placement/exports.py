@@ -5,7 +5,7 @@ from typing import Any
 
 from tpuctl.core.inputs import SCHEMA
 from tpuctl.core.placement.formats import exports
-from tpuctl.core.placement.formats.feeding import FedReplica, input_feeds
+from tpuctl.core.placement.formats.input_feeds import FedReplica, input_feeds
 from tpuctl.core.placement.formats.saved.writer import host_order
 from tpuctl.render.placement.view import AssignmentView
 

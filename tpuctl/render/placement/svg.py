@@ -41,7 +41,7 @@ _STYLE = (
 def svg(view: AssignmentView) -> str:
     assignment = view.assignment
     shown = {placed.device for placed in view.shown}
-    axis, sheet = view.drawn_axis, _Sheet(view)
+    axis, canvas = view.drawn_axis, _Canvas(view)
     captions = [
         summary(assignment),
         f"arrows: the rings of {_ring_costs(assignment.costs[axis], assignment.slices[0].topology)}",
@@ -49,7 +49,7 @@ def svg(view: AssignmentView) -> str:
         "grey box h0: host 0; dashed: wraps round; red: a long step, or one to another layer or slice",
         *([f"blue, {view.twist_legend}"] if view.twist_legend else []),
     ]
-    width = round(max(sheet.width, 2 * _MARGIN + _CHARACTER * max(map(display_width, captions))))
+    width = round(max(canvas.width, 2 * _MARGIN + _CHARACTER * max(map(display_width, captions))))
     steps = [
         (start, end)
         for ring in assignment.mesh.groups(axis, assignment.devices)
@@ -58,16 +58,16 @@ def svg(view: AssignmentView) -> str:
     ]
     return lines(
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{sheet.height}" '
-            f'viewBox="0 0 {width} {sheet.height}" role="img">',
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{canvas.height}" '
+            f'viewBox="0 0 {width} {canvas.height}" role="img">',
             f"<title>{escape(printable(captions[0]))}</title><style>{_STYLE}</style>",
             '<defs><marker id="head" viewBox="0 0 8 8" refX="7" refY="4" markerWidth="5" markerHeight="5" '
             'orient="auto"><path d="M0 0L8 4L0 8z"/></marker></defs><rect width="100%" height="100%" fill="#fff"/>',
             *(_text((_MARGIN, 24 + _CAPTION * row), text, "note" if row else "") for row, text in enumerate(captions)),
-            *sheet.layers(),
-            *sheet.twisted_links(),
-            *sheet.devices(),
-            *(sheet.step(start, end) for start, end in steps),
+            *canvas.layers(),
+            *canvas.twisted_links(),
+            *canvas.devices(),
+            *(canvas.step(start, end) for start, end in steps),
             "</svg>",
         ]
     )
@@ -94,7 +94,7 @@ def _arrow(points: Sequence[Point], css_classes: Sequence[str]) -> str:
     return f'<path d="M{start}{command}{" ".join(rest)}" class="step {" ".join(css_classes)}"/>'
 
 
-class _Sheet:
+class _Canvas:
     """Where everything is drawn. Layers stand side by side, in as many rows as the page needs."""
 
     def __init__(self, view: AssignmentView) -> None:

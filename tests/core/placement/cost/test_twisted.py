@@ -8,11 +8,11 @@ import pytest
 from tests.support import scorer
 from tests.support.programs import collective, module
 from tpuctl.core import Assignment, PlacementRequest, assign, find_slices, read_program
-from tpuctl.core.placement.cost.exchange import exchange_load
+from tpuctl.core.placement.cost.all_to_all import all_to_all_load
 from tpuctl.core.placement.cost.traffic import figures_and_penalty, gather_time
 from tpuctl.core.placement.mesh import make_mesh
 from tpuctl.core.placement.strategies.auto.blocks import candidate_blocks
-from tpuctl.core.placement.strategies.auto.deals import all_free, deals
+from tpuctl.core.placement.strategies.auto.digit_choices import all_free, digit_choices
 from tpuctl.core.placement.strategies.auto.digit_costs import digit_figures
 from tpuctl.core.placement.strategies.auto.digits import Digit, lay_out, ring_cells
 
@@ -51,7 +51,7 @@ def test_an_all_to_all_gets_the_graphs_load(shape, size, stride, is_shuffled):
     chips = random.Random(0).sample(chips, len(chips)) if is_shuffled else chips
     groups = make_mesh("abc", [len(chips) // size // stride, size, stride]).groups(1, chips)
     expected = scorer.TwistedGrid(tpu_slice.topology.shape).all_to_all(groups)
-    assert exchange_load(groups, tpu_slice.topology) == pytest.approx(expected)
+    assert all_to_all_load(groups, tpu_slice.topology) == pytest.approx(expected)
 
 
 def test_a_gather_has_the_twisted_links_that_join_its_members():
@@ -75,9 +75,9 @@ def test_the_searchs_gather_is_the_models(shape):
     count = len(tpu_slice.devices)
     ((_, lines),) = candidate_blocks(tpu_slice, count)
     for size in (2, 4, 16, 32):
-        first = deals(size, tuple(map(all_free, lines)), lines, later_axes=1)
+        first = digit_choices(size, tuple(map(all_free, lines)), lines, later_axes=1)
         for digits, leftovers in chance.sample(first, min(len(first), 8)):
-            axes = [digits, chance.choice(deals(count // size, leftovers, lines, later_axes=0))[0]]
+            axes = [digits, chance.choice(digit_choices(count // size, leftovers, lines, later_axes=0))[0]]
             chips = [position[:3] for position in lay_out(axes, [ring_cells(each, lines) for each in axes], lines)]
             for axis, each in enumerate(axes):
                 if math.isfinite(closed_form := digit_figures(each, lines).gather):

@@ -31,7 +31,7 @@ def read_identity(attributes: Field) -> HostIdentity:
 
 
 def admit_by_os_login(os_login: OsLogin, project: str, public_key: str, *, may_write: bool) -> Admission:
-    name, account = os_login.admit(project, public_key, may_write=may_write)
+    name, account = os_login.add_key(project, public_key, may_write=may_write)
     return Admission(name, account and f"the OS Login profile of {account}")
 
 

@@ -72,12 +72,12 @@ def axis_cost(slices: Sequence[Slice], mesh: Mesh, devices: Sequence[Device], ax
     found = [figures_and_penalty(rings, topology) for rings, topology in parts]
     figures, penalty = _worst([each for each, _ in found]), max((each for _, each in found), default=0.0)
     bound = lower_bounds(size, first.topology, first.devices_per_chip) if slices_crossed == 1 else None
-    exchange = None
+    all_to_all = None
     if mesh.names[axis] in mesh.all_to_all:
-        from tpuctl.core.placement.cost.exchange import exchange_load
+        from tpuctl.core.placement.cost.all_to_all import all_to_all_load
 
-        exchange = round(max((exchange_load(*part) for part in parts), default=0.0), GATHER_DECIMALS)
-    return AxisCost(mesh.names[axis], size, mesh.weights[axis], slices_crossed, figures, bound, exchange, penalty)
+        all_to_all = round(max((all_to_all_load(*part) for part in parts), default=0.0), GATHER_DECIMALS)
+    return AxisCost(mesh.names[axis], size, mesh.weights[axis], slices_crossed, figures, bound, all_to_all, penalty)
 
 
 def overall(costs: Sequence[AxisCost], *, with_penalties: bool = False) -> Figures:

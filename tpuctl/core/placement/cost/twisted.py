@@ -51,8 +51,8 @@ def twisted_traffic(messages: Iterable[Sequence[Coords]], topology: Topology) ->
     return _busiest_link(legs, topology, topology.shape), hops
 
 
-def twisted_exchange_load(groups: Rings, topology: Topology) -> float:
-    """As `exchange_load`. A message is shared evenly among its shortest moves.
+def twisted_all_to_all_load(groups: Rings, topology: Topology) -> float:
+    """As `all_to_all_load`. A message is shared evenly among its shortest moves.
 
     Where the groups repeat every few chips, so does the traffic. Only the senders in one such box are followed, and
     each link counts for the one at its place in the box. For one group of everyone, the box is a single chip.

@@ -8,7 +8,7 @@ from tpuctl.core.errors import InputError
 from tpuctl.core.hardware.capture import CapturedTopology
 from tpuctl.core.hardware.slices import Position, Slice
 from tpuctl.core.messages import warn
-from tpuctl.core.placement.formats.feeding import warn_of_assumed_tasks
+from tpuctl.core.placement.formats.input_feeds import warn_of_assumed_tasks
 from tpuctl.core.placement.formats.protos import write_topology_proto
 from tpuctl.core.placement.formats.xla import XlaAssignment, write_xla_proto, write_xla_text
 from tpuctl.core.placement.model import Assignment

@@ -11,7 +11,7 @@ from tpuctl.core.hardware.spellings import read_spelling
 from tpuctl.core.hardware.stated import StatedHardware
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.limits import MAX_DEVICES, MAX_SIDE, MAX_SLICES
-from tpuctl.core.placement.formats.claims import Claim, ClaimedDevice, check_mesh, length_violations
+from tpuctl.core.placement.formats.parsed import ParsedDevice, ParsedPlacement, check_mesh, length_violations
 from tpuctl.core.placement.mesh import default_axis_name
 
 
@@ -36,7 +36,7 @@ def without_repeats(lists: Sequence[Field]) -> Field:
     return lists[0].with_value(list({repr(record): record for record in records}.values()))
 
 
-def jax_mesh_claim(document: Field, stated: StatedHardware | None) -> Claim:
+def parse_jax_mesh(document: Field, stated: StatedHardware | None) -> ParsedPlacement:
     """Its `devices` are nested as the mesh is, or flat beside a `shape`. A bare list is the devices alone."""
     records, sizes = _flattened(_device_list(document))
     names: list[str] = []
@@ -53,12 +53,12 @@ def jax_mesh_claim(document: Field, stated: StatedHardware | None) -> Claim:
     # A device that is listed twice is a violation to report, so the hardware is made of the first of each.
     distinct = {(device.slice, device.position): device for device in reversed(devices)}
     in_mesh = enumerate(devices[: math.prod(sizes)])
-    return Claim(
+    return ParsedPlacement(
         "jax-mesh",
         names,
         sizes,
         slices=slices_from_devices(list(distinct.values()), stated, document.origin, _generation(document, records)),
-        devices=[ClaimedDevice(index, device.position, slice=device.slice) for index, device in in_mesh],
+        devices=[ParsedDevice(index, device.position, slice=device.slice) for index, device in in_mesh],
         violations=length_violations("devices", len(devices), sizes),
     )
 

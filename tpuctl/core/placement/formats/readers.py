@@ -9,12 +9,12 @@ from tpuctl.core.hardware.stated import StatedHardware
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.inputs.files import InputFile
 from tpuctl.core.placement.formats import protos
-from tpuctl.core.placement.formats.claims import Claim
-from tpuctl.core.placement.formats.jax_dump import dumped_slices, is_jax_dump, jax_mesh_claim, without_repeats
+from tpuctl.core.placement.formats.jax_dump import dumped_slices, is_jax_dump, parse_jax_mesh, without_repeats
+from tpuctl.core.placement.formats.parsed import ParsedPlacement
 from tpuctl.core.placement.formats.printed import has_printed_devices, read_printed_lists
-from tpuctl.core.placement.formats.replicate import is_replicate_attributes, replicate_claim
-from tpuctl.core.placement.formats.saved.reader import is_saved_assignment, saved_claim, saved_slices
-from tpuctl.core.placement.formats.xla import read_xla_proto, read_xla_text, xla_claim
+from tpuctl.core.placement.formats.replicate import is_replicate_attributes, parse_replicate
+from tpuctl.core.placement.formats.saved.reader import is_saved_assignment, parse_saved, saved_slices
+from tpuctl.core.placement.formats.xla import parse_xla, read_xla_proto, read_xla_text
 
 
 def read_slices(file: InputFile, stated: StatedHardware | None) -> tuple[Slice, ...] | None:
@@ -31,27 +31,27 @@ def read_slices(file: InputFile, stated: StatedHardware | None) -> tuple[Slice, 
     return dumped_slices(document, stated) if is_jax_dump(document) else None
 
 
-def read_claim(file: InputFile, stated: StatedHardware | None) -> tuple[Claim, Field | None]:
+def parse_placement(file: InputFile, stated: StatedHardware | None) -> tuple[ParsedPlacement, Field | None]:
     """The placement in a file, and its `signature` field if it has one."""
     proto = _proto(file, protos.ASSIGNMENT)
     xla_assignment = read_xla_proto(proto, file.name) if proto else read_xla_text(file.text(), file.name)
     if xla_assignment:
-        return xla_claim(xla_assignment, stated, file.name), None
+        return parse_xla(xla_assignment, stated, file.name), None
     if lists := _printed_lists(file):
-        return jax_mesh_claim(_the_mesh(lists, file.name), stated), None
+        return parse_jax_mesh(_the_mesh(lists, file.name), stated), None
     document = file.document()
     if is_saved_assignment(document):
-        claim = saved_claim(document, stated)
+        parsed = parse_saved(document, stated)
     elif is_replicate_attributes(document):
-        claim = replicate_claim(document, stated)
+        parsed = parse_replicate(document, stated)
     elif is_jax_dump(document):
-        claim = jax_mesh_claim(document, stated)
+        parsed = parse_jax_mesh(document, stated)
     else:
         raise InputError(
             f"{file.name} holds no placement that tpuctl knows",
             "Give the JSON or YAML of tpuctl assign, TPUReplicate attributes, an XLA assignment or a JAX mesh.",
         )
-    return claim, document["signature"] if "signature" in document else None
+    return parsed, document["signature"] if "signature" in document else None
 
 
 def _proto(file: InputFile, kind: str) -> bytes | None:

@@ -8,7 +8,7 @@ from tpuctl.core.hardware.slices import slice_of
 from tpuctl.core.hardware.stated import StatedHardware
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.limits import MAX_DEVICES
-from tpuctl.core.placement.formats.claims import Claim, ClaimedDevice, Violation, check_mesh, length_violations
+from tpuctl.core.placement.formats.parsed import ParsedDevice, ParsedPlacement, Violation, check_mesh, length_violations
 from tpuctl.core.placement.formats.protos import from_base64, read_topology_proto
 from tpuctl.core.placement.mesh import REPLICA_AXES
 
@@ -19,7 +19,7 @@ def is_replicate_attributes(document: Field) -> bool:
     return "num_replicas" in document
 
 
-def replicate_claim(attributes: Field, stated: StatedHardware | None) -> Claim:
+def parse_replicate(attributes: Field, stated: StatedHardware | None) -> ParsedPlacement:
     block = attributes["computation_shape"].integers(1, MAX_DEVICES)
     if len(block) not in (0, 3, 4):
         raise attributes["computation_shape"].expected("a list of 3 or 4 numbers")
@@ -27,7 +27,7 @@ def replicate_claim(attributes: Field, stated: StatedHardware | None) -> Claim:
     cores = stated_cores.integer(0, MAX_DEVICES) if stated_cores else math.prod(block)
     replicas = attributes["num_replicas"].integer(0, MAX_DEVICES)
     check_mesh(REPLICA_AXES, (replicas, cores), attributes.origin)
-    claim = Claim(_kind(attributes, block), REPLICA_AXES, (replicas, cores))
+    parsed = ParsedPlacement(_kind(attributes, block), REPLICA_AXES, (replicas, cores))
     violations = []
     if block and math.prod(block) != cores:
         violations.append(Violation("cores", f"computation_shape holds {math.prod(block)} cores, not {cores}"))
@@ -35,7 +35,7 @@ def replicate_claim(attributes: Field, stated: StatedHardware | None) -> Claim:
     if not attributes["topology"]:
         problems, notes = _without_topology(replicas, cores, coordinates, stated)
         violations += [Violation("no-topology", f"with no topology, {problem}") for problem in problems]
-        return claim._replace(violations=violations, notes=notes)
+        return parsed._replace(violations=violations, notes=notes)
 
     proto_name = f"{attributes.origin}: topology"
     proto = from_base64(attributes["topology"].text(), proto_name)
@@ -50,10 +50,10 @@ def replicate_claim(attributes: Field, stated: StatedHardware | None) -> Claim:
         tpu_slice = slice_from_topology(captured, stated, proto_name)
     except UnevenTasksError as error:
         violations.append(Violation("tasks", f"not every task has the same number of devices: {error}"))
-        return claim._replace(violations=violations)
+        return parsed._replace(violations=violations)
     listed = range(min(replicas * cores, len(coordinates) // axes))
-    devices = [ClaimedDevice(index, to_position(coordinates[index * axes : (index + 1) * axes])) for index in listed]
-    return claim._replace(slices=(tpu_slice,), devices=devices, violations=violations)
+    devices = [ParsedDevice(index, to_position(coordinates[index * axes : (index + 1) * axes])) for index in listed]
+    return parsed._replace(slices=(tpu_slice,), devices=devices, violations=violations)
 
 
 def _kind(attributes: Field, block: Sequence[int]) -> str:

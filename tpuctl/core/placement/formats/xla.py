@@ -1,4 +1,4 @@
-"""XLA's DeviceAssignment, as a proto and as text: its writers, its readers, and the claim that it makes."""
+"""XLA's DeviceAssignment, as a proto and as text: its writers and its readers."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from tpuctl.core.hardware.slices import slice_of
 from tpuctl.core.hardware.stated import StatedHardware
 from tpuctl.core.limits import MAX_DEVICES
 from tpuctl.core.placement.formats import protos
-from tpuctl.core.placement.formats.claims import Claim, ClaimedDevice, Violation, check_mesh
+from tpuctl.core.placement.formats.parsed import ParsedDevice, ParsedPlacement, Violation, check_mesh
 from tpuctl.core.placement.mesh import REPLICA_AXES
 
 _NUMBER = r"-?[0-9]{1,18}"
@@ -78,7 +78,7 @@ def read_xla_text(text: str, file_name: str) -> XlaAssignment | None:
     return XlaAssignment(int(whole["replicas"]), int(whole["computations"]), ids)
 
 
-def xla_claim(assignment: XlaAssignment, stated: StatedHardware | None, file_name: str) -> Claim:
+def parse_xla(assignment: XlaAssignment, stated: StatedHardware | None, file_name: str) -> ParsedPlacement:
     replicas, cores, ids_by_core = assignment
     check_mesh(REPLICA_AXES, (replicas, cores), file_name)
     if stated is None:
@@ -94,10 +94,12 @@ def xla_claim(assignment: XlaAssignment, stated: StatedHardware | None, file_nam
         if len(ids) != replicas:
             problem = f"computation {core} lists {counted(len(ids), 'device')}, not {replicas}"
             violations.append(Violation("length", problem, replica=min(len(ids), replicas), logical_core=core))
-        devices += [ClaimedDevice(replica * cores + core, id=number) for replica, number in enumerate(ids[:replicas])]
+        devices += [ParsedDevice(replica * cores + core, id=number) for replica, number in enumerate(ids[:replicas])]
     devices.sort(key=lambda device: device.flat_index)
     slices = (slice_of(stated.accelerator),)
-    return Claim("xla", REPLICA_AXES, (replicas, cores), slices=slices, devices=devices, violations=violations)
+    return ParsedPlacement(
+        "xla", REPLICA_AXES, (replicas, cores), slices=slices, devices=devices, violations=violations
+    )
 
 
 def _check_device_count(count: int, file_name: str) -> None:

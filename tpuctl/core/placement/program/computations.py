@@ -26,11 +26,11 @@ from tpuctl.core.placement.program.loops import Scope, trip_count
 
 @dataclass
 class Running:
-    """A computation's runs, by the instruction that calls it. `doubts` are the opcodes whose counts are guesses."""
+    """A computation's runs, by the instruction that calls it. `uncertain` are the opcodes whose counts are guesses."""
 
     scope: Scope
     runs_by_caller: list[tuple[Instruction | None, int]] = field(default_factory=list)
-    doubts: set[str] = field(default_factory=set)
+    uncertain: set[str] = field(default_factory=set)
 
     @property
     def computation(self) -> Computation:
@@ -71,9 +71,9 @@ def _follow_calls(caller: Running, by_name: dict[str, Computation], reached: dic
         callee = reached.setdefault(name, Running(Scope(by_name[name], instruction, caller.scope)))
         # A loop's condition is asked once more, when it says to stop.
         callee.runs_by_caller.append((instruction, runs * (1 if times is None else times + (role == "condition"))))
-        callee.doubts |= caller.doubts
+        callee.uncertain |= caller.uncertain
         if times is None or instruction.opcode == "conditional":
-            callee.doubts.add(instruction.opcode)
+            callee.uncertain.add(instruction.opcode)
 
 
 def _callers_first(by_name: dict[str, Computation]) -> list[str]:

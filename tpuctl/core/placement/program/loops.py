@@ -124,20 +124,20 @@ class _Tracer:
             elif found.opcode in ("fusion", "call"):
                 scope = Scope(self._callee(found, "calls" if found.opcode == "fusion" else "to_apply"), found, scope)
                 name = scope.computation.root
-            elif found.opcode == "while" and self._hands_on(found, path):
+            elif found.opcode == "while" and self._passes_through(found, path):
                 name = _operand(found, 0)
             elif found.opcode != "parameter":
                 return scope, found, path
             elif scope.call is None or scope.call.opcode not in ("while", "fusion", "call"):
                 break
-            elif scope.caller and (scope.call.opcode != "while" or self._hands_on(scope.call, path)):
+            elif scope.caller and (scope.call.opcode != "while" or self._passes_through(scope.call, path)):
                 name = _operand(scope.call, _number(_operand(found, 0)))
                 scope = scope.caller
             else:
                 return scope, found, path
         raise _UnknownError
 
-    def _hands_on(self, loop: Instruction, path: Path) -> bool:
+    def _passes_through(self, loop: Instruction, path: Path) -> bool:
         """Whether the body leaves that element of the state as it is."""
         body = self._callee(loop, "body")
         scope, source, found = self._source(Scope(body, loop), body.root, path)

@@ -10,9 +10,9 @@ from tpuctl.core.placement.mesh import Mesh, brief_text
 Groups = tuple[tuple[int, ...], ...]
 
 PERMUTE = "collective-permute"
-EXCHANGES = ("all-to-all", "ragged-all-to-all")
+ALL_TO_ALL_KINDS = ("all-to-all", "ragged-all-to-all")
 GATHERS = {"all-gather": 1, "reduce-scatter": 1, "all-reduce": 2}  # and how many gathers each takes
-KINDS = (*GATHERS, *EXCHANGES, PERMUTE)
+KINDS = (*GATHERS, *ALL_TO_ALL_KINDS, PERMUTE)
 
 
 @dataclass(frozen=True)

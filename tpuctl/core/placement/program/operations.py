@@ -21,7 +21,7 @@ class Operation(NamedTuple):
     kind: str
     instruction: Instruction
     runs: int
-    doubts: set[str]
+    uncertain: set[str]
 
 
 def operations(running: Sequence[Running]) -> Iterator[Operation]:
@@ -41,7 +41,7 @@ def operations(running: Sequence[Running]) -> Iterator[Operation]:
                 runs for caller, runs in each.runs_by_caller if not (is_started and _stage(each, caller) == "later")
             )
             if runs:
-                yield Operation(_kind(instruction, each), instruction, runs, each.doubts)
+                yield Operation(_kind(instruction, each), instruction, runs, each.uncertain)
 
 
 def _identity(instruction: Instruction) -> tuple[str, str]:

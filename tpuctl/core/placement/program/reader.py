@@ -39,14 +39,14 @@ def read_module(file: InputFile) -> Program:
         running = running_computations(lines, WANTED_OPCODES)
         if _is_not_partitioned(headers[0], running):
             raise _not_partitioned(file.name)
-        tally = _Tally(_device_count(headers[0], file.name))
+        totals = _Totals(_device_count(headers[0], file.name))
         for operation in operations(running):
-            tally.add(operation)
+            totals.add(operation)
     except CutShortError as error:
         raise InputError(f"{file.name} is cut short: {error}", "Save or copy the whole module again.") from None
     except ValueError as error:
         raise InputError(f"{file.name}: {error}", f"Give the module unedited. {HOW_TO_GET_A_PROGRAM}") from None
-    return tally.program(file.name)
+    return totals.program(file.name)
 
 
 def _not_partitioned(file_name: str) -> InputError:
@@ -89,7 +89,7 @@ def _untimed_kind(instruction: Instruction) -> str | None:
     return instruction.opcode.removesuffix("-start")
 
 
-class _Tally:
+class _Totals:
     """The totals of a module's instructions, by kind and groups."""
 
     def __init__(self, devices: int) -> None:
@@ -101,14 +101,14 @@ class _Tally:
         self._bytes = 0
         self._untimed_counts: Counter[str] = Counter()
         self._untimed_bytes: Counter[str] = Counter()
-        self._doubted: Counter[str] = Counter()
+        self._uncertain: Counter[str] = Counter()
 
     def add(self, operation: Operation) -> None:
-        kind, instruction, runs, doubts = operation
+        kind, instruction, runs, uncertain = operation
         try:
             if kind in KINDS:
                 self._add_timed(kind, instruction, runs)
-                self._doubted.update(doubts)
+                self._uncertain.update(uncertain)
             elif untimed := _untimed_kind(instruction):
                 self._untimed_counts[untimed] += runs
                 self._untimed_bytes[untimed] += runs * shape_bytes(
@@ -163,8 +163,8 @@ class _Tally:
 
     def _notes(self, name: str, collectives: Sequence[Collective]) -> Iterator[str]:
         for doubt, where in _DOUBTS.items():
-            if self._doubted[doubt]:
-                yield f"{name} has {counted(self._doubted[doubt], 'collective')} {where}"
+            if self._uncertain[doubt]:
+                yield f"{name} has {counted(self._uncertain[doubt], 'collective')} {where}"
         if any(each.kind == "ragged-all-to-all" for each in collectives):
             yield f"{name} has a ragged-all-to-all, which is timed as an even all-to-all that fills its whole result"
         for kind, count in self._untimed_counts.items():

@@ -9,8 +9,8 @@ from tpuctl.core.hardware.generations import Coords
 from tpuctl.core.hardware.slices import Device, Slice
 from tpuctl.core.hardware.specs import SPECS
 from tpuctl.core.hardware.topology import Topology
+from tpuctl.core.placement.cost.all_to_all import all_to_all_load
 from tpuctl.core.placement.cost.axes import cut_into_slices
-from tpuctl.core.placement.cost.exchange import exchange_load
 from tpuctl.core.placement.cost.samples import Rings
 from tpuctl.core.placement.cost.traffic import gather_time, message_traffic
 from tpuctl.core.placement.mesh import Mesh
@@ -73,7 +73,7 @@ def time_per_byte(kind: str, groups: Rings, topology: Topology) -> float:
     if kind == PERMUTE:
         load, _ = message_traffic((pair for pair in groups if len(pair) == 2), topology)  # the others leave the slice
         return load
-    return GATHERS[kind] * gather_time(groups, topology) if kind in GATHERS else exchange_load(groups, topology)
+    return GATHERS[kind] * gather_time(groups, topology) if kind in GATHERS else all_to_all_load(groups, topology)
 
 
 def link_bandwidth(tpu_slice: Slice) -> float:

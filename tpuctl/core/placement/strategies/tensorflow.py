@@ -62,7 +62,7 @@ def _in_task_order(tpu_slice: Slice, mesh: Mesh, stride: Sides) -> tuple[list[De
             "TensorFlow allows no stride on a topology with missing devices", "Drop `computation_stride`."
         )
     devices = [device for devices in tpu_slice.hosts.values() for device in devices]
-    note = "devices are missing, so TensorFlow's rule gives up the block's shape and deals devices in task order"
+    note = "devices are missing, so TensorFlow's rule gives up the block's shape and takes devices in task order"
     return devices[: mesh.size], [note]
 
 

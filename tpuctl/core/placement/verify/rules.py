@@ -11,8 +11,8 @@ from tpuctl.core.hardware.stated import StatedHardware
 from tpuctl.core.hardware.topology import in_bounds
 from tpuctl.core.inputs.files import InputFile
 from tpuctl.core.placement.cost.axes import overall
-from tpuctl.core.placement.formats.claims import Claim, ClaimedDevice, Violation
-from tpuctl.core.placement.formats.readers import read_claim
+from tpuctl.core.placement.formats.parsed import ParsedDevice, ParsedPlacement, Violation
+from tpuctl.core.placement.formats.readers import parse_placement
 from tpuctl.core.placement.formats.replicate import METADATA_KIND
 from tpuctl.core.placement.mesh import Mesh, make_mesh
 from tpuctl.core.placement.model import Assignment, program_notes, topology_notes
@@ -77,24 +77,24 @@ def verify_file(
     program: "Program | None" = None,
     all_to_all: Sequence[str] = (),
 ) -> Report:
-    claim, signature_field = read_claim(file, stated)
-    mesh = make_mesh(claim.names, claim.sizes, weights or claim.weights, [*all_to_all, *claim.all_to_all])
-    devices, device_violations = _check_devices(claim)
-    violations = [*claim.violations, *_empty_axes(mesh, claim.kind), *device_violations, *_uneven_tasks(claim)]
-    notes = (*claim.notes, *(topology_notes(claim.slices[0], mesh, program) if claim.slices else ()))
+    parsed, signature_field = parse_placement(file, stated)
+    mesh = make_mesh(parsed.names, parsed.sizes, weights or parsed.weights, [*all_to_all, *parsed.all_to_all])
+    devices, device_violations = _check_devices(parsed)
+    violations = [*parsed.violations, *_empty_axes(mesh, parsed.kind), *device_violations, *_uneven_tasks(parsed)]
+    notes = (*parsed.notes, *(topology_notes(parsed.slices[0], mesh, program) if parsed.slices else ()))
     assignment = signature = None
     if devices and not violations:
         if program:
             program.check_fits(mesh.size)
-        notes += tuple(program_notes(program, mesh, claim.slices))
-        assignment = Assignment(claim.slices, mesh, tuple(devices), claim.kind, notes, program)
+        notes += tuple(program_notes(program, mesh, parsed.slices))
+        assignment = Assignment(parsed.slices, mesh, tuple(devices), parsed.kind, notes, program)
     elif program:
         notes += (f"{program.name} is not timed, since there is no valid placement of devices",)
     if signature_field:
         signature, conflicts = read_signature(signature_field, mesh.replicas)
         violations += conflicts
     return Report(
-        kind=claim.kind,
+        kind=parsed.kind,
         replicas=mesh.replicas,
         cores_per_replica=mesh.cores_per_replica,
         violations=tuple(violations),
@@ -121,36 +121,36 @@ def _empty_axes(mesh: Mesh, kind: str) -> Iterator[Violation]:
         yield Violation("cores", "a replica has 0 cores; at least 1 is needed")
 
 
-def _check_devices(claim: Claim) -> tuple[list[Device], list[Violation]]:
-    """The real devices that the claim names, and what is wrong with them."""
-    cores = math.prod(claim.sizes[1:])
-    by_id = {device.id: device for device in claim.slices[0].devices} if claim.slices else {}
+def _check_devices(parsed: ParsedPlacement) -> tuple[list[Device], list[Violation]]:
+    """The real devices that the file names, and what is wrong with them."""
+    cores = math.prod(parsed.sizes[1:])
+    by_id = {device.id: device for device in parsed.slices[0].devices} if parsed.slices else {}
     first_uses: dict[tuple[int, str], int] = {}
     devices, violations = [], []
-    for claimed in claim.devices:
-        found = _find_device(claimed, claim, by_id)
+    for entry in parsed.devices:
+        found = _find_device(entry, parsed, by_id)
         if isinstance(found, Device):
             devices.append(found)
-            problems = [*_mismatches(claimed, found), *_second_use(found, claimed.flat_index, first_uses, cores)]
+            problems = [*_mismatches(entry, found), *_second_use(found, entry.flat_index, first_uses, cores)]
         else:
             problems = [found]
-        replica, logical_core = divmod(claimed.flat_index, cores)
+        replica, logical_core = divmod(entry.flat_index, cores)
         violations += [Violation(problem.rule, problem.message, replica, logical_core) for problem in problems]
     return devices, violations
 
 
-def _find_device(claimed: ClaimedDevice, claim: Claim, by_id: Mapping[int, Device]) -> Device | _Problem:
-    if not 0 <= claimed.slice < len(claim.slices):
-        return _Problem("bounds", f"there is no slice {claimed.slice}")
-    if claimed.position is None:
-        assert claimed.id is not None
-        if claimed.id not in by_id:
-            return _Problem("bounds", f"there is no device {claimed.id}: ids run from 0 to {len(by_id) - 1}")
-        return by_id[claimed.id]
-    tpu_slice = claim.slices[claimed.slice]
-    if not in_bounds(claimed.position, tpu_slice.bounds):
-        return _Problem("bounds", f"{claimed.position} is outside the mesh of {tpu_slice.bounds}")
-    return tpu_slice.at.get(claimed.position) or _Problem("missing", f"there is no device at {claimed.position}")
+def _find_device(entry: ParsedDevice, parsed: ParsedPlacement, by_id: Mapping[int, Device]) -> Device | _Problem:
+    if not 0 <= entry.slice < len(parsed.slices):
+        return _Problem("bounds", f"there is no slice {entry.slice}")
+    if entry.position is None:
+        assert entry.id is not None
+        if entry.id not in by_id:
+            return _Problem("bounds", f"there is no device {entry.id}: ids run from 0 to {len(by_id) - 1}")
+        return by_id[entry.id]
+    tpu_slice = parsed.slices[entry.slice]
+    if not in_bounds(entry.position, tpu_slice.bounds):
+        return _Problem("bounds", f"{entry.position} is outside the mesh of {tpu_slice.bounds}")
+    return tpu_slice.at.get(entry.position) or _Problem("missing", f"there is no device at {entry.position}")
 
 
 def _second_use(device: Device, flat_index: int, first_uses: dict[tuple[int, str], int], cores: int) -> list[_Problem]:
@@ -163,15 +163,15 @@ def _second_use(device: Device, flat_index: int, first_uses: dict[tuple[int, str
     return []
 
 
-def _mismatches(claimed: ClaimedDevice, device: Device) -> Iterator[_Problem]:
-    job = re.match(r"/job:([^/]+)", claimed.tpu_device or claimed.host_device or "")
+def _mismatches(entry: ParsedDevice, device: Device) -> Iterator[_Problem]:
+    job = re.match(r"/job:([^/]+)", entry.tpu_device or entry.host_device or "")
     job_name = job[1] if job else "worker"
     for noun, said, actual in (
-        ("id", claimed.id, device.id),
-        ("host", claimed.host, device.host),
-        ("ordinal", claimed.ordinal, device.ordinal),
-        ("tpu_device", claimed.tpu_device, device.tpu_device(job_name)),
-        ("host_device", claimed.host_device, device.host_device(job_name)),
+        ("id", entry.id, device.id),
+        ("host", entry.host, device.host),
+        ("ordinal", entry.ordinal, device.ordinal),
+        ("tpu_device", entry.tpu_device, device.tpu_device(job_name)),
+        ("host_device", entry.host_device, device.host_device(job_name)),
     ):
         if isinstance(said, int) and said < 0:
             yield _Problem("bounds", f"the {noun} is {said}, which is negative")
@@ -179,9 +179,9 @@ def _mismatches(claimed: ClaimedDevice, device: Device) -> Iterator[_Problem]:
             yield _Problem("mismatch", f"the device at {device.position} has the {noun} {actual}, not {said}")
 
 
-def _uneven_tasks(claim: Claim) -> Iterator[Violation]:
+def _uneven_tasks(parsed: ParsedPlacement) -> Iterator[Violation]:
     """Only a file that lists every device of a slice shows how many each task has."""
-    for tpu_slice in claim.slices:
+    for tpu_slice in parsed.slices:
         counts = sorted({len(devices) for devices in tpu_slice.hosts.values()})
         if len(counts) > 1 and not tpu_slice.has_holes:
             yield Violation("tasks", f"not every task has the same number of devices: from {counts[0]} to {counts[-1]}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from tpuctl.core.errors import suggest
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.limits import MAX_ARGUMENTS
-from tpuctl.core.placement.formats.claims import Violation
+from tpuctl.core.placement.formats.parsed import Violation
 
 TensorShape = tuple[int | None, ...] | None  # None stands for an unknown rank or dimension
 

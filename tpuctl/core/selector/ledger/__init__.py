@@ -12,7 +12,7 @@ flock(2) on an empty file beside the ledger, which the kernel drops when its las
 
     ID.wait  is held by a waiter, for as long as it is in the queue.
     ID.job   is held by a job, and inherited by its children, so a child that outlives the job keeps the lease.
-    ID.keep  is held by a detached *keeper* process until the job ends, in case the job closes its descriptors.
+    ID.keep  is held by a detached *watcher* process until the job ends, in case the job closes its descriptors.
     ID.hold  is held by a program that owns its lease, and speaks for it where its pid cannot be seen.
 
 Three rules make that safe:
@@ -24,11 +24,11 @@ Three rules make that safe:
 A worked example. Jobs A, B and C each want a whole host.
 
     A  In one transaction: nothing is held, so it locks 1.job and 1.keep, and commits row 1 with the cores. It forks the
-       keeper, and becomes its command.
+       watcher, and becomes its command.
     B  Sees row 1 and finds 1.job locked. It locks 2.wait, and commits row 2 with no cores. As the head of the queue, it
        now polls the ledger's header and A's locks.
     C  Sees rows 1 and 2. It locks 3.wait, commits row 3, and sleeps on 2.bell, a pipe that B has open.
-    A  Is killed. The kernel drops 1.job, and the keeper ends. Nothing is written.
+    A  Is killed. The kernel drops 1.job, and the watcher ends. Nothing is written.
     B  Finds A dead. In one transaction it clears row 1, locks 2.job and 2.keep, and gives row 2 the cores. It then lets
        go of 2.wait and 2.bell.
     C  Wakes, sees row 2 holding, and is now the head of the queue.
@@ -42,8 +42,8 @@ Any other lease holds no lock. It lasts until it is released, or its owner or it
     folder         the state folder
     request_files  the lock files, and the others that are named for a request
     locks          the locks that this process holds, and forks
-    holdings       the leases that this process remembers taking
+    own_leases     the leases that this process remembers taking
     liveness       whether a request is still alive
 
-`leasing.py`, `waiting.py` and `keeper.py`, one folder up, are the three parts that a request plays.
+`leasing.py`, `waiting.py` and `watcher.py`, one folder up, take a lease, wait for one, and follow a job.
 """

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from tpuctl.core.errors import LedgerError
 
 # systemd-tmpfiles never ages a file that has the sticky bit. macOS lets only root set it.
-SPARED_BY_CLEANERS = stat.S_ISVTX if sys.platform == "linux" else 0
+STICKY_BIT = stat.S_ISVTX if sys.platform == "linux" else 0
 _CREATION_LOCK = "creation.lock"
 _TO_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
@@ -122,5 +122,5 @@ class StateFolder:
     def _create_file(self, name: str) -> int:
         with self.opened() as folder:
             descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
-        os.fchmod(descriptor, 0o666 | SPARED_BY_CLEANERS)
+        os.fchmod(descriptor, 0o666 | STICKY_BIT)
         return descriptor

@@ -1,7 +1,7 @@
 """Liveness: whether a request in the ledger still stands, judged from its locks, its process and its time."""
 
 from tpuctl.core.host import processes
-from tpuctl.core.selector.ledger.request_files import HOLDER, JOB, KEEPER, RELEASED, WAITER, RequestFiles
+from tpuctl.core.selector.ledger.request_files import HOLDER, JOB, RELEASED, WAITER, WATCHER, RequestFiles
 from tpuctl.core.selector.ledger.rows import Entry
 
 
@@ -29,6 +29,6 @@ def is_stopped_waiter(entry: Entry) -> bool:
 def _is_job_alive(entry: Entry, files: RequestFiles) -> bool:
     if files.is_locked(entry.id, JOB):
         return True
-    # The job has ended, or has closed its descriptors. Its pid says which, where it can be seen; else its keeper does.
+    # The job has ended, or has closed its descriptors. Its pid says which, where it can be seen; else its watcher does.
     is_running = processes.is_running(entry.process) if entry.process and entry.boot == processes.boot_id() else None
-    return files.is_locked(entry.id, KEEPER) if is_running is None else is_running
+    return files.is_locked(entry.id, WATCHER) if is_running is None else is_running

@@ -8,7 +8,7 @@ from tpuctl.core.threads import fork_safe_lock
 
 # A thread holds this while it has a ledger open, or makes a lock. A child forked at such a moment would inherit
 # SQLite's belief that the file is locked, with no thread left to unlock it.
-ledger_gate = fork_safe_lock()
+ledger_mutex = fork_safe_lock()
 
 
 class HeldLock:

@@ -9,13 +9,13 @@ import stat
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 
-from tpuctl.core.selector.ledger.folder import SPARED_BY_CLEANERS, StateFolder
+from tpuctl.core.selector.ledger.folder import STICKY_BIT, StateFolder
 from tpuctl.core.selector.ledger.locks import HeldLock
 from tpuctl.core.selector.ledger.rows import Entry
 
-WAITER, JOB, KEEPER, HOLDER = _LOCKS = ("wait", "job", "keep", "hold")
-BELL, RELEASED = "bell", "released"
-_KINDS = (*_LOCKS, BELL, RELEASED)
+WAITER, JOB, WATCHER, HOLDER = _LOCKS = ("wait", "job", "keep", "hold")
+PIPE, RELEASED = "bell", "released"  # these endings are part of the stored format
+_KINDS = (*_LOCKS, PIPE, RELEASED)
 
 
 class RequestFiles:
@@ -66,19 +66,19 @@ class RequestFiles:
     def locked_ids(self) -> set[int]:
         return {request_id for request_id, kind in self._all() if kind in _LOCKS and self.is_locked(request_id, kind)}
 
-    def hang_bell(self, request_id: int) -> HeldLock:
+    def make_pipe(self, request_id: int) -> HeldLock:
         """A named pipe that hangs up when this waiter leaves or dies. A lock cannot be awaited with a timeout."""
-        name = _name(request_id, BELL)
-        with suppress(OSError), self._folder.opened() as folder:  # with no bell, those behind it poll
+        name = _name(request_id, PIPE)
+        with suppress(OSError), self._folder.opened() as folder:  # with no pipe, those behind it poll
             os.mkfifo(name, dir_fd=folder)
             descriptor = os.open(name, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
             if stat.S_ISFIFO(os.fstat(descriptor).st_mode):
-                os.fchmod(descriptor, 0o644 | SPARED_BY_CLEANERS)
+                os.fchmod(descriptor, 0o644 | STICKY_BIT)
             return HeldLock(descriptor)
         return HeldLock()
 
-    def open_bell(self, request_id: int) -> int | None:
-        return self._folder.open_to_read(_name(request_id, BELL))
+    def open_pipe(self, request_id: int) -> int | None:
+        return self._folder.open_to_read(_name(request_id, PIPE))
 
     def mark_released(self, request_id: int) -> None:
         """For when the ledger cannot be written. An empty file needs no room on the disk."""
@@ -92,7 +92,7 @@ class RequestFiles:
         """Remove the files that are no longer needed. Those past `newest_id` are a later transaction's."""
         for request_id, kind in self._all():
             entry = live.get(request_id)
-            has_left_the_queue = entry and entry.cores and kind in (WAITER, BELL)
+            has_left_the_queue = entry and entry.cores and kind in (WAITER, PIPE)
             if request_id <= newest_id and (entry is None or has_left_the_queue):
                 with suppress(PermissionError):  # in a sticky folder it stays, and does no harm
                     self._folder.remove(_name(request_id, kind))

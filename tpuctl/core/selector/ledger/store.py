@@ -10,7 +10,7 @@ from typing import TypeVar
 from tpuctl.core.deadline import Deadline
 from tpuctl.core.selector.ledger import database
 from tpuctl.core.selector.ledger.folder import StateFolder
-from tpuctl.core.selector.ledger.locks import ledger_gate
+from tpuctl.core.selector.ledger.locks import ledger_mutex
 from tpuctl.core.selector.ledger.request_files import RequestFiles
 from tpuctl.core.selector.ledger.transaction import Transaction
 
@@ -31,7 +31,7 @@ class Ledger:
         None if it cannot be read just now.
         """
         # Closing the file drops every lock that SQLite has on it in this process, so no thread may be using it.
-        with suppress(OSError), _through_the_gate():
+        with suppress(OSError), _holding_mutex():
             if (descriptor := self._folder.open_to_read(database.FILE_NAME)) is not None:
                 with open(descriptor, "rb", buffering=0) as file:
                     return os.fstat(descriptor).st_ino, file.read(_HEADER_BYTES)
@@ -49,7 +49,7 @@ class Ledger:
 
         def begin() -> tuple[sqlite3.Connection | None, Transaction]:
             with ExitStack() as attempt:
-                attempt.enter_context(_through_the_gate())
+                attempt.enter_context(_holding_mutex())
                 file = database.open_file(self._folder, create=create)
                 connection = attempt.enter_context(closing(file or database.empty()))  # closing rolls back
                 connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
@@ -61,20 +61,20 @@ class Ledger:
             file, transaction = _when_not_busy(begin, deadline)
             yield transaction
             if write and file:
-                database.write_backup(self._folder, *transaction.seal())
+                database.write_backup(self._folder, *transaction.write_facts())
                 _when_not_busy(file.commit, deadline)
                 with suppress(OSError):  # what is committed must not be reported as a failure
                     RequestFiles(self._folder).sweep(transaction.entries, transaction.total("requests"))
 
 
 @contextmanager
-def _through_the_gate() -> Iterator[None]:
-    if not ledger_gate.acquire(timeout=database.BUSY_SECONDS):
+def _holding_mutex() -> Iterator[None]:
+    if not ledger_mutex.acquire(timeout=database.BUSY_SECONDS):
         raise BlockingIOError
     try:
         yield
     finally:
-        ledger_gate.release()
+        ledger_mutex.release()
 
 
 def _when_not_busy(step: Callable[[], T], deadline: Deadline) -> T:

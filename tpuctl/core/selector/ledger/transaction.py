@@ -53,7 +53,7 @@ class Transaction:
             self._recover(folder, repair)
         self.entries = {request_id: to_entry(row, self._facts) for request_id, row in self._rows.items()}
 
-    def seal(self) -> tuple[dict[str, Any], Iterable[Row]]:
+    def write_facts(self) -> tuple[dict[str, Any], Iterable[Row]]:
         """Write the facts that changed, with the checksum, as the last step before a commit. Returns the content."""
         self._facts = {name: value for name, value in self._facts.items() if not name.startswith(DETAIL)}
         for entry in self.entries.values():

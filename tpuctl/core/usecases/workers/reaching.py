@@ -8,7 +8,7 @@ from tpuctl.core.cluster import GKE
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.deadline import Deadline
 from tpuctl.core.errors import GoneError, InputError, NotFoundError, NotReadyError, TpuctlError, WorkerError, counted
-from tpuctl.core.inputs.kinds import naming_misfits
+from tpuctl.core.inputs.kinds import naming_wrong_kinds
 from tpuctl.core.messages import Listener, ignore, warn, warnings_to
 from tpuctl.core.remote import SILENCE_SECONDS
 from tpuctl.core.remote.listener import JobListener
@@ -49,7 +49,7 @@ class Pod:
         self._query = query
         self._resolution = Resolution(query, settings, progress)
         _check_takes_ssh([self._resolution.source_name])  # before any wait
-        with naming_misfits(self._resolution.files, "resolve"):
+        with naming_wrong_kinds(self._resolution.files, "resolve"):
             self.cluster = self._resolution.cluster()
         _check_takes_ssh([tpu.source for tpu in self.cluster.slices])
         self._gatekeepers = {tpu: each for tpu in self.cluster.slices if (each := self._resolution.gatekeeper(tpu))}

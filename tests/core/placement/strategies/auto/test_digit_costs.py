@@ -6,12 +6,12 @@ import pytest
 from hypothesis import assume, given, settings, strategies
 
 from tpuctl.core.hardware.topology import Topology
-from tpuctl.core.placement.cost.exchange import exchange_load
+from tpuctl.core.placement.cost.all_to_all import all_to_all_load
 from tpuctl.core.placement.cost.traffic import figures_and_penalty, gather_time
 from tpuctl.core.placement.factors import divisors
 from tpuctl.core.placement.mesh import make_mesh
-from tpuctl.core.placement.strategies.auto.deals import all_free, deals
-from tpuctl.core.placement.strategies.auto.digit_costs import digit_exchange, digit_figures
+from tpuctl.core.placement.strategies.auto.digit_choices import all_free, digit_choices
+from tpuctl.core.placement.strategies.auto.digit_costs import digit_all_to_all, digit_figures
 from tpuctl.core.placement.strategies.auto.digits import Line, lay_out, ring_cells
 from tpuctl.core.placement.strategies.auto.side_costs import counted_cells, union_gather
 
@@ -26,7 +26,7 @@ LINES = strategies.one_of(
 
 @strategies.composite
 def regular_placements(draw):
-    """A block, and any deal of all its digits to up to four axes."""
+    """A block, and any division of all its digits among up to four axes."""
     chosen = draw(strategies.tuples(LINES, LINES, LINES).filter(lambda c: math.prod(e[0].length for e in c) <= 1024))
     lines, shape, wrap = zip(*chosen, strict=True)
     lines = (*lines, Line(draw(strategies.integers(1, 2)), True, False))
@@ -35,19 +35,19 @@ def regular_placements(draw):
         sizes.append(left if len(sizes) == 3 else draw(strategies.sampled_from(divisors(left)[1:])))
         left //= sizes[-1]
 
-    def dealt(free, sizes):
+    def divide(free, sizes):
         if not sizes:
             return []
-        options = deals(sizes[0], free, lines, later_axes=len(sizes) - 1)
+        options = digit_choices(sizes[0], free, lines, later_axes=len(sizes) - 1)
         mirrored = [option for option in options if any(digit.mirror for digit in option[0])]
         if mirrored and draw(strategies.booleans()):  # which are too few to come up often by themselves
             options = mirrored
         for digits, leftovers in draw(strategies.permutations(options)):
-            if (rest := dealt(leftovers, sizes[1:])) is not None:
+            if (rest := divide(leftovers, sizes[1:])) is not None:
                 return [digits, *rest]
         return None
 
-    axes = dealt(tuple(map(all_free, lines)), sizes)
+    axes = divide(tuple(map(all_free, lines)), sizes)
     assume(axes)
     return Topology(shape, 3, wrap), lines, sizes, axes
 
@@ -62,7 +62,7 @@ def test_the_two_cost_models_agree(case):
     for axis, digits in enumerate(axes):
         groups = mesh.groups(axis, [position[:3] for position in positions])
         walked = figures_and_penalty(groups, topology)[0]
-        assert digit_exchange(digits, lines) == pytest.approx(exchange_load(groups, topology), abs=2e-6), (
+        assert digit_all_to_all(digits, lines) == pytest.approx(all_to_all_load(groups, topology), abs=2e-6), (
             digits,
             lines,
         )

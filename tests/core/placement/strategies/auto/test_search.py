@@ -7,7 +7,7 @@ from tpuctl.core.placement.cost.axes import overall
 from tpuctl.core.placement.cost.figures import score, weighted_mean
 from tpuctl.core.placement.strategies.auto import search
 from tpuctl.core.placement.strategies.auto.blocks import candidate_blocks
-from tpuctl.core.placement.strategies.auto.deals import all_free, deals
+from tpuctl.core.placement.strategies.auto.digit_choices import all_free, digit_choices
 from tpuctl.core.placement.strategies.auto.digit_costs import digit_figures
 
 
@@ -18,11 +18,11 @@ def placed(kind, sizes, weights=None, **options):
 
 
 def every_layout(sizes, free, lines):
-    """The figures of each axis, for every deal there is, with nothing cut."""
+    """The figures of each axis, for every choice there is, with nothing cut."""
     if not sizes:
         yield []
         return
-    for digits, leftovers in deals(sizes[0], free, lines, later_axes=len(sizes) - 1):
+    for digits, leftovers in digit_choices(sizes[0], free, lines, later_axes=len(sizes) - 1):
         for rest in every_layout(sizes[1:], leftovers, lines):
             yield [digit_figures(digits, lines), *rest]
 

@@ -25,8 +25,8 @@ class ComputeClient:
         self.session = session
         self._endpoint = endpoint
 
-    def in_passing(self, seconds: float) -> "ComputeClient":
-        return ComputeClient(self.session.in_passing(seconds), self._endpoint)
+    def best_effort(self, seconds: float) -> "ComputeClient":
+        return ComputeClient(self.session.best_effort(seconds), self._endpoint)
 
     def get(self, path: str, **parameters: str) -> Field:
         return read_reply(self.session.read(Request(self._url(path, parameters)), path), path)

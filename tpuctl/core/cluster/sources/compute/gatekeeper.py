@@ -36,7 +36,7 @@ class VmGatekeeper(Gatekeeper):
 
     def identities(self, tpu: Tpu) -> Sequence[HostIdentity]:
         """Guest attributes are off unless a VM or its project turns them on, and the API then has none."""
-        client, vms = self._client.in_passing(logins.SECONDS_FOR_IDENTITIES), vms_of(tpu)
+        client, vms = self._client.best_effort(logins.SECONDS_FOR_IDENTITIES), vms_of(tpu)
 
         def host_keys(vm: Resource) -> tuple[str, ...]:
             return logins.read_identity(client.get(f"{vm.path}/getGuestAttributes", queryPath="hostkeys/")).host_keys

@@ -74,7 +74,7 @@ class ComputeSource(Inventory):
         if not re.fullmatch(NAME, target.name):
             return []
         everywhere = Target(target.name, self._default_place.placed(target).project, ALL_ZONES)
-        client = self._client.in_passing(seconds)
+        client = self._client.best_effort(seconds)
         records = lookup.search(client, everywhere).records
         return sorted({each.location for each in records if _read_if_tpu(client, each, records[each])})
 

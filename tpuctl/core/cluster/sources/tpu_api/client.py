@@ -61,7 +61,7 @@ class TpuClient:
     def list_all(self, place: Place, *, queued: bool = False, seconds: float | None = None) -> Page:
         """Every page of a place's nodes, or of its queued resources, as one. With `seconds`, it is one brief try."""
         parent = f"projects/{place.project}/locations/{place.zone}"
-        session = self.session if seconds is None else self.session.in_passing(seconds)
+        session = self.session if seconds is None else self.session.best_effort(seconds)
 
         def request_for(token: str | None) -> Any:
             return self._collection(queued).list(parent=parent, **({"pageToken": token} if token else {}))
@@ -71,7 +71,7 @@ class TpuClient:
     def guest_attributes(self, node: Target, seconds: float) -> Field:
         """Of all its workers, with the body that gcloud sends. It is a POST, but changes nothing."""
         request = self._method("getGuestAttributes")(name=node.full_name, body={"workerIds": [""]})
-        return read_reply(self.session.in_passing(seconds).read(request, node.full_name), node.full_name)
+        return read_reply(self.session.best_effort(seconds).read(request, node.full_name), node.full_name)
 
     def set_metadata(self, node: Target, metadata: Mapping[str, str]) -> None:
         """Replace all of it, and wait until that is done."""

@@ -14,8 +14,8 @@ from tpuctl.core.hardware.stated import StatedHardware
 from tpuctl.core.hardware.topology import check_size, in_bounds, parse_topology
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.limits import MAX_DEVICES, MAX_SLICES
-from tpuctl.core.placement.formats.claims import Claim, ClaimedDevice, Violation, check_mesh, length_violations
 from tpuctl.core.placement.formats.jax_dump import read_position
+from tpuctl.core.placement.formats.parsed import ParsedDevice, ParsedPlacement, Violation, check_mesh, length_violations
 from tpuctl.core.placement.mesh import MAX_WEIGHT
 
 _FAR = 2**31  # a coordinate outside the slice is a violation to report, so nearly any number is read
@@ -27,7 +27,7 @@ def is_saved_assignment(document: Field) -> bool:
 
 def saved_slices(document: Field, stated: StatedHardware | None) -> tuple[Slice, ...]:
     """The hardware alone, to place something else on."""
-    slices = saved_claim(document, stated).slices
+    slices = parse_saved(document, stated).slices
     if not all(each.devices for each in slices) or len(slices[0].devices) != document["slice"]["devices"].integer():
         raise InputError(
             f"{document.origin} lists only some devices of its slice", "Give the topology that it was made from."
@@ -35,7 +35,7 @@ def saved_slices(document: Field, stated: StatedHardware | None) -> tuple[Slice,
     return slices
 
 
-def saved_claim(document: Field, stated: StatedHardware | None) -> Claim:
+def parse_saved(document: Field, stated: StatedHardware | None) -> ParsedPlacement:
     document.check_schema()
     if document["partial"].flag():
         raise document["partial"].error(
@@ -48,7 +48,7 @@ def saved_claim(document: Field, stated: StatedHardware | None) -> Claim:
     slices = _read_slices(document, devices, stated)
     weights = {name: _weight(axis["weight"]) for name, axis in zip(names, axes, strict=True) if axis["weight"]}
     exchanging = [name for name, axis in zip(names, axes, strict=True) if axis["all_to_all"]]
-    return Claim("tpuctl", names, sizes, slices, devices, violations, weights=weights, all_to_all=exchanging)
+    return ParsedPlacement("tpuctl", names, sizes, slices, devices, violations, weights=weights, all_to_all=exchanging)
 
 
 def _weight(field: Field) -> float:
@@ -59,9 +59,9 @@ def _weight(field: Field) -> float:
     raise field.expected("a number from 0 to 1e12")
 
 
-def _read_rows(rows: Sequence[Field], sizes: Sequence[int]) -> tuple[list[ClaimedDevice], list[Violation]]:
+def _read_rows(rows: Sequence[Field], sizes: Sequence[int]) -> tuple[list[ParsedDevice], list[Violation]]:
     violations = length_violations("devices", len(rows), sizes)
-    devices: dict[int, ClaimedDevice] = {}
+    devices: dict[int, ParsedDevice] = {}
     previous = -1
     for row in rows:
         index = row["index"].integers()
@@ -80,8 +80,8 @@ def _read_rows(rows: Sequence[Field], sizes: Sequence[int]) -> tuple[list[Claime
     return list(devices.values()), violations
 
 
-def _read_row(row: Field, flat_index: int) -> ClaimedDevice:
-    return ClaimedDevice(
+def _read_row(row: Field, flat_index: int) -> ParsedDevice:
+    return ParsedDevice(
         flat_index,
         position=read_position(row, "core", -_FAR, _FAR),
         id=row["id"].integer(),
@@ -93,7 +93,7 @@ def _read_row(row: Field, flat_index: int) -> ClaimedDevice:
     )
 
 
-def _read_slices(document: Field, devices: Sequence[ClaimedDevice], stated: StatedHardware | None) -> tuple[Slice, ...]:
+def _read_slices(document: Field, devices: Sequence[ParsedDevice], stated: StatedHardware | None) -> tuple[Slice, ...]:
     record = document["slice"]
     slice_count = document["slices"].integer(1, MAX_SLICES) if document["slices"] else 1
     own = _own_accelerator(record)
@@ -150,12 +150,12 @@ def _captured_hardware(
 
 
 def _with_listed_devices(
-    hardware: Slice, slice_count: int, claimed: Sequence[ClaimedDevice], missing: Sequence[Field]
+    hardware: Slice, slice_count: int, entries: Sequence[ParsedDevice], missing: Sequence[Field]
 ) -> tuple[Slice, ...]:
     """The file is the only record of a capture, so its slices hold the devices that it lists at possible positions."""
     unavailable = {(hole["slice"].integer(), read_position(hole, "core", 0, _FAR)) for hole in missing}
     members: list[list[Device]] = [[] for _ in range(slice_count)]
-    for each in claimed:
+    for each in entries:
         assert each.position and each.id is not None and each.host is not None and each.ordinal is not None
         is_possible = 0 <= each.slice < slice_count and in_bounds(each.position, hardware.bounds)
         if not is_possible or (each.slice, each.position) in unavailable:

@@ -1,6 +1,6 @@
 """Placements in which each host fills a box of the mesh, for `keep_hosts`.
 
-Where the search has dealt digits, only the order is left to choose: each axis goes through one host's members before
+Where the search has chosen digits, only the order is left to choose: each axis goes through one host's members before
 the next host's. Here is an axis of 8 on 4x2 chips, where a host holds 2x2:
 
     as a plain ring    0 1 | 2 3        by host    0 1 | 4 5

@@ -67,9 +67,9 @@ def digit_figures(digits: AxisDigits, lines: Sequence[Line]) -> Figures:
     return Figures(round(gather, GATHER_DECIMALS), load, hops)
 
 
-def digit_exchange(digits: AxisDigits, lines: Sequence[Line]) -> float:
+def digit_all_to_all(digits: AxisDigits, lines: Sequence[Line]) -> float:
     """The time of an all-to-all. Every core of a chip sends its bytes over the same links."""
-    busiest = max((_line_exchange(digit, line) for digit, line in _used_lines(digits, lines)), default=0.0)
+    busiest = max((_line_all_to_all(digit, line) for digit, line in _used_lines(digits, lines)), default=0.0)
     return round(lines[CORE].length * busiest, GATHER_DECIMALS)
 
 
@@ -84,13 +84,13 @@ def _used_lines(digits: AxisDigits, lines: Sequence[Line]) -> list[tuple[Digit, 
 
 
 @lru_cache(maxsize=1024)
-def _line_exchange(digit: Digit, line: Line) -> float:
-    from tpuctl.core.placement.cost.exchange import line_exchange_among
+def _line_all_to_all(digit: Digit, line: Line) -> float:
+    from tpuctl.core.placement.cost.all_to_all import line_all_to_all_among
 
     chips = mirrored_line(line.length, digit.mirror) if digit.mirror else range(line.length)
     span = digit.stride * digit.radix
     starts = (start + offset for start in range(0, line.length, span) for offset in range(digit.stride))
-    return line_exchange_among((chips[at : at + span : digit.stride] for at in starts), line.length, line.wraps)
+    return line_all_to_all_among((chips[at : at + span : digit.stride] for at in starts), line.length, line.wraps)
 
 
 def _line_uses(digit: Digit, line: Line) -> list[LineUse]:

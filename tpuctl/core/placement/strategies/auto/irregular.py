@@ -62,11 +62,11 @@ def place_irregularly(
     if len(made) == 1:
         return made[0]
 
-    def merit(devices: list[Device]) -> tuple[bool, tuple[float, Score]]:
+    def cost_key(devices: list[Device]) -> tuple[bool, tuple[float, Score]]:
         placed = Assignment((tpu_slice,), mesh, tuple(devices), "auto", program=request.program)
         return not keeps_limits(placed, limits), rank(placed, request.prefer)
 
-    return min(made, key=merit)
+    return min(made, key=cost_key)
 
 
 def candidates(tpu_slice: Slice, mesh: Mesh) -> list[list[Device]]:
@@ -118,7 +118,7 @@ def host_grid(tpu_slice: Slice) -> dict[int, Coords]:
 
 def _tiles(tpu_slice: Slice, mesh: Mesh) -> list[tuple[int, ...]]:
     """Boxes that a group of the busiest axis fills exactly, the most compact and then the flattest first."""
-    chips, spare = divmod(mesh.sizes[_quietest_first(mesh)[-1]], tpu_slice.devices_per_chip)
+    chips, spare = divmod(mesh.sizes[_lightest_first(mesh)[-1]], tpu_slice.devices_per_chip)
     exact = [] if spare else sorted(boxes(chips, tpu_slice.topology.shape), key=lambda box: (sum(box), box[2]))
     return list(dict.fromkeys([*exact[:_EXACT_TILES], *_SMALL_TILES]))
 
@@ -135,13 +135,13 @@ def _walk(region: list[Device], tile: Sequence[int]) -> list[Device]:
     return [device for cell in order for device in tiles[cell]]
 
 
-def _quietest_first(mesh: Mesh) -> list[int]:
+def _lightest_first(mesh: Mesh) -> list[int]:
     return sorted(range(len(mesh.sizes)), key=lambda axis: (mesh.sizes[axis] > 1, mesh.weights[axis]))
 
 
 def _in_mesh_order(walk: list[Device], mesh: Mesh, topology: Topology) -> list[Device]:
     """Read the walk as an array in which the busiest axis moves fastest, and put each axis in ring order."""
-    *others, busiest = _quietest_first(mesh)
+    *others, busiest = _lightest_first(mesh)
     size = mesh.sizes[busiest]
     devices = [device for group in _ringed_groups(walk, size, topology) for device in group]
     offsets = {busiest: list(range(size))}  # by axis, how far into `devices` each of its indexes moves

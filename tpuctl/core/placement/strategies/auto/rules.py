@@ -1,4 +1,4 @@
-"""Rules: what a deal costs one axis, and whether that axis may take it."""
+"""Rules: what a choice costs one axis, and whether that axis may take it."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from tpuctl.core.placement.cost.axes import Limit
 from tpuctl.core.placement.cost.figures import Figures
 from tpuctl.core.placement.hosts import fits_in_a_host, host_sides
 from tpuctl.core.placement.mesh import Mesh
-from tpuctl.core.placement.strategies.auto.digit_costs import digit_exchange, digit_figures
+from tpuctl.core.placement.strategies.auto.digit_costs import digit_all_to_all, digit_figures
 from tpuctl.core.placement.strategies.auto.digits import AxisDigits, Line
 
 
@@ -28,8 +28,8 @@ class Rule(NamedTuple):
             return None
         if not self.is_all_to_all:
             return figures
-        exchange = digit_exchange(digits, lines)
-        return figures._replace(gather=exchange) if exchange <= self.limit.all_to_all else None
+        load = digit_all_to_all(digits, lines)
+        return figures._replace(gather=load) if load <= self.limit.all_to_all else None
 
     def as_cheap_as(self, digits: AxisDigits, lines: Sequence[Line]) -> "Rule":
         return self._replace(limit=limit_of(digits, lines, is_all_to_all=self.is_all_to_all))
@@ -62,4 +62,4 @@ def axis_rules(tpu_slice: Slice, mesh: Mesh, limits: Sequence[Limit] | None, *, 
 
 def limit_of(digits: AxisDigits, lines: Sequence[Line], *, is_all_to_all: bool) -> Limit:
     """The one that these digits just keep."""
-    return Limit(digit_figures(digits, lines).gather, digit_exchange(digits, lines) if is_all_to_all else math.inf)
+    return Limit(digit_figures(digits, lines).gather, digit_all_to_all(digits, lines) if is_all_to_all else math.inf)

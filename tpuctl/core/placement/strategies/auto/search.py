@@ -1,11 +1,11 @@
-"""The search for the best regular placement: branch and bound over the ways of dealing digits to logical axes.
+"""The search for the best regular placement: branch and bound over the ways of giving digits to logical axes.
 
 The axes choose in order of weight, the busiest first, each from the digits that are left. An axis's figures depend on
 its own digits alone, so the cost so far is a plain weighted sum. Adding the lower bounds of the axes that have yet to
 choose gives the least that a branch could come to, and a branch that could not beat the best so far is cut.
 
 A worked example: data=2, model=8 on an open 4x4 slice. The weights are 0.2 and 0.8, so `model` chooses first. It has
-four deals, and tries the cheapest first. Wherever `data` goes, its gather is at least 0.5.
+four choices, and tries the cheapest first. Wherever `data` goes, its gather is at least 0.5.
 
     model takes                   its gather   least total                       outcome
     all of x, and y in pairs      0.4375       0.8 * 0.4375 + 0.2 * 0.5 = 0.45   data is left y at stride 2: 0.55
@@ -18,10 +18,10 @@ four deals, and tries the cheapest first. Wherever `data` goes, its gather is at
 >>> [cost.figures.gather for cost in placed.costs], [device.id for device in placed.replicas[0]]
 ([1.0, 0.4375], [0, 1, 2, 3, 7, 6, 5, 4])
 
-Each axis has a rule, such as a limit on its gather. Deals that break it are never tried, so the result is the best of
+Each axis has a rule, such as a limit on its gather. Choices that break it are never tried, so the result is the best of
 those that keep every rule, and there may be none.
 
-Ties go to the deal that is tried first, which is the one whose groups lie on the fewest hosts and then along x. That
+Ties go to the choice that is tried first, which is the one whose groups lie on the fewest hosts and then along x. That
 keeps a busy group's input on few machines, and makes the result the same on every run. For the same reason the search
 is limited by work and never by the clock. A search that reaches the limit returns the best that it has found.
 """
@@ -35,12 +35,12 @@ from tpuctl.core.placement.cost.bounds import lower_bounds
 from tpuctl.core.placement.cost.figures import FREE, SCORE_RESOLUTION, Figures, Score, in_preferred_order, score
 from tpuctl.core.placement.mesh import Mesh
 from tpuctl.core.placement.strategies.auto.blocks import Block
-from tpuctl.core.placement.strategies.auto.deals import Leftovers, all_free, deals
+from tpuctl.core.placement.strategies.auto.digit_choices import Leftovers, all_free, digit_choices
 from tpuctl.core.placement.strategies.auto.digits import AxisDigits
 from tpuctl.core.placement.strategies.auto.rules import UNRULED, Rule
 
-WORK_LIMIT = 250_000  # in deals weighed
-_WORK_PER_STEP = 5  # what a step costs besides its deals
+WORK_LIMIT = 250_000  # in choices weighed
+_WORK_PER_STEP = 5  # what a step costs besides its choices
 _FIRST_LOOK_WORK = WORK_LIMIT // 4  # shared among the blocks
 _WORST = Score((math.inf,) * 3, (math.inf,) * 3)
 
@@ -53,7 +53,7 @@ class Layout(NamedTuple):
 
 
 class _Option(NamedTuple):
-    """One deal for the axis that is choosing."""
+    """One choice for the axis that is choosing."""
 
     figures: Figures
     digits: AxisDigits
@@ -127,15 +127,15 @@ class _Search:
                 self._descend(option.leftovers, new_cost, (*taken, option.digits))
 
     def _options(self, free: Leftovers, depth: int) -> list[_Option]:
-        """The deals for the axis at this depth, the most promising first."""
+        """The choices for the axis at this depth, the most promising first."""
         lines, known, options = self._block.lines, self._known_figures[depth], []
-        dealt = deals(self._sizes[depth], free, lines, later_axes=len(self._axes) - depth - 1)
-        for digits, leftovers in dealt:
+        choices = digit_choices(self._sizes[depth], free, lines, later_axes=len(self._axes) - depth - 1)
+        for digits, leftovers in choices:
             if digits not in known:
                 known[digits] = self._rules[depth].ranked_figures(digits, lines)
             if figures := known[digits]:
                 options.append(_Option(figures, digits, leftovers))
-        self.work += len(dealt) + _WORK_PER_STEP
+        self.work += len(choices) + _WORK_PER_STEP
         return sorted(options, key=lambda each: (in_preferred_order(each.figures, self._prefer), _spread(each.digits)))
 
     def _could_do_better(self, depth: int, leftovers: Leftovers, cost: Figures) -> bool:

@@ -25,7 +25,7 @@ from functools import lru_cache
 from tpuctl.core.placement.cost.products import LineUse, product_gather
 from tpuctl.core.placement.cost.traffic import line_uses
 from tpuctl.core.placement.factors import divisors
-from tpuctl.core.placement.strategies.auto.deals import Leftovers, all_free, deals
+from tpuctl.core.placement.strategies.auto.digit_choices import Leftovers, all_free, digit_choices
 from tpuctl.core.placement.strategies.auto.digit_costs import digit_figures
 from tpuctl.core.placement.strategies.auto.digits import CORE, UNUSED, AxisDigits, Digit, Line, mirrored_line
 from tpuctl.core.placement.strategies.auto.rules import Rule
@@ -48,7 +48,7 @@ def counted_cells(digits: AxisDigits, lines: Lines) -> list[Cell]:
 
 
 def _as_cheap(axes: Axes, lines: Lines, rules: Sequence[Rule]) -> Iterator[Axes]:
-    """Depth first, through the deals that keep the rules and make no axis cost more."""
+    """Depth first, through the choices that keep the rules and make no axis cost more."""
     rules = [rule.as_cheap_as(digits, lines) for rule, digits in zip(rules, axes, strict=True)]
     stack: list[tuple[Axes, Leftovers]] = [((), tuple(map(all_free, lines)))]
     for _ in range(_MOST_STEPS):
@@ -59,7 +59,7 @@ def _as_cheap(axes: Axes, lines: Lines, rules: Sequence[Rule]) -> Iterator[Axes]
             yield taken
             continue
         size, rule = math.prod(digit.radix for digit in axes[-1 - len(taken)]), rules[-1 - len(taken)]
-        for digits, leftovers in deals(size, free, lines, later_axes=len(axes) - len(taken) - 1):
+        for digits, leftovers in digit_choices(size, free, lines, later_axes=len(axes) - len(taken) - 1):
             if _gather(digits, lines) <= rule.limit.gather and rule.ranked_figures(digits, lines):
                 stack.append(((digits, *taken), leftovers))
 

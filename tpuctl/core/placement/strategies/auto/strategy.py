@@ -7,7 +7,7 @@ from tpuctl.core.hardware.slices import Device, Slice
 from tpuctl.core.placement.cost.axes import Limit
 from tpuctl.core.placement.hosts import host_sides
 from tpuctl.core.placement.mesh import Mesh
-from tpuctl.core.placement.request import PlacementRequest, is_cautious
+from tpuctl.core.placement.request import PlacementRequest, ranks_by_gather_alone
 from tpuctl.core.placement.strategies.auto.blocks import candidate_blocks, devices_at, fewest_hosts
 from tpuctl.core.placement.strategies.auto.digits import lay_out, ring_cells
 from tpuctl.core.placement.strategies.auto.rules import axis_rules
@@ -36,7 +36,7 @@ def place(
         from tpuctl.core.placement.strategies.auto.by_host import cells_by_host
 
         orders = [cells_by_host(digits, block.lines, host_sides(tpu_slice)) for digits in axes]
-    elif is_cautious(request):
+    elif ranks_by_gather_alone(request):
         from tpuctl.core.placement.strategies.auto.side_costs import counted_cells, with_least_side_costs
 
         axes = with_least_side_costs(axes, block.lines, rules)

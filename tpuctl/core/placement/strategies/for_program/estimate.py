@@ -8,7 +8,7 @@ The rest are *awkward*: other permutes, and groups that are not made of digits. 
 filled their spans, and the fine time follows their messages.
 
 On a twisted torus a short line wraps only for a span whose groups hold the chips half way along every long one. That is
-only a fair guess, so the finalists are timed in full.
+only an approximation, so the best few are timed in full.
 """
 
 import itertools
@@ -21,8 +21,8 @@ from typing import NamedTuple
 from tpuctl.core.hardware.generations import Coords
 from tpuctl.core.hardware.slices import Slice
 from tpuctl.core.hardware.topology import Topology
+from tpuctl.core.placement.cost.all_to_all import line_all_to_all_among
 from tpuctl.core.placement.cost.axes import Limit
-from tpuctl.core.placement.cost.exchange import line_exchange_among
 from tpuctl.core.placement.cost.figures import GATHER_DECIMALS
 from tpuctl.core.placement.cost.products import LineUse, product_gather
 from tpuctl.core.placement.cost.traffic import line_uses
@@ -57,14 +57,14 @@ class _LineCost(NamedTuple):
     members: int
     is_whole_line: bool
     uses: tuple[LineUse, ...]
-    exchange: float
+    all_to_all: float
     is_symmetric: bool  # half way round the line, each group meets itself
     if_open: "_LineCost | None"  # of a twisted line
 
 
 class _PerByte(NamedTuple):
     gather: float
-    exchange: float
+    all_to_all: float
     shift: float
 
 
@@ -215,7 +215,7 @@ def _is_regular(collective: Collective, span: Span, mesh: Mesh) -> bool:
 def _cost_of(kind: str, per_byte: _PerByte) -> float:
     if kind in GATHERS:
         return GATHERS[kind] * per_byte.gather
-    return per_byte.shift if kind == PERMUTE else per_byte.exchange
+    return per_byte.shift if kind == PERMUTE else per_byte.all_to_all
 
 
 @lru_cache(maxsize=4096)
@@ -233,7 +233,7 @@ def _line_cost(
         members=len(groups[0]),
         is_whole_line=line.is_whole and len(groups) == 1,
         uses=tuple(sorted(set(uses))),
-        exchange=line_exchange_among(groups, line.length, line.wraps),
+        all_to_all=line_all_to_all_among(groups, line.length, line.wraps),
         is_symmetric=all((chip + line.length // 2) % line.length in group for group in groups for chip in group),
         if_open=_line_cost(as_open, radixes, reflections, in_span) if line.is_twisted else None,
     )
@@ -257,6 +257,6 @@ def _per_byte(costs: Sequence[_LineCost], lines: Sequence[Line]) -> _PerByte:
     )
     return _PerByte(
         gather,
-        exchange=cores * max(cost.exchange for cost in used),
+        all_to_all=cores * max(cost.all_to_all for cost in used),
         shift=groups_per_chip * max(use.overlap for cost in used for use in cost.uses),
     )

@@ -87,16 +87,16 @@ def line_coordinates(slots: Slots, count: int) -> list[int]:
     return [chip_with[values] for values in zip(*columns, strict=True)] if slots else [0] * count
 
 
-def random_layout(digits: Sequence[MeshDigit], lines: Sequence[Line], chance: random.Random) -> Layout:
+def random_layout(digits: Sequence[MeshDigit], lines: Sequence[Line], rng: random.Random) -> Layout:
     """Each line takes digits with the radixes that it needs. A ring is plain or Gray-coded as a whole."""
     # Only `random()` is promised to give the same numbers in every version of Python.
-    left = sorted(digits, key=lambda _: chance.random())
+    left = sorted(digits, key=lambda _: rng.random())
     layout = []
     for line in lines:
         taken = []
-        for radix in sorted(prime_factors(line.length), key=lambda _: chance.random()):
+        for radix in sorted(prime_factors(line.length), key=lambda _: rng.random()):
             taken.append(left.pop([digit.radix for digit in left].index(radix)))
-        layout.append(_slots(taken, [line.wraps and chance.random() < 0.5] * len(taken)))
+        layout.append(_slots(taken, [line.wraps and rng.random() < 0.5] * len(taken)))
     return tuple(layout)
 
 

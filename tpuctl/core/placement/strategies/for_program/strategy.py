@@ -38,7 +38,7 @@ from tpuctl.core.placement.strategies.for_program.layouts import (
 from tpuctl.core.placement.strategies.reordering import in_ring_order
 
 WORK_LIMIT = 400_000  # as `Estimator` counts it, shared among the blocks
-_FINALISTS = 2
+_TIMED_IN_FULL = 2
 _MOST_CLIMBS = 60
 _FINE_CLIMBS = 4
 _WORST = Estimate(math.inf, math.inf)
@@ -61,13 +61,13 @@ def place(
     ]
     if not found:
         raise PlacementError("no regular placement fits")
-    finalists = [
+    best = [
         _with_rings(
             Assignment((tpu_slice,), mesh, _devices(tpu_slice, block, layout), "", program=request.program), request
         )
-        for _, block, layout in sorted(found, key=lambda each: each[0])[:_FINALISTS]
+        for _, block, layout in sorted(found, key=lambda each: each[0])[:_TIMED_IN_FULL]
     ]
-    return list(min(finalists, key=lambda each: rank(each, request.prefer)).devices), []
+    return list(min(best, key=lambda each: rank(each, request.prefer)).devices), []
 
 
 def _devices(tpu_slice: Slice, block: Block, layout: Layout) -> tuple[Device, ...]:
@@ -88,20 +88,20 @@ def _best_layouts(
     estimator: Estimator, digits: Sequence[MeshDigit], lines: Sequence[Line], work_limit: int
 ) -> list[tuple[Estimate, Layout]]:
     """A few, with their fine times. Half of the work goes to each kind of climb."""
-    chance, tops = random.Random(0), {}
+    rng, tops = random.Random(0), {}
     for _ in range(_MOST_CLIMBS):
-        start = random_layout(digits, lines, chance)
-        time, top = _climb(start, lines, lambda layout, _: estimator.rough(layout), lambda: False)
+        start = random_layout(digits, lines, rng)
+        time, top = _hill_climb(start, lines, lambda layout, _: estimator.rough(layout), lambda: False)
         tops[top] = time
         if estimator.work > work_limit // 2:
             break
     # The first of each rough time, since those that tie are mostly the same layout turned round.
     distinct = {time: top for top, time in reversed(tops.items())}
     starts = [distinct[time] for time in sorted(distinct)[:_FINE_CLIMBS]]
-    return [_climb(start, lines, estimator.fine, lambda: estimator.work > work_limit) for start in starts]
+    return [_hill_climb(start, lines, estimator.fine, lambda: estimator.work > work_limit) for start in starts]
 
 
-def _climb(
+def _hill_climb(
     layout: Layout,
     lines: Sequence[Line],
     estimate: Callable[[Layout, Estimate], Estimate],

@@ -1,4 +1,4 @@
-"""The default placement, which has to guess the traffic."""
+"""The default placement, for which nothing says what the traffic is."""
 
 import statistics
 

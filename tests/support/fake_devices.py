@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 
 from tpuctl.core import find_slices
-from tpuctl.jax.strategy import DEVICE_KINDS, StandIn
+from tpuctl.jax.strategy import DEVICE_KINDS, FakeDevice
 
 
 @dataclass(frozen=True)
-class InSlice(StandIn):
+class InSlice(FakeDevice):
     slice_index: int = 0
 
 
-def stand_ins(kind, topology=None, slices=1):
+def fake_devices(kind, topology=None, slices=1):
     """One host's after another, as JAX lists them."""
     return [
         InSlice(
@@ -34,5 +34,5 @@ def ids(devices):
 
 
 def placed_ids(assignment):
-    """Those that the stand-ins have for an assignment's devices."""
+    """Those that the fake devices have for an assignment's devices."""
     return [device.slice * len(assignment.slices[0].devices) + device.id for device in assignment.devices]

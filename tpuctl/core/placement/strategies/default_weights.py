@@ -1,4 +1,4 @@
-"""Placing when the traffic is only guessed, so that a wrong guess does little harm.
+"""Placing with the default weights, so that little harm is done where they are wrong about the traffic.
 
 The default weights make the last axis the busiest, but an early one often carries the most bytes. So no axis may cost
 more than in the conventional placement, which stays unless some axis gains. Of three or more axes, only the last is put
@@ -24,7 +24,7 @@ from tpuctl.core.placement.cost.figures import is_a_gain
 from tpuctl.core.placement.mesh import DATA_AXES, Mesh
 from tpuctl.core.placement.request import PlacementRequest
 from tpuctl.core.placement.strategies.auto.blocks import Block, candidate_blocks, devices_at
-from tpuctl.core.placement.strategies.auto.deals import all_free, deals
+from tpuctl.core.placement.strategies.auto.digit_choices import all_free, digit_choices
 from tpuctl.core.placement.strategies.auto.digit_costs import digit_figures
 from tpuctl.core.placement.strategies.auto.digits import CORE, AxisDigits, Digit, Line, lay_out, ring_cells
 from tpuctl.core.placement.strategies.auto.rules import axis_rules, limit_of
@@ -38,36 +38,38 @@ from tpuctl.core.placement.strategies.convention import (
 
 Axes = tuple[AxisDigits, ...]  # of those longer than 1
 _SMALLEST_BLOCK = 4  # in chips; fewer close no ring
-_CAUTIOUS_STEP = 2  # from one axis's weight to the next
+_FLATTER_STEP = 2  # from one axis's weight to the next
 
 
 def place(tpu_slice: Slice, mesh: Mesh, request: PlacementRequest) -> tuple[list[Device], list[str]]:
     """For a mesh that has a conventional placement."""
-    guess = _Guess(tpu_slice, mesh, request)
-    lines, axes = guess.block.lines, guess.conventional
-    limits, best = guess.best()
+    search = _DefaultSearch(tpu_slice, mesh, request)
+    lines, axes = search.block.lines, search.conventional
+    limits, best = search.best()
     orders = list(map(conventional_cells, axes[:-1]))
-    if guess.gains(best, "gather") or guess.gains(best, "all_to_all"):
+    if search.gains(best, "gather") or search.gains(best, "all_to_all"):
         from tpuctl.core.placement.strategies.auto.side_costs import counted_cells, union_gathers, with_least_side_costs
 
         best = with_least_side_costs(best, lines, axis_rules(tpu_slice, mesh, limits))
         # An axis that carries all-to-all is also gathered over, with others.
         unions = zip(union_gathers(best, lines), union_gathers(axes, lines), strict=True)
-        if guess.gains(best, "gather") or all(new <= old for new, old in unions):
+        if search.gains(best, "gather") or all(new <= old for new, old in unions):
             axes, orders = best, [counted_cells(digits, lines) for digits in best[:-1]]
     if len(axes) == 2 or is_in_host_order(tpu_slice):  # on those slices, JAX has rings of its own
         orders = [ring_cells(digits, lines) for digits in axes[:-1]]
-    return devices_at(tpu_slice, guess.block, lay_out(axes, [*orders, ring_cells(axes[-1], lines)], lines)), []
+    return devices_at(tpu_slice, search.block, lay_out(axes, [*orders, ring_cells(axes[-1], lines)], lines)), []
 
 
-def guess_limits(tpu_slice: Slice, mesh: Mesh, request: PlacementRequest) -> list[Limit] | None:
+def default_limits(tpu_slice: Slice, mesh: Mesh, request: PlacementRequest) -> list[Limit] | None:
     """For each axis of any mesh, the most that it may cost."""
     return (
-        _Guess(tpu_slice, mesh, request).best()[0] if has_convention(tpu_slice, mesh) else _core_limits(tpu_slice, mesh)
+        _DefaultSearch(tpu_slice, mesh, request).best()[0]
+        if has_convention(tpu_slice, mesh)
+        else _core_limits(tpu_slice, mesh)
     )
 
 
-class _Guess:
+class _DefaultSearch:
     def __init__(self, tpu_slice: Slice, mesh: Mesh, request: PlacementRequest) -> None:
         self._stated_all_to_all = request.all_to_all
         self._slice = tpu_slice
@@ -82,11 +84,15 @@ class _Guess:
         limits, safe = self._best_within(costs)
         loose = self._with_room_for_a_block(costs, safe) if self._slice.topology.dimensions == 2 else None
         if loose:
-            loose_limits, bold = self._best_within(loose)
-            keeps_cores = [digits[CORE] for digits in bold] == [digits[CORE] for digits in safe]
-            has_block = self._open_lines(bold) < self._open_lines(safe)
-            if keeps_cores and has_block and self._cautious_cost(bold) <= self._cautious_cost(safe):
-                return loose_limits, bold
+            loose_limits, relaxed = self._best_within(loose)
+            keeps_cores = [digits[CORE] for digits in relaxed] == [digits[CORE] for digits in safe]
+            has_block = self._open_lines(relaxed) < self._open_lines(safe)
+            if (
+                keeps_cores
+                and has_block
+                and self._cost_with_flatter_weights(relaxed) <= self._cost_with_flatter_weights(safe)
+            ):
+                return loose_limits, relaxed
         return limits, safe
 
     def gains(self, axes: Axes, figure: str) -> bool:
@@ -128,9 +134,9 @@ class _Guess:
         """For each axis, the busiest first, whether its groups are open lines that could be blocks."""
         return [_is_open_line(digits, self.block.lines) for digits in axes[::-1]]
 
-    def _cautious_cost(self, axes: Axes) -> float:
+    def _cost_with_flatter_weights(self, axes: Axes) -> float:
         ranked = (cost.gather if math.isinf(cost.all_to_all) else cost.all_to_all for cost in self._costs(axes))
-        return round(math.fsum(_CAUTIOUS_STEP**at * cost for at, cost in enumerate(ranked)), 4)
+        return round(math.fsum(_FLATTER_STEP**at * cost for at, cost in enumerate(ranked)), 4)
 
 
 def _is_whole(digit: Digit, line: Line) -> bool:
@@ -150,7 +156,7 @@ def _core_limits(tpu_slice: Slice, mesh: Mesh) -> list[Limit] | None:
     with_cores = [
         digit_figures(digits, block.lines).gather
         for block in candidate_blocks(tpu_slice, mesh.size)
-        for digits, _ in deals(
+        for digits, _ in digit_choices(
             mesh.sizes[busiest], tuple(map(all_free, block.lines)), block.lines, len(mesh.long_axes) - 1
         )
         if digits[CORE].radix > 1

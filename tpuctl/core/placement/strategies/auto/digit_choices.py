@@ -1,10 +1,10 @@
-"""Deals: the ways in which one logical axis can take a digit from each line, out of what other axes have left.
+"""The ways in which one logical axis can take a digit from each line, out of what other axes have left.
 
 A line starts as one free *run* of digits: a line of 8 is a run of radix 8 at stride 1. Taking a digit of radix 2 at
 stride 2 from its middle leaves two runs, each of radix 2, at strides 1 and 4. Later axes take from those.
 
 >>> line = Line(8, is_whole=True, wraps=False)
->>> for digit, left in _choices(all_free(line), line)[2]:
+>>> for digit, left in _line_choices(all_free(line), line)[2]:
 ...     print(digit.stride, [tuple(run) for run in left.runs])
 1 [(2, 4)]
 2 [(1, 2), (4, 2)]
@@ -50,14 +50,16 @@ def all_free(line: Line) -> FreeDigits:
     return _free_digits([Run(stride=1, radix=line.length)], (), line)
 
 
-def deals(size: int, free: Leftovers, lines: Sequence[Line], later_axes: int) -> list[tuple[AxisDigits, Leftovers]]:
+def digit_choices(
+    size: int, free: Leftovers, lines: Sequence[Line], later_axes: int
+) -> list[tuple[AxisDigits, Leftovers]]:
     """Each way to take digits whose radixes multiply to `size`, with what it leaves for the `later_axes`."""
     capacities = [math.prod(run.radix for run in each.runs) for each in free]
-    # Deals that cover the lines so far: the factor of `size` that is still wanted, the digits, and the leftovers.
+    # Choices that cover the lines so far: the factor of `size` that is still wanted, the digits, and the leftovers.
     started: list[tuple[int, AxisDigits, Leftovers]] = [(size, (), ())]
     for physical, line in enumerate(lines):
         capacity_of_later_lines = math.prod(capacities[physical + 1 :])
-        choices = _choices(free[physical], line)
+        choices = _line_choices(free[physical], line)
         extended = []
         for wanted, digits, leftovers in started:
             for radix, options in choices.items():
@@ -72,7 +74,7 @@ def deals(size: int, free: Leftovers, lines: Sequence[Line], later_axes: int) ->
 
 
 @lru_cache(maxsize=4096)
-def _choices(free: FreeDigits, line: Line) -> dict[int, list[tuple[Digit, FreeDigits]]]:
+def _line_choices(free: FreeDigits, line: Line) -> dict[int, list[tuple[Digit, FreeDigits]]]:
     """By radix, each digit that can be taken from a line, and what it leaves."""
     choices = {1: [(UNUSED, free)]}
     for run in free.runs:

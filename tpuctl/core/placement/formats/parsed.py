@@ -1,4 +1,4 @@
-"""A claim: what a file says about a placement, before any of it is believed. Every format's reader gives one."""
+"""A placement as it is parsed from a file, before any of it is checked. Every format's reader gives one."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ class Violation:
     logical_core: int | None = None
 
 
-class ClaimedDevice(NamedTuple):
+class ParsedDevice(NamedTuple):
     """The device at one row-major index of the mesh, by position or by id, and whatever else the file says of it."""
 
     flat_index: int
@@ -33,14 +33,14 @@ class ClaimedDevice(NamedTuple):
     host_device: str | None = None
 
 
-class Claim(NamedTuple):
+class ParsedPlacement(NamedTuple):
     """`names` and `sizes` are the mesh's. `violations` are those that only the format's own reader can see."""
 
     kind: str
     names: Sequence[str]
     sizes: Sequence[int]
     slices: tuple[Slice, ...] = ()
-    devices: Sequence[ClaimedDevice] = ()
+    devices: Sequence[ParsedDevice] = ()
     violations: Sequence[Violation] = ()
     notes: Sequence[str] = ()
     weights: Mapping[str, float] | None = None

@@ -7,7 +7,7 @@ to be followed.
 
 On an open line of four chips, two senders reach two receivers over the middle link, each with a quarter of its bytes:
 
->>> exchange_load([[(0, 0, 0), (1, 0, 0), (2, 0, 0), (3, 0, 0)]], Topology((4, 1, 1), 2))
+>>> all_to_all_load([[(0, 0, 0), (1, 0, 0), (2, 0, 0), (3, 0, 0)]], Topology((4, 1, 1), 2))
 1.0
 """
 
@@ -20,45 +20,46 @@ from typing import NamedTuple
 from tpuctl.core.hardware.topology import Topology
 from tpuctl.core.placement.cost.samples import Rings, sample_of
 
-Crowd = tuple[tuple[int, int], ...]  # each chip of a line that stands for some members, and for how many
+Members = tuple[tuple[int, int], ...]  # each chip of a line that stands for some members, and for how many
 
 
 class Flow(NamedTuple):
     """The messages of one group on one line: one from each sender to each receiver."""
 
-    senders: Crowd
-    receivers: Crowd
+    senders: Members
+    receivers: Members
     group_size: int
 
 
-def exchange_load(groups: Rings, topology: Topology) -> float:
+def all_to_all_load(groups: Rings, topology: Topology) -> float:
     """The bytes on the busiest directed link, as a multiple of one member's bytes."""
     if topology.twisted:
-        from tpuctl.core.placement.cost.twisted import twisted_exchange_load
+        from tpuctl.core.placement.cost.twisted import twisted_all_to_all_load
 
-        return twisted_exchange_load(groups, topology)
+        return twisted_all_to_all_load(groups, topology)
     groups, busiest = sample_of(groups, topology), 0.0
     for axis, (side, wraps) in enumerate(zip(topology.shape, topology.wrap, strict=True)):
         flows_by_line: dict[tuple[int, ...], list[Flow]] = defaultdict(list)
         for group in groups:
-            senders = _crowds((chip[axis + 1 :], chip[axis]) for chip in group)
-            receivers = _crowds((chip[:axis], chip[axis]) for chip in group)
+            senders = _members_by_line((chip[axis + 1 :], chip[axis]) for chip in group)
+            receivers = _members_by_line((chip[:axis], chip[axis]) for chip in group)
             for earlier, receiving in receivers.items():
                 for later, sending in senders.items():
                     flows_by_line[earlier + later].append(Flow(sending, receiving, len(group)))
-        busiest = max([busiest, *(_line_exchange_load(tuple(flows), side, wraps) for flows in flows_by_line.values())])
+        loads = (_line_all_to_all_load(tuple(flows), side, wraps) for flows in flows_by_line.values())
+        busiest = max([busiest, *loads])
     return busiest
 
 
-def line_exchange_among(groups: Iterable[Sequence[int]], side: int, wraps: bool) -> float:
-    """As `exchange_load`, for groups that are products of sets, on a line where those sets are these."""
-    crowds = (tuple((chip, 1) for chip in group) for group in groups)
-    return _line_exchange_load(tuple(Flow(crowd, crowd, len(crowd)) for crowd in crowds), side, wraps)
+def line_all_to_all_among(groups: Iterable[Sequence[int]], side: int, wraps: bool) -> float:
+    """As `all_to_all_load`, for groups that are products of sets, on a line where those sets are these."""
+    members = (tuple((chip, 1) for chip in group) for group in groups)
+    return _line_all_to_all_load(tuple(Flow(chips, chips, len(chips)) for chips in members), side, wraps)
 
 
 @lru_cache(maxsize=4096)
-def _line_exchange_load(flows: tuple[Flow, ...], side: int, wraps: bool) -> float:
-    """As `exchange_load`, on one line."""
+def _line_all_to_all_load(flows: tuple[Flow, ...], side: int, wraps: bool) -> float:
+    """As `all_to_all_load`, on one line."""
     # Counted in whole parts of a member's bytes, so that no result depends on the order of additions.
     parts = 2 * math.lcm(*(flow.group_size for flow in flows))
     upward, downward = [0] * side, [0] * side  # link n joins chips n and n + 1
@@ -76,9 +77,9 @@ def _line_exchange_load(flows: tuple[Flow, ...], side: int, wraps: bool) -> floa
     return max(*upward, *downward) / parts
 
 
-def _crowds(members: Iterable[tuple[tuple[int, ...], int]]) -> dict[tuple[int, ...], Crowd]:
+def _members_by_line(members: Iterable[tuple[tuple[int, ...], int]]) -> dict[tuple[int, ...], Members]:
     """By the coordinates that they share, how many members stand at each place along the line."""
-    crowds = defaultdict(list)
+    by_line = defaultdict(list)
     for (shared, at), count in sorted(Counter(members).items()):
-        crowds[shared].append((at, count))
-    return {shared: tuple(crowd) for shared, crowd in crowds.items()}
+        by_line[shared].append((at, count))
+    return {shared: tuple(chips) for shared, chips in by_line.items()}

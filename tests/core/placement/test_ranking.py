@@ -51,7 +51,7 @@ def test_on_partial_and_holed_slices():
         assert is_never_behind(tpu_slice, PlacementRequest(**options)), (tpu_slice.accelerator_type, options)
 
 
-def test_no_axis_is_dearer_than_in_the_baseline():
+def test_no_axis_costs_more_than_in_the_baseline():
     improved = 0
     for tpu_slice, options in random_cases(80):
         found = assign(tpu_slice, PlacementRequest(baseline="xla", **options))

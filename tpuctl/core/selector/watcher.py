@@ -1,4 +1,4 @@
-"""The keeper: making a lease follow the job that this process is about to become."""
+"""The watcher: a detached process that holds a lock until the job ends, so that the lease follows the job."""
 
 import fcntl
 import os
@@ -14,7 +14,7 @@ _POLL_SECONDS = 0.25
 _CLONE_CALLS = {"x86_64": 56, "aarch64": 220}  # Linux's numbers for clone(2)
 
 
-def hand_to_job(job: Process, job_locks: Sequence[int], keeper_locks: Sequence[int]) -> None:
+def hand_to_job(job: Process, job_locks: Sequence[int], watcher_locks: Sequence[int]) -> None:
     """The job and its children inherit some descriptors.
 
     A job may close them, and another container cannot see its pid. So a detached process holds the others for exactly
@@ -24,16 +24,16 @@ def hand_to_job(job: Process, job_locks: Sequence[int], keeper_locks: Sequence[i
         fcntl.fcntl(descriptor, fcntl.F_DUPFD, min(_HIGH_DESCRIPTOR, os.sysconf("SC_OPEN_MAX") // 2))
         os.close(descriptor)
     # macOS has no namespaces, and so no container from which the job's pid is hidden.
-    if job.namespace and not _start_orphan(job, keeper_locks):
-        _start_unseen_child(job, keeper_locks)
-    for descriptor in keeper_locks:
+    if job.namespace and not _start_orphan(job, watcher_locks):
+        _start_unseen_child(job, watcher_locks)
+    for descriptor in watcher_locks:
         os.close(descriptor)
 
 
 def _start_orphan(job: Process, locks: Sequence[int]) -> bool:
     """Fork twice, so that the job finds no child that it did not start. False if the job itself adopts orphans.
 
-    A container's pid 1 does, and so does a subreaper. If it then waited for all its children, it and the keeper would
+    A container's pid 1 does, and so does a subreaper. If it then waited for all its children, it and the watcher would
     wait for each other.
     """
     child = os.fork()
@@ -41,13 +41,13 @@ def _start_orphan(job: Process, locks: Sequence[int]) -> bool:
         try:
             os.setsid()
             if os.fork() == 0:
-                _keep(job, locks)
+                _watch(job, locks)
         finally:
             os._exit(0)
     with suppress(ChildProcessError):  # where SIGCHLD is ignored
         os.waitpid(child, 0)
     try:
-        os.waitpid(-child, os.WNOHANG)  # the keeper is alone in that group
+        os.waitpid(-child, os.WNOHANG)  # the watcher is alone in that group
     except ChildProcessError:
         return True
     assert child > 1
@@ -66,12 +66,12 @@ def _start_unseen_child(job: Process, locks: Sequence[int]) -> None:
         if ctypes.PyDLL(None).syscall(ctypes.c_long(_CLONE_CALLS[os.uname().machine]), *no_flags) == 0:
             try:
                 os.setsid()
-                _keep(job, locks)
+                _watch(job, locks)
             finally:
                 os._exit(0)
 
 
-def _keep(job: Process, locks: Sequence[int]) -> None:
+def _watch(job: Process, locks: Sequence[int]) -> None:
     """Hold the locks until the job ends, and nothing else: an inherited pipe would keep its reader waiting."""
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         if descriptor not in locks:
