@@ -12,7 +12,7 @@ from benchmarks.timing import call_medians, command, ratio
 from tests.support.cloud import ZONE, FakeCloud, pointing_at
 from tests.support.command import Command
 from tests.support.peers import GCLOUD, gcloud_at
-from tests.support.pod import Pod, why_no_pods
+from tests.support.workers import FakeWorkers, why_no_workers
 
 ECHO = command("run train -- echo ok")
 PDSH = shutil.which("pdsh")
@@ -23,7 +23,7 @@ GIGABYTE = {
 
 
 def measure(tpuctl):
-    if reason := why_no_pods() or (not (PDSH and GCLOUD) and "needs pdsh and gcloud"):
+    if reason := why_no_workers() or (not (PDSH and GCLOUD) and "needs pdsh and gcloud"):
         yield "`run`", f"not measured: it {reason}", ""
         return
     with _pod(64) as (small, small_pod, cloud), _pod(256) as (large, large_pod, _):
@@ -70,7 +70,7 @@ def _pod(workers):
         closing(FakeCloud()) as cloud,
     ):
         tpuctl.env |= pointing_at(cloud)
-        with closing(Pod(tpuctl, cloud, {"train": workers}, key_kind="rsa")) as pod:
+        with closing(FakeWorkers(tpuctl, cloud, {"train": workers}, key_kind="rsa")) as pod:
             pod.ssh_config.write_text(
                 f"Port {pod.port}\nIdentityFile {pod.key}\n"
                 f"StrictHostKeyChecking accept-new\nUserKnownHostsFile {folder}/known_hosts\n"

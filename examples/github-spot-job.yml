@@ -12,11 +12,11 @@ jobs:
       ZONES: us-east5-b,europe-west4-a
     steps:
       - uses: actions/checkout@v4
-      - name: Get a TPU, train through preemptions, and give it back
+      - name: Get a TPU, train through preemptions, and delete it
         # With exec, it is tpuctl that gets the signal when the run is cancelled.
         run: >
           exec tpuctl run "$TPU" --create -t v6e-16 --spot --zone "$ZONES" --timeout 2h --delete-after
           --sync . --show 0 --report "$RUNNER_TEMP/report.json" -- python train.py
-      - name: Give it back even if that step was killed
+      - name: Delete it even if that step was killed
         if: always()
         run: tpuctl delete "$TPU" --zone "$ZONES" --yes

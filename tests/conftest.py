@@ -12,8 +12,8 @@ from tests.support.compute import FakeCompute
 from tests.support.forks import ForkServer
 from tests.support.kubernetes.replay import Replay
 from tests.support.network import Authority, Proxy
-from tests.support.pod import Pod, why_no_pods
 from tests.support.tpu_service import TpuService
+from tests.support.workers import FakeWorkers, why_no_workers
 
 REQUIRE_SSHD = bool(os.environ.get("REQUIRE_SSHD"))  # read before a test's own variables hide it
 
@@ -104,10 +104,10 @@ def proxy(secure_cloud):
 @pytest.fixture
 def make_pod(tpuctl, cloud):
     """Makes the TPU `train`, or other slices, whose workers are real sshd servers on loopback."""
-    if reason := why_no_pods():
+    if reason := why_no_workers():
         (pytest.fail if REQUIRE_SSHD else pytest.skip)(reason)
     with ExitStack() as stack:
-        yield lambda *args, **options: stack.enter_context(closing(Pod(tpuctl, cloud, *args, **options)))
+        yield lambda *args, **options: stack.enter_context(closing(FakeWorkers(tpuctl, cloud, *args, **options)))
 
 
 @pytest.fixture

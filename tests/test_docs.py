@@ -39,7 +39,18 @@ def test_the_library_page_gives_every_parameter():
     page = (ROOT / "docs/library.md").read_text()
     sections = dict(re.findall(r"(?ms)^### (.*?)\n(.*?)(?=^#{2,3} |\Z)", page))
     functions = [name for name in library.__all__ if inspect.isfunction(getattr(library, name))]
-    for name in [*functions, "TpuQuery", "PlacementRequest", "CoreRequest", "Settings", "Cores", "OrdinalSelector"]:
+    for name in [
+        *functions,
+        "TpuQuery",
+        "JobRequest",
+        "SshOptions",
+        "TpuSpec",
+        "PlacementRequest",
+        "CoreRequest",
+        "Settings",
+        "Cores",
+        "OrdinalSelector",
+    ]:
         (text,) = [text for heading, text in sections.items() if name in heading.split(", ")]
         value = getattr(library, name)
         methods = vars(value).items() if name in ("Cores", "OrdinalSelector") else ()
@@ -61,7 +72,7 @@ def test_the_architecture_page_names_real_modules():
         ("library.md", "Placing", r"^14 \[3\]\nDeviceAssignment\{replica_count=4, computation_count=1"),
         ("tuning.md", "tune_mesh", "^{'fsdp': 1, 'tensor': 4}\n$"),
         ("library.md", "Selecting cores", "^run on 2\n2,3\n$"),
-        ("library.md", "Warnings and errors", "regular groups were given up.*\nsweep PREEMPTED gone\n$"),
+        ("library.md", "Messages and errors", "regular groups were given up.*\nsweep PREEMPTED gone\n$"),
         (
             "assign.md",
             "Ranking candidate meshes",

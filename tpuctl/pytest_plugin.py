@@ -113,6 +113,7 @@ class _Run:
 
     def _take(self, count: range) -> list[Lease]:
         """In place of any that this process has. They are parts of the lease that it runs in, if there is one."""
+        from tpuctl.core.base.messages import listening
         from tpuctl.core.selector.leasing import leased
         from tpuctl.core.selector.model import CoreRequest
         from tpuctl.core.selector.nesting import ledger_of_job, runs_in_a_lease
@@ -128,11 +129,12 @@ class _Run:
                 timeout=_WORKER_SECONDS if self._is_worker else self._options.tpu_timeout,
                 label=f"pytest {os.environ['PYTEST_XDIST_WORKER']}" if self._is_worker else "pytest",
             )
-            return self._held.enter_context(leased(pool, request, _say, count))
+            with listening(waiting=_say):
+                return self._held.enter_context(leased(pool, request, count))
 
 
 def _duration(text: str) -> float:
-    from tpuctl.core.durations import timeout_seconds
+    from tpuctl.core.base.arguments import timeout_seconds
 
     try:
         return timeout_seconds(text)
@@ -142,8 +144,8 @@ def _duration(text: str) -> float:
 
 @contextmanager
 def _in_pytests_words(workers: int) -> Iterator[None]:
-    from tpuctl.core.errors import PlacementError, TpuctlError
-    from tpuctl.core.messages import warnings_to
+    from tpuctl.core.base.errors import PlacementError, TpuctlError
+    from tpuctl.core.base.messages import warnings_to
     from tpuctl.render.flags import with_flags
     from tpuctl.render.text import printable
 

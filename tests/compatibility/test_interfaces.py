@@ -67,7 +67,7 @@ def test_public_names(tpuctl, release):
 def test_exit_codes_and_machine_formats(tpuctl, release):
     with closing(stage(tpuctl)):
         for command, then in recorded(release, "outputs.json").items():
-            now = tpuctl.program("sh", "-c", command)
+            now = tpuctl.shell(command)
             assert now.code == then["code"], command
             if then["out"].startswith("{"):
                 assert fields(json.loads(then["out"])) <= fields(now.json), command

@@ -10,8 +10,8 @@ import pytest
 
 from tests.support.command import ROOT, wait_until
 from tests.support.leases import SELECT, running, states, waiting
-from tests.support.pod import bash, by_rank
 from tests.support.releases import LATER_RELEASES
+from tests.support.workers import bash, by_rank
 
 
 @pytest.fixture(params=LATER_RELEASES, ids=lambda release: release.name)

@@ -7,7 +7,6 @@ import pytest
 from tests.support.cloud import ZONE
 from tests.support.command import wait_until
 from tests.support.logins import OS_LOGIN_USER
-from tests.support.pod import USER, bash, by_rank
 from tests.support.releases import (
     AS_ALICE,
     GIVING_BACK,
@@ -19,6 +18,7 @@ from tests.support.releases import (
     recorded,
     state_home,
 )
+from tests.support.workers import USER, bash, by_rank
 
 pytestmark = pytest.mark.parametrize("release", LATER_RELEASES, ids=lambda release: release.name)
 
@@ -71,7 +71,7 @@ def test_known_hosts_and_the_user_name(tpuctl, pod, release, name):
 
 
 @pytest.mark.parametrize("kind", GIVING_BACK)
-def test_the_same_command_adopts_a_tpu_and_gives_it_back(tpuctl, pod, service, release, kind):
+def test_the_same_command_adopts_a_tpu_and_deletes_it(tpuctl, pod, service, release, kind):
     service.place_on(pod).add_as_sent(name="train", **recorded(release, "made.json")[kind])
     result = tpuctl(GIVING_BACK[kind], env=AS_ALICE | {"TPUCTL_SSH_USER": USER})
     assert result.out == "[0] ran\n" and "was left by an interrupted run" in result.err

@@ -30,8 +30,8 @@ def results(tpuctl, cloud):
     cluster, assignment = library.resolve(query, api), library.assign(library.find_slices("v6e-8"), request)
     program = library.read_program(ROOT / "examples/step.hlo")
     timed = library.assign(library.find_slices("v6e-64"), library.PlacementRequest(program=program, baseline="xla"))
+    cores = library.Cores()
     with (
-        closing(library.Cores()) as cores,
         closing(library.OrdinalSelector()) as selector,
         open(tpuctl.folder / "sysroot/dev/vfio/3"),
     ):

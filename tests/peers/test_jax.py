@@ -8,7 +8,7 @@ from tests.support.cloud import node
 from tests.support.command import CLOSED, recorded
 from tests.support.generated import recipe
 from tests.support.peers import LIBTPU, OFFLINE, OURS, for_libtpu, needs_libtpu, python_of
-from tests.support.pod import by_rank
+from tests.support.workers import by_rank
 
 GATHER = """
 import jax

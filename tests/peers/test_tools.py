@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.cloud import ZONE, node, pointing_at
 from tests.support.peers import GCLOUD, OFFLINE_GCLOUD, gcloud_at, python_of
-from tests.support.pod import SSH, make_key
+from tests.support.workers import SSH, make_key
 
 
 @pytest.fixture(autouse=True)

@@ -17,7 +17,6 @@ from tests.support.cloud import HANG, FakeCloud, pointing_at
 from tests.support.command import ROOT, Command, wait_until
 from tests.support.example_cloud import stage
 from tests.support.leases import running, waiting
-from tests.support.pod import USER, Pod, bash
 from tests.support.releases import (
     AS_ALICE,
     DOCUMENTS,
@@ -29,6 +28,7 @@ from tests.support.releases import (
     surface,
 )
 from tests.support.tpu_service import TpuService
+from tests.support.workers import USER, FakeWorkers, bash
 
 SAVED = {
     "cluster.json": "resolve train-0 train-1 --coordinator-port 1234 -o json",
@@ -71,7 +71,7 @@ def fresh_cloud():
 
 @contextmanager
 def fresh_pod(**options):
-    with fresh_cloud() as (tpuctl, cloud), closing(Pod(tpuctl, cloud, **options)) as pod:
+    with fresh_cloud() as (tpuctl, cloud), closing(FakeWorkers(tpuctl, cloud, **options)) as pod:
         yield tpuctl, cloud, pod
 
 

@@ -7,10 +7,6 @@ import re
 import tpuctl.core as library
 from tests.support.command import ROOT
 from tpuctl.cli.main import tpuctl as program
-from tpuctl.core.lifecycle.supervisor.state import Goal
-from tpuctl.core.remote.jobs.request import JobRequest
-from tpuctl.core.remote.ssh.options import SshOptions
-from tpuctl.core.tpu_spec import TpuSpec
 from tpuctl.render.flags import FLAGS, with_flags
 
 
@@ -43,5 +39,5 @@ def test_each_parameter_and_each_flag_exists():
     takers = ["TpuQuery", "PlacementRequest", "CoreRequest", "Settings", "Cores", "find_slices", "launch_environment"]
     takers += ["input_feeds", "verify"]
     functions = [*(getattr(library, name) for name in takers), library.Cores.release, library.Cluster.addresses]
-    functions += [JobRequest, SshOptions, TpuSpec, Goal]
+    functions += [library.JobRequest, library.SshOptions, library.TpuSpec, library.delete]
     assert set(FLAGS) <= {name for function in functions for name in inspect.signature(function).parameters}

@@ -9,8 +9,8 @@ NAMES = [f"n{number}" for number in range(8)]
 # The imports are done once. Each child is then a whole run of the command, with a normal interpreter's exit.
 RUNS = """
 import os, sys
-import googleapiclient.discovery, tpuctl.core.gcp.network, tpuctl.core.cluster.sources.tpu_api.client
-import tpuctl.core.usecases.resolving
+import googleapiclient.discovery, tpuctl.core.gcp.network, tpuctl.core.backends.cloud_tpu.client
+import tpuctl.core.usecases.resolve
 from tpuctl.cli.main import main
 from tpuctl.core import ApiError, TpuQuery, resolve
 

@@ -1,4 +1,4 @@
-"""Holding our requests against gcloud's: its arguments as ours, and what may differ between the two."""
+"""Comparing our requests with gcloud's: its arguments as ours, and what may differ between the two."""
 
 import copy
 

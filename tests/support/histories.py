@@ -13,10 +13,10 @@ from collections import Counter
 from tests.support.cloud import Fault, html
 from tests.support.tpu_service import NO_CAPACITY, RATE_LIMIT
 from tests.support.world import MARK, NAME, ZONES, Crash, World
-from tpuctl.core.deadline import TimedOutError
-from tpuctl.core.errors import TransientApiError
+from tpuctl.core.base.deadline import TimedOutError
+from tpuctl.core.base.errors import TransientApiError
 from tpuctl.core.gcp.faults import UnreachableError
-from tpuctl.core.lifecycle.supervisor.writes import SECONDS_IN_DOUBT
+from tpuctl.core.provision.supervisor.machine import SECONDS_PENDING
 
 _MOST_REQUESTS = 200_000  # of one history; more would be a loop without end
 _NOT_SENT = "not sent"
@@ -32,7 +32,7 @@ class History(World):
         goal = {
             "until": until,
             "timeout": draw.choice([20, 200, 1800, 1800]),
-            "give_back": MARK if until == "job-done" and draw.random() < 0.8 else None,
+            "delete_after": MARK if until == "job-done" and draw.random() < 0.8 else None,
             "max_preemptions": draw.choice([0, 2, 100, 100]),
             "retries": draw.choice([0, 0, 2]),
         }
@@ -63,12 +63,12 @@ class History(World):
             self.seen["crash"] += 1
             self._person_deleted = False  # to run the command again is to ask again
             if self.random.random() < 0.5:  # on another machine, which takes a while to start
-                self._zone_in_doubt, self.clock.now = None, self.clock.now + SECONDS_IN_DOUBT
+                self._pending_zone, self.clock.now = None, self.clock.now + SECONDS_PENDING
             self._land_late_writes()
         self.seen[f"ended by {type(ending).__name__ if ending else 'success'}"] += 1
         self.seen["preemption survived"] += ending is None and self.driver.state.preemptions > 0
         self.seen["adoption"] += any("interrupted run" in line for line in self.said)
-        self.clock.now += SECONDS_IN_DOUBT
+        self.clock.now += SECONDS_PENDING
         self._land_late_writes()
         self._check_what_is_left(ending)
 
@@ -79,11 +79,11 @@ class History(World):
             self.broken.append("what a person had deleted was made again")
 
     def _check_deleting(self, resource):
-        is_ours_to_give_back = resource.labels.get("tpuctl-give-back") == MARK
+        is_ours_to_delete = resource.labels.get("tpuctl-give-back") == MARK
         is_withdrawn = resource.state == "WAITING_FOR_RESOURCES" and resource.expires < math.inf
         if not resource.labels or resource.request:
             self.broken.append(f"{resource.key} is not ours, and was deleted")
-        elif not (resource.is_dead or is_withdrawn or (is_ours_to_give_back and self._was_ending)):
+        elif not (resource.is_dead or is_withdrawn or (is_ours_to_delete and self._was_ending)):
             self.broken.append(f"{resource.key} was deleted while it was {resource.state}")
         self.seen["deletion of the dead" if resource.is_dead else "deletion of the live"] += 1
 
@@ -177,7 +177,7 @@ class History(World):
             fault, effect = self.random.choice([Crash, KeyboardInterrupt])(), self.random.choice(["now", "late"])
         reply = arrive() if effect == "now" else None
         if effect == "late" and method != "GET":
-            self._late.append((self.clock.now + self.random.uniform(0, SECONDS_IN_DOUBT), arrive, self._was_ending))
+            self._late.append((self.clock.now + self.random.uniform(0, SECONDS_PENDING), arrive, self._was_ending))
         if fault and method != "GET":
             self.seen[f"failed write, with effect {effect}"] += 1
         if isinstance(fault, (Crash, KeyboardInterrupt)):

@@ -11,7 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 from tests.support.command import ROOT
-from tests.support.pod import bash
+from tests.support.workers import bash
 
 RELEASES = sorted((ROOT / "tests/data/releases").glob("*"))
 FIRST_RELEASE = ROOT / "tests/data/releases/a3a4d04"
@@ -53,7 +53,7 @@ DOCUMENTS = (
     "tpuctl cores -o json",
 )
 
-# The commands whose traces are recorded. One that gives its TPU back is known by its user too, so that is made up.
+# The commands whose traces are recorded. One that deletes its TPU is known by its user too, so that is made up.
 AS_ALICE = {"LOGNAME": "alice"}
 GIVING_BACK = {
     "node": "run train --create -t v5p-8 --spot --no-queue --delete-after -- echo ran",

@@ -7,7 +7,7 @@ import itertools
 from typing import NamedTuple
 
 from tests.support.cloud import ZONE, as_metadata_server, node
-from tpuctl.core.frozen import FrozenDict
+from tpuctl.core.base.frozen import FrozenDict
 
 FIRST, SECOND = ("10.0.0.9", "10.0.0.2"), ("10.0.1.7", "10.0.1.3")
 

@@ -12,21 +12,22 @@ from urllib.parse import parse_qsl, urlsplit
 from tests.support.clock import FakeClock
 from tests.support.cloud import Fault
 from tests.support.tpu_service import TpuService
-from tpuctl.core.cluster.sources.tpu_api.client import TPU_API, TpuClient, _build_service
-from tpuctl.core.deadline import Deadline
-from tpuctl.core.errors import NotReadyError, TpuctlError, WorkerError
+from tpuctl.core.backends.cloud_tpu.client import TPU_API, TpuClient, _build_service
+from tpuctl.core.backends.cloud_tpu.provider import CloudTpuProvider
+from tpuctl.core.backends.context import Context
+from tpuctl.core.base.deadline import Deadline
+from tpuctl.core.base.errors import NotReadyError, TpuctlError, WorkerError
+from tpuctl.core.base.messages import listening
+from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.gcp.session import HttpSession
 from tpuctl.core.gcp.transport import Reply
-from tpuctl.core.lifecycle.driver import Driver, drive
-from tpuctl.core.lifecycle.order import checked_order
-from tpuctl.core.lifecycle.supervisor import machine
-from tpuctl.core.lifecycle.supervisor.signals import Worked
-from tpuctl.core.lifecycle.supervisor.state import Goal
-from tpuctl.core.lifecycle.tpu_api.provider import Provider
-from tpuctl.core.messages import warnings_to
-from tpuctl.core.remote.listener import JobListener
+from tpuctl.core.provision.driver import Driver, drive
+from tpuctl.core.provision.order import checked_order
+from tpuctl.core.provision.provider import Look
+from tpuctl.core.provision.supervisor import machine
+from tpuctl.core.provision.supervisor.state import Goal
 from tpuctl.core.settings import Settings
-from tpuctl.core.tpu_spec import TpuSpec
+from tpuctl.core.settings.tpu_spec import TpuSpec
 
 NAME, MARK = "train", "this-command"
 ZONES = ("us-east5-a", "us-east5-b", "europe-west4-a")
@@ -47,52 +48,56 @@ class Clock(FakeClock):
         self._on_sleep()
 
 
-class World(JobListener):
-    """The service, the network, the job and the user of one command. This one is calm, and a test may stir it.
+class World:
+    """The service, the network, the job and the user of one command. Nothing goes wrong unless a test says so.
 
-    It stands in for the driver's transport, turn, listener and worker. `deaths` has the job's own failures to come.
+    It stands in for the driver's transport, lock and job. `deaths` has the job's own failures to come.
     """
 
     def __init__(self, zones=ZONES[:1], seconds=lambda state: 5, goal=None, **spec):
         self.clock = Clock(self.tick)
         self.service = TpuService(self.clock, seconds, checks_replies=False)
         self.order = checked_order(NAME, "demo", zones, TpuSpec(**{"accelerator_type": "v5p-16"} | spec))
-        defaults = {"until": "job-done", "timeout": 1800, "give_back": MARK, "is_for_a_term": "flex_start" in spec}
-        facts = {"is_queued": self.order.is_queued, "valid_for": self.order.spec.valid_for}
-        self.goal = Goal(NAME, "demo", tuple(zones), run_id="", **defaults | facts | (goal or {}))
+        defaults = {"until": "job-done", "timeout": 1800, "delete_after": MARK, "is_for_a_term": "flex_start" in spec}
+        target, valid_for = self.provider(self.order).check(), self.order.spec.valid_for
+        self.goal = Goal(target, tuple(zones), run_id="", valid_for=valid_for, **defaults | (goal or {}))
         self.work_left, self.deaths = 100, 0
         self.starts = []  # the zone of each
         self.said = []
         self.driver = None
         self.script = []  # pairs of a condition and what happens, once, when it first holds
-        self._zone_in_doubt = None
+        self._pending_zone = None
 
     def run(self):
         """One process. It returns what ended it, which is None for success."""
-        provider = self._provider(self.order)
+        provider = self.provider(self.order)
         goal = self.goal._replace(run_id=f"run{next(_RUNS)}")
-        state = machine.start(goal, self.clock.now, self._zone_in_doubt)
-        return self._drive(Driver(state, provider, self, self.clock, turn=self, worker=self.work))
+        state = machine.start(goal, self.clock.now, self._pending_zone)
+        return self._drive(Driver(state, provider, self.clock, lock=self, run_job=self.work))
 
     def delete(self, meanwhile=lambda: None, *, dead=False):
         """One process of `tpuctl delete`, like `run`. `meanwhile` happens between its question and the answer."""
-        provider = self._provider(None)
-        (shown,) = provider.holdings_in(self.goal.zones[0])
+        provider = self.provider(None)
+        (shown,) = provider.find(Look(self.goal.target, self.goal.zones[:1]), 60).allocations
         meanwhile()
         until = "dead-deleted" if dead else "deleted"
-        goal = self.goal._replace(run_id=f"run{next(_RUNS)}", until=until, give_back=None)
-        return self._drive(Driver(machine.start_deleting(goal, shown, self.clock.now), provider, self, self.clock))
+        goal = self.goal._replace(run_id=f"run{next(_RUNS)}", until=until, delete_after=None)
+        return self._drive(Driver(machine.start_deleting(goal, shown, self.clock.now), provider, self.clock))
 
-    def _provider(self, order):
-        version = "v2alpha1" if self.goal.is_for_a_term else "v2"
-        session = HttpSession(TPU_API, Settings(environ={}), Deadline(60, self.clock), self, max_attempts=2)
-        return Provider(TpuClient(session, lambda: _api(version)), version, "demo", NAME, order)
+    def provider(self, order):
+        context = Context(
+            TpuQuery(project="demo", zone=",".join(self.order.zones)), Settings(environ={}), Deadline(60, self.clock)
+        )
+        session = HttpSession(TPU_API, context.settings, context.deadline, self, max_attempts=2)
+        provider = CloudTpuProvider(context, order)
+        provider._source.client = TpuClient(session, lambda: _api(provider._version))
+        return provider
 
     def _drive(self, driver):
         self.said, self.driver = [], driver
         try:
-            with warnings_to(self.news):
-                drive([self.driver], self)
+            with listening(warning=self.news, news=self.news):
+                drive([self.driver])
         except (TpuctlError, KeyboardInterrupt, Crash) as ending:
             return ending
         return None
@@ -117,8 +122,8 @@ class World(JobListener):
     def take(self):
         return True
 
-    def note(self, zone_in_doubt):
-        self._zone_in_doubt = zone_in_doubt
+    def note(self, pending_zone):
+        self._pending_zone = pending_zone
 
     def send(self, request, deadline, hint, *, is_repeatable):
         self.clock.sleep(0.1)
@@ -138,27 +143,26 @@ class World(JobListener):
         return fault or reply
 
     def work(self, work, seconds):
-        nodes = [self.service.resources.get(("nodes", node.zone, node.name)) for node in work.holding.nodes]
+        nodes = [self.service.resources.get(("nodes", node.zone, node.name)) for node in work.allocation.slices]
 
         def are_up():
             return all(node and node.is_up for node in nodes)
 
         self.clock.sleep(1)
         if not are_up():
-            return Worked("unreached", NotReadyError("a worker cannot be reached"))
+            raise NotReadyError("a worker cannot be reached")
         if work.only_checks:
-            return Worked("idle")
-        self.starts.append(work.holding.zone)
+            return
+        self.starts.append(work.allocation.zone)
         self.on_start(nodes)
         while self.work_left > 0:
             self.clock.sleep(10)
             if not are_up():
-                return Worked("died", WorkerError("the command failed, with its TPU"))
+                raise WorkerError("the command failed, with its TPU")
             if self.deaths:
                 self.deaths -= 1
-                return Worked("died", WorkerError("the command failed by itself"))
+                raise WorkerError("the command failed by itself")
             self.work_left -= 10
-        return Worked("succeeded")
 
 
 @cache

@@ -1,18 +1,18 @@
 """What every command shares: the invocation, help that begins with examples, `--config` and `-v`."""
 
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import click
 
-from tpuctl.core.loading import load
+from tpuctl.core.base.loading import load
 
 if TYPE_CHECKING:
     from tpuctl.core.cluster.query import TpuQuery
-    from tpuctl.core.remote.ssh.options import SshOptions
     from tpuctl.core.settings import Settings
-    from tpuctl.core.tpu_spec import TpuSpec
+    from tpuctl.core.settings.tpu_spec import TpuSpec
+    from tpuctl.core.ssh.options import SshOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -59,13 +59,14 @@ class Invocation:
         """The same each time, so that the config is read once."""
         from tpuctl.core.settings import Settings
 
-        if self._settings is None and self.verbose:
-            from tpuctl.cli.output import log
-
-            self._settings = Settings(self.config, log=log)
         self._settings = self._settings or Settings(self.config)
         self._settings.check_named_config()
         return self._settings
+
+    def showing(self) -> AbstractContextManager[None]:
+        from tpuctl.cli.display import showing
+
+        return showing(is_verbose=self.verbose)
 
     def query(self) -> "TpuQuery":
         from tpuctl.core.cluster.query import TpuQuery
@@ -73,12 +74,12 @@ class Invocation:
         return TpuQuery(**self.query_options)
 
     def ssh(self) -> "SshOptions":
-        from tpuctl.core.remote.ssh.options import SshOptions
+        from tpuctl.core.ssh.options import SshOptions
 
         return SshOptions(**self.ssh_options)
 
     def spec(self) -> "TpuSpec":
-        from tpuctl.core.tpu_spec import TpuSpec
+        from tpuctl.core.settings.tpu_spec import TpuSpec
 
         return TpuSpec(**self.spec_options)
 
@@ -124,7 +125,7 @@ class LazyCommands(MutableMapping[str, click.Command]):
     """Commands by name, each imported when it is asked for. click still has all the names, for its suggestions.
 
     `sections` has each one's module and summary, under a heading. The modules are under `commands`, and each has its
-    command under the last part of its own name.
+    command under its own name.
     """
 
     def __init__(self, sections: Mapping[str, Mapping[str, tuple[str, str]]]) -> None:
@@ -137,7 +138,7 @@ class LazyCommands(MutableMapping[str, click.Command]):
         command = self._commands[name]
         if not isinstance(command, str):
             return command
-        return cast(click.Command, load(f"tpuctl.cli.commands.{command}:{command.rpartition('.')[2]}"))
+        return cast(click.Command, load(f"tpuctl.cli.commands.{command}:{command}"))
 
     def __setitem__(self, name: str, command: click.Command) -> None:
         self._commands[name] = command

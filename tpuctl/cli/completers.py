@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tpuctl.cli.base import Invocation
-from tpuctl.core.errors import TpuctlError
+from tpuctl.core.base.errors import TpuctlError
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem

@@ -4,96 +4,84 @@ import os
 import select
 import sys
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tpuctl.cli.output import STDERR, is_capable_terminal, report, say
-from tpuctl.core.messages import warnings_to
-from tpuctl.core.remote.jobs.results import RankFailedError
-from tpuctl.core.remote.listener import JobListener
+from tpuctl.core.base.errors import WorkerError
+from tpuctl.core.base.messages import listening
 from tpuctl.render.flags import with_flags
-from tpuctl.render.remote.labels import labelled
+from tpuctl.render.jobs import labelled
 from tpuctl.render.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 _SECONDS_BETWEEN_FRAMES = 0.08
+_LAST_BYTES = 4096
 
 
-class Display(JobListener):
-    """Only the ranks in `shown` are printed, or all. Each rank's output also goes to a file in `log_dir`, as it is."""
+@contextmanager
+def showing(*, is_verbose: bool) -> Iterator[None]:
+    """The library's messages, for the length of a command. A failed rank's last output stands right above the error."""
+    display = _Display(has_bar=is_capable_terminal(STDERR) and not is_verbose)
+    try:
+        with listening(
+            warning=display.warning, news=display.news, waiting=display.waiting, step=display.step, output=_print_output
+        ):
+            yield
+    except WorkerError as error:
+        if (rank := error.rank) and (last := _last_lines(rank.stdout, 5) + _last_lines(rank.stderr, 10)):
+            display.news(f"the last output of rank {rank.rank}:")
+            _write_all(STDERR, labelled(b"\n".join(last), "  | "))
+        raise
+    finally:
+        display.step()
 
-    def __init__(self, *, is_verbose: bool, shown: Collection[int] | None = None, log_dir: str | None = None) -> None:
-        self._has_bar = is_capable_terminal(STDERR) and not is_verbose
-        self._shown = shown
-        self._log_dir = log_dir
-        self._logged: set[int] = set()
+
+class _Display:
+    def __init__(self, *, has_bar: bool) -> None:
+        self._has_bar = has_bar
         self._bar: Progress | None = None
         self._activity = ""
         self._next_frame = 0.0
 
-    def start_logs(self, ranks: Collection[int]) -> None:
-        """Empty those of an earlier job. Those of an earlier attempt at this one are added to."""
-        if self._log_dir is not None:
-            os.makedirs(self._log_dir, exist_ok=True)
-            for rank in set(ranks) - self._logged:
-                Path(self._log_dir, f"{rank}.log").write_bytes(b"")
-            self._logged.update(ranks)
-
-    def progress(self, activity: str, done: int, total: int, *, in_bytes: bool = False) -> None:
+    def step(self, activity: str = "", done: int = 0, total: int = 0, unit: str = "") -> None:
         if not self._has_bar or (activity == self._activity and time.monotonic() < self._next_frame):
             return
         self._activity, self._next_frame = activity, time.monotonic() + _SECONDS_BETWEEN_FRAMES
-        self._bar = self._bar or _new_bar()
-        count = f"{done / 1e6:,.1f}/{total / 1e6:,.1f} MB" if in_bytes else f"{done}/{total}" if total else ""
-        self._bar.update(self._bar.task_ids[0], description=activity, completed=done, total=total or None, count=count)
-        with suppress(OSError):  # a terminal that has closed must not keep a TPU from being given back
-            self._bar.start()
-
-    def settled(self) -> None:
-        if self._bar:
-            with suppress(OSError):
-                self._bar.stop()
-        self._bar, self._activity = None, ""
+        with suppress(OSError):  # a terminal that has closed must not keep a TPU from being deleted
+            if activity:
+                self._bar = bar = self._bar or _new_bar()
+                count = f"{done / 1e6:,.1f}/{total / 1e6:,.1f} MB" if unit else f"{done}/{total}" if total else ""
+                bar.update(bar.task_ids[0], description=activity, completed=done, total=total or None, count=count)
+                bar.start()
+            elif self._bar:
+                bar, self._bar = self._bar, None
+                bar.stop()
 
     def news(self, message: str) -> None:
-        self.settled()
+        self.step()
         say(with_flags(message))
 
     def waiting(self, condition: str) -> None:
         if self._has_bar:
-            self.progress(printable(with_flags(f"waiting: {condition}")), 0, 0)
+            self.step(printable(with_flags(f"waiting: {condition}")))
         else:
             self.news(f"waiting: {condition}")
 
     def warning(self, message: str) -> None:
-        self.settled()
+        self.step()
         report("warning", message)
 
-    def output(self, rank: int, stream: int, lines: bytes) -> None:
-        if self._log_dir is not None:
-            # Opened for each write, since open files are what a large pod runs out of.
-            with Path(self._log_dir, f"{rank}.log").open("ab") as log:
-                log.write(lines)
-        if self._shown is None or rank in self._shown:
-            _write_all(stream, labelled(lines, f"[{rank}] "))
 
-    @contextmanager
-    def showing(self) -> Iterator["Display"]:
-        """For the length of a command. If a rank fails, its last output stands right above the error."""
-        with warnings_to(self.warning):
-            try:
-                yield self
-            except RankFailedError as failure:
-                if last_output := failure.result.last_output:
-                    self.news(f"the last output of rank {failure.result.machine.rank}:")
-                    _write_all(STDERR, labelled(b"\n".join(last_output), "  | "))
-                raise
-            finally:
-                self.settled()
+def _last_lines(end: bytes, count: int) -> list[bytes]:
+    return [line for line in end[-_LAST_BYTES:].splitlines() if line.strip()][-count:]
+
+
+def _print_output(rank: int, stream: int, lines: bytes) -> None:
+    _write_all(stream, labelled(lines, f"[{rank}] "))
 
 
 def _new_bar() -> "Progress":

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
-from tpuctl.core.errors import TpuctlError, quoted
+from tpuctl.core.base.errors import TpuctlError, quoted
 
 
 class CannotRunError(TpuctlError):

@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 import warnings
+from functools import partial
 from typing import NoReturn
 
 import click
@@ -13,8 +14,8 @@ import click
 from tpuctl import __version__
 from tpuctl.cli.base import Group, Invocation, LazyCommands, Signalled, common_options
 from tpuctl.cli.job import CannotRunError, NoSuchCommandError, NotConnectedError
-from tpuctl.core import errors
-from tpuctl.core.messages import warnings_to
+from tpuctl.core.base import errors
+from tpuctl.core.base.messages import listening
 
 EXIT_CODES: dict[type[errors.TpuctlError], int] = {
     errors.InputError: 2,
@@ -53,15 +54,15 @@ _COMMANDS = {
         "cores": ("cores", "Show each chip's holder, the queue, and request counts."),
     },
     "Run on the workers": {
-        "run": ("workers.run", "Run a command on every worker, each with its launch settings."),
-        "logs": ("workers.logs", "Print the output of a job that was run with --detach."),
-        "cancel": ("workers.cancel", "End a job's processes on every worker."),
-        "ssh": ("workers.ssh", "Log in to one worker, or run a command on it."),
-        "doctor": ("workers.doctor", "Compare a TPU's workers, and say why a job hangs."),
+        "run": ("run", "Run a command on every worker, each with its launch settings."),
+        "logs": ("logs", "Print the output of a job that was run with --detach."),
+        "cancel": ("cancel", "End a job's processes on every worker."),
+        "ssh": ("ssh", "Log in to one worker, or run a command on it."),
+        "doctor": ("doctor", "Compare a TPU's workers, and say why a job hangs."),
     },
-    "Ask for TPUs, and give them back": {
-        "create": ("lifecycle.create", "Make sure that a TPU exists, and print its full name."),
-        "delete": ("lifecycle.delete", "Delete TPUs with their queued resources, and wait until they are gone."),
+    "Create and delete TPUs": {
+        "create": ("create", "Make sure that a TPU exists, and print its full name."),
+        "delete": ("delete", "Delete TPUs with their queued resources, and wait until they are gone."),
     },
     "Set up a shell": {
         "completion": ("completion", "Print a shell's completion script."),
@@ -95,7 +96,7 @@ def main() -> NoReturn:
         warnings.simplefilter("ignore")  # Google's libraries warn about Python 3.10, which TPU VMs ship, on every run
     code = _run(Invocation())
     if threading.active_count() > 1:  # most runs start none
-        from tpuctl.core.threads import still_running
+        from tpuctl.core.base.threads import still_running
 
         # A normal exit would wait for them, and then free OpenSSL's state under any that is still inside it.
         if still_running():
@@ -110,10 +111,10 @@ def main() -> NoReturn:
 
 def _run(invocation: Invocation) -> int:
     try:
-        with warnings_to(lambda message: _report("warning", message)):
+        with listening(warning=partial(_report, "warning"), detail=partial(_log, invocation)):
             return tpuctl.main(prog_name="tpuctl", obj=invocation, standalone_mode=False) or 0
     except (click.Abort, KeyboardInterrupt) as interrupt:
-        cause = interrupt.__cause__ or interrupt  # click wraps it
+        cause = interrupt.__context__ if isinstance(interrupt, click.Abort) else interrupt
         return _SIGNALLED + (cause.number if isinstance(cause, Signalled) else _SIGINT)
     except click.exceptions.NoArgsIsHelpError as usage:
         usage.show()
@@ -130,6 +131,13 @@ def _report(kind: str, message: str) -> None:
     from tpuctl.cli.output import report  # a job that starts at once prints nothing
 
     report(kind, message)
+
+
+def _log(invocation: Invocation, message: str) -> None:
+    if invocation.verbose:
+        from tpuctl.cli.output import log
+
+        log(message)
 
 
 def _expected(error: Exception) -> errors.TpuctlError | None:

@@ -9,9 +9,9 @@ import click
 
 from tpuctl.cli import completers, values
 from tpuctl.cli.base import F, Invocation, options
+from tpuctl.core.base.errors import InputError
+from tpuctl.core.base.messages import warn
 from tpuctl.core.cluster import API_VERSIONS, COORDINATOR_PORT, FRAMEWORKS, MEGASCALE_PORT, SOURCES
-from tpuctl.core.errors import InputError
-from tpuctl.core.messages import warn
 from tpuctl.core.selector import DEFAULT_STATE_DIR
 
 if TYPE_CHECKING:

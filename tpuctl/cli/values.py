@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from tpuctl.core.durations import seconds, timeout_seconds
-from tpuctl.core.errors import quoted
+from tpuctl.core.base.arguments import seconds, timeout_seconds
+from tpuctl.core.base.errors import quoted
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
@@ -51,7 +51,7 @@ def _job_name(text: str) -> str:
 
 
 def _ranks(text: str) -> tuple[int, ...]:
-    from tpuctl.core.remote.ranks import parse_ranks
+    from tpuctl.core.jobs.ranks import parse_ranks
 
     return parse_ranks(text)
 

@@ -4,17 +4,21 @@ The names are listed once, in `__init__.pyi`, where editors and type checkers re
 is first used, so that a command pays only for the part that it needs.
 """
 
+from functools import cache
 from typing import Any
 
 
 def __getattr__(name: str) -> Any:
-    """Even the list is read on first use, since the command line never needs it."""
-    import lazy_loader
-
-    find, _, names = lazy_loader.attach_stub(__name__, __file__)
-    globals().update(__getattr__=find, __all__=names)
-    return names if name == "__all__" else find(name)
+    return _attached()[2] if name == "__all__" else _attached()[0](name)
 
 
 def __dir__() -> list[str]:
-    return list(__getattr__("__all__"))
+    return list(_attached()[2])
+
+
+@cache
+def _attached() -> Any:
+    """Even the list is read on first use, since the commands that must start soonest never need it."""
+    import lazy_loader
+
+    return lazy_loader.attach_stub(__name__, __file__)

@@ -1,10 +1,5 @@
 # The public names. `__init__.py` reads this file when it is imported, and docs/library.md describes each name.
-from .cluster.launch import launch_environment as launch_environment, tf_config as tf_config
-from .cluster.listing import ListedQueuedResource as ListedQueuedResource, ListedTpu as ListedTpu, Listing as Listing
-from .cluster.model import Cluster as Cluster, Membership as Membership, Tpu as Tpu, Worker as Worker
-from .cluster.query import TpuQuery as TpuQuery
-from .config import Alias as Alias, Config as Config
-from .errors import (
+from .base.errors import (
     AccessError as AccessError,
     ApiError as ApiError,
     GoneError as GoneError,
@@ -14,13 +9,19 @@ from .errors import (
     NotReadyError as NotReadyError,
     PlacementError as PlacementError,
     TpuctlError as TpuctlError,
+    WorkerError as WorkerError,
 )
+from .base.messages import listening as listening, warnings_to as warnings_to
+from .cluster.launch import launch_environment as launch_environment, tf_config as tf_config
+from .cluster.listing import ListedQueuedResource as ListedQueuedResource, ListedTpu as ListedTpu, Listing as Listing
+from .cluster.model import Cluster as Cluster, Membership as Membership, Tpu as Tpu, Worker as Worker
+from .cluster.query import TpuQuery as TpuQuery
 from .hardware.catalog import Accelerator as Accelerator
 from .hardware.generations import Generation as Generation
 from .hardware.slices import Device as Device, Slice as Slice
 from .hardware.topology import Topology as Topology
 from .host.openers import Opener as Opener
-from .messages import warnings_to as warnings_to
+from .jobs.model import Job as Job, JobRequest as JobRequest, JobResult as JobResult, RankResult as RankResult
 from .placement.cost.axes import AxisCost as AxisCost
 from .placement.cost.figures import Figures as Figures
 from .placement.formats.exports import (
@@ -39,15 +40,31 @@ from .placement.program.timing import CollectiveTime as CollectiveTime, StepTime
 from .placement.request import PlacementRequest as PlacementRequest
 from .placement.verify.rules import CostCheck as CostCheck, Report as Report
 from .placement.verify.signature import Signature as Signature, Tensor as Tensor
+from .provision.provider import Resource as Resource, Write as Write
 from .selector import DEFERRED_ORDINAL as DEFERRED_ORDINAL
 from .selector.facade import Cores as Cores, OrdinalSelector as OrdinalSelector, Selection as Selection
 from .selector.model import CoreRequest as CoreRequest, Lease as Lease
 from .selector.status import ChipStatus as ChipStatus, HostStatus as HostStatus, RequestStatus as RequestStatus
 from .settings import Settings as Settings
-from .tpu_spec import TpuSpec as TpuSpec
-from .usecases.assigning import assign as assign, compare as compare
-from .usecases.listing import list_tpus as list_tpus
+from .settings.config import Alias as Alias, Config as Config
+from .settings.tpu_spec import TpuSpec as TpuSpec
+from .ssh.doctor import (
+    ChipHolder as ChipHolder,
+    Diagnosis as Diagnosis,
+    DiskUsage as DiskUsage,
+    Finding as Finding,
+    WorkerFacts as WorkerFacts,
+    WorkerReport as WorkerReport,
+)
+from .ssh.options import SshOptions as SshOptions
+from .usecases.assign import assign as assign, compare as compare
+from .usecases.create import CreateResult as CreateResult, create as create
+from .usecases.delete import DeleteResult as DeleteResult, delete as delete
+from .usecases.doctor import doctor as doctor
+from .usecases.jobs import cancel as cancel, logs as logs
+from .usecases.list_tpus import list_tpus as list_tpus
 from .usecases.programs import read_program as read_program
-from .usecases.resolving import resolve as resolve
-from .usecases.slicing import find_slices as find_slices
-from .usecases.verifying import verify as verify
+from .usecases.resolve import resolve as resolve
+from .usecases.run import RunResult as RunResult, run as run
+from .usecases.slices import find_slices as find_slices
+from .usecases.verify import verify as verify

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from tpuctl.core.errors import InputError, counted
-from tpuctl.core.messages import warn
+from tpuctl.core.base.errors import InputError, counted
+from tpuctl.core.base.messages import warn
 from tpuctl.core.placement.model import Assignment
 from tpuctl.core.placement.placer import alternatives
 from tpuctl.jax import originals

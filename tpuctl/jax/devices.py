@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from tpuctl.core.errors import quoted
+from tpuctl.core.base.errors import quoted
 from tpuctl.core.hardware.generations import Generation
 from tpuctl.core.hardware.slices import Bounds, Device, Position, Slice, device_id
 from tpuctl.core.hardware.spellings import read_spelling

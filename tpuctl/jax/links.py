@@ -3,11 +3,11 @@
 import os
 from collections.abc import Callable
 
-from tpuctl.core.errors import ApiError
+from tpuctl.core.base.errors import ApiError
+from tpuctl.core.base.messages import warn
 from tpuctl.core.hardware import runtime_vars
 from tpuctl.core.hardware.generations import Generation, Shape
 from tpuctl.core.hardware.topology import Topology, usual_topology
-from tpuctl.core.messages import warn
 
 Variable = Callable[[str], str | None]
 _METADATA_SECONDS = 30
@@ -54,8 +54,8 @@ def _with_vm_metadata(variable: Variable) -> Variable:
     settings = Settings(environ={**os.environ, "NO_GCE_CHECK": "", "GCE_METADATA_TIMEOUT": str(_METADATA_SECONDS)})
     if find_host(None, settings) is None:
         return variable
-    from tpuctl.core.cluster.sources.this_machine.vm import Vm
-    from tpuctl.core.deadline import Deadline
+    from tpuctl.core.backends.this_machine.own_slice import Vm
+    from tpuctl.core.base.deadline import Deadline
     from tpuctl.core.gcp.metadata import Metadata
 
     metadata = Metadata(settings, Deadline(3 * _METADATA_SECONDS))

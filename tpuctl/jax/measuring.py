@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 
-from tpuctl.core.errors import InputError, counted, quoted
+from tpuctl.core.base.errors import InputError, counted, quoted
 from tpuctl.core.hardware import runtime_vars
 from tpuctl.core.inputs import SCHEMA
 from tpuctl.core.placement.mesh import Mesh, make_mesh

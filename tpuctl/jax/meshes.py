@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 from jax.experimental import mesh_utils
 
-from tpuctl.core import arguments
-from tpuctl.core.errors import counted
-from tpuctl.core.messages import warn
+from tpuctl.core.base import arguments
+from tpuctl.core.base.errors import counted
+from tpuctl.core.base.messages import warn
 from tpuctl.jax import originals
 from tpuctl.jax.devices import JaxDevice, LiveSlices, by_slice, slice_count
 from tpuctl.jax.links import LeaveToJaxError

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy
 
-from tpuctl.core import arguments
-from tpuctl.core.errors import InputError, counted, quoted, suggest
-from tpuctl.core.messages import warn
+from tpuctl.core.base import arguments
+from tpuctl.core.base.errors import InputError, counted, quoted, suggest
+from tpuctl.core.base.messages import warn
 from tpuctl.core.placement.mesh import AXIS_NAME, default_axis_name
 from tpuctl.core.placement.model import Assignment
 from tpuctl.core.placement.placer import improve

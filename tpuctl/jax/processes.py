@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import jax
 import numpy
 
-from tpuctl.core.errors import WorkerError, shortened
+from tpuctl.core.base.errors import WorkerError, shortened
 
 T = TypeVar("T")
 # How long a step is waited for once another process has failed in it: this, and ten times the longest step so far.

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 import click
 
 import tpuctl.jax
-from tpuctl.core.errors import InputError, TpuctlError, WorkerError, quoted
+from tpuctl.core.base.errors import InputError, TpuctlError, WorkerError, quoted
 from tpuctl.render.flags import with_flags
 from tpuctl.render.text import printable
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tpuctl.core.errors import InputError, PlacementError
+from tpuctl.core.base.errors import InputError, PlacementError
 from tpuctl.core.hardware.slices import Device, Slice
 from tpuctl.core.placement.mesh import Mesh
 from tpuctl.core.placement.request import PlacementRequest

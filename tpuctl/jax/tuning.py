@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 
-from tpuctl.core import arguments
-from tpuctl.core.errors import InputError, PlacementError, counted
-from tpuctl.core.messages import warn
+from tpuctl.core.base import arguments
+from tpuctl.core.base.errors import InputError, PlacementError, counted
+from tpuctl.core.base.messages import warn
 from tpuctl.core.placement.cost.figures import LEAST_GAIN
 from tpuctl.core.placement.formats.saved.tuned import Place, read_tuned, save_tuned
 from tpuctl.core.placement.mesh import default_axis_name, make_mesh

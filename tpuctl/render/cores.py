@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from tpuctl.core.durations import age_text
-from tpuctl.core.errors import counted
+from tpuctl.core.base.arguments import age_text
+from tpuctl.core.base.errors import counted
 from tpuctl.core.inputs import SCHEMA
 from tpuctl.core.selector.status import ChipStatus, HostStatus, RequestStatus
 from tpuctl.render.colours import CHIP_STATES, Styled

@@ -6,7 +6,7 @@ A *record* is a mapping in a list, such as one device or one worker.
 import json
 from typing import Any
 
-from tpuctl.core.frozen import FrozenDict
+from tpuctl.core.base.frozen import FrozenDict
 
 _LONGEST_INLINE = 100  # characters; a longer mapping that is no record gets a line for each key
 _RECORDS_SAMPLED = 64  # to tell whether those of a list hold further records

@@ -7,7 +7,7 @@ used. Type checkers see the real modules, and check each call.
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from tpuctl.core.loading import load
+from tpuctl.core.base.loading import load
 
 V = TypeVar("V")
 
@@ -23,24 +23,19 @@ class _LazyModule:
 if TYPE_CHECKING:
     from tpuctl.core.cluster.listing import Listing
     from tpuctl.core.placement.verify.rules import Report
-    from tpuctl.core.remote.doctor.model import Diagnosis
     from tpuctl.core.selector.model import Lease
     from tpuctl.core.selector.status import HostStatus
-    from tpuctl.render import catalog, cores, documents, leases
-    from tpuctl.render.cluster import fan_out, launch, listing, workers
-    from tpuctl.render.cluster.view import ClusterView
+    from tpuctl.core.ssh.doctor import Diagnosis
+    from tpuctl.render import catalog, cores, diagnosis, documents, leases, listing, workers
     from tpuctl.render.placement import assignment, comparison, exports, grid, report, svg
     from tpuctl.render.placement.view import AssignmentView
-    from tpuctl.render.remote import diagnosis
+    from tpuctl.render.workers import ClusterView
 else:
-    catalog, cores, documents, leases = map(_LazyModule, ["catalog", "cores", "documents", "leases"])
-    fan_out, launch, listing, workers = (
-        _LazyModule(f"cluster.{name}") for name in ["fan_out", "launch", "listing", "workers"]
-    )
+    catalog, cores, diagnosis, documents = map(_LazyModule, ["catalog", "cores", "diagnosis", "documents"])
+    leases, listing, workers = map(_LazyModule, ["leases", "listing", "workers"])
     assignment, comparison, exports, grid, report, svg = (
         _LazyModule(f"placement.{name}") for name in ["assignment", "comparison", "exports", "grid", "report", "svg"]
     )
-    diagnosis = _LazyModule("remote.diagnosis")
 
 
 class Format(Generic[V]):
@@ -74,13 +69,13 @@ RESOLVE_FORMATS: "dict[str, Format[ClusterView]]" = {
     "table": Format(lambda view, colour: workers.table(view, colour)),
     "json": _json(lambda view: workers.document(view)),
     "yaml": _yaml(lambda view: workers.document(view)),
-    "hosts": Format(lambda view, _: fan_out.hosts(view)),
-    "cluster-spec": Format(lambda view, _: launch.cluster_spec(view), is_for_launch=True),
-    "tf-config": Format(lambda view, _: launch.tf_config_json(view), is_for_launch=True, is_for_one_worker=True),
-    "env": Format(lambda view, _: launch.env(view), is_for_launch=True, is_for_one_worker=True),
-    "dotenv": Format(lambda view, _: launch.dotenv(view), is_for_launch=True, is_for_one_worker=True),
-    "ssh-config": Format(lambda view, _: fan_out.ssh_config(view)),
-    "ansible": Format(lambda view, _: fan_out.ansible(view)),
+    "hosts": Format(lambda view, _: workers.hosts(view)),
+    "cluster-spec": Format(lambda view, _: workers.cluster_spec(view), is_for_launch=True),
+    "tf-config": Format(lambda view, _: workers.tf_config_json(view), is_for_launch=True, is_for_one_worker=True),
+    "env": Format(lambda view, _: workers.env(view), is_for_launch=True, is_for_one_worker=True),
+    "dotenv": Format(lambda view, _: workers.dotenv(view), is_for_launch=True, is_for_one_worker=True),
+    "ssh-config": Format(lambda view, _: workers.ssh_config(view)),
+    "ansible": Format(lambda view, _: workers.ansible(view)),
 }
 LIST_FORMATS: "dict[str, Format[Listing]]" = {
     "table": Format(lambda tpus, colour: listing.table(tpus, colour)),

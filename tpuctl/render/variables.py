@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Mapping
 
-from tpuctl.core.errors import InputError, quoted
+from tpuctl.core.base.errors import InputError, quoted
 from tpuctl.render.text import lines
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tpuctl.core import find_slices
-from tpuctl.core.usecases.describing import describe_types
+from tpuctl.core.usecases.types import describe_types
 
 GENERATIONS = ["v2", "v3", "v4", "v5e", "v5p", "v6e", "tpu7x"]
 

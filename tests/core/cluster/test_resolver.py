@@ -7,13 +7,13 @@ import pytest
 
 from tests.support.clock import FakeClock
 from tests.support.cloud import HANG, Fault, node, pointing_at, queued
-from tpuctl.core import AccessError, GoneError, NotFoundError, NotReadyError, Settings, Tpu, TpuQuery, Worker
-from tpuctl.core.cluster.resolver import choose_source, judge, resolve_cluster
-from tpuctl.core.cluster.sources.base import Observation, SliceReport, Source
-from tpuctl.core.cluster.sources.registry import Sources
+from tpuctl.core import AccessError, GoneError, NotFoundError, NotReadyError, Settings, Tpu, TpuQuery, Worker, listening
+from tpuctl.core.backends.registry import Backends
+from tpuctl.core.base.deadline import Deadline
+from tpuctl.core.base.errors import TransientApiError
+from tpuctl.core.cluster.resolver import choose_source, cluster_from, resolve_cluster
+from tpuctl.core.cluster.source import Observation, SliceReport, Source
 from tpuctl.core.cluster.targets import Target
-from tpuctl.core.deadline import Deadline
-from tpuctl.core.errors import TransientApiError
 
 CREATING = node("a", [], state="CREATING", health=None)
 
@@ -105,7 +105,8 @@ def wait_for(source, clock, seconds=7200, **options):
 def test_a_wait_of_an_hour_on_any_source():
     clock, news = FakeClock(), []
     source = Scripted(*[["pending", "stopped"]] * 400, [TransientApiError("down")], ["ready", "pending"], ["ready"] * 2)
-    cluster = wait_for(source, clock, progress=news.append)
+    with listening(waiting=news.append):
+        cluster = wait_for(source, clock)
     assert [worker.rank for worker in cluster.workers] == [0, 1, 2, 3]
     assert news == ["s0 is pending; s1 is stopped", "down", "s1 is pending"]
     assert clock.pauses[:3] == [0.5, 0.75, 1.125] and set(clock.pauses[8:]) == {10} and clock.now > 3600
@@ -142,7 +143,7 @@ def test_what_waiting_cannot_mend_is_reported_first():
     by_urgency = ["gone", NotFoundError("404"), AccessError("403"), TransientApiError("503"), "pending"]
     for start, expected in enumerate([GoneError, NotFoundError, AccessError, TransientApiError, NotReadyError]):
         with pytest.raises(expected):
-            judge(Scripted(by_urgency[start:][::-1]).observe([]))
+            cluster_from(Scripted(by_urgency[start:][::-1]).observe([]))
 
 
 def test_kinds_of_name_cannot_be_mixed(tpuctl):
@@ -166,11 +167,11 @@ def test_one_slices_failing_requests_do_not_hide_that_another_is_gone(cloud):
     query, clock = TpuQuery(names=["a", "lost"], wait=True), FakeClock()
     deadline = Deadline(600, clock)
     sources, targets = (
-        Sources(query, Settings(environ=os.environ | pointing_at(cloud)), deadline),
+        Backends(query, Settings(environ=os.environ | pointing_at(cloud)), deadline),
         [Target("a"), Target("lost")],
     )
     with pytest.raises(GoneError):
-        resolve_cluster(choose_source(sources.in_order(targets, []), targets), targets, deadline, wait=True)
+        resolve_cluster(choose_source(sources.sources(targets, []), targets), targets, deadline, wait=True)
     assert clock.now < 10
 
 

@@ -20,7 +20,7 @@ from tests.support.command import write_script
 from tests.support.keys import service_account
 from tests.support.network import Authority
 from tpuctl.core import ApiError, GoneError, Settings, TpuQuery, resolve
-from tpuctl.core.deadline import Deadline
+from tpuctl.core.base.deadline import Deadline
 
 CREATING = node("a", [], state="CREATING", health=None)
 EXPIRED = Fault(401, "the token has expired")
@@ -47,7 +47,7 @@ brief_faults = pytest.mark.parametrize("fault", BRIEF.values(), ids=BRIEF)
 
 @pytest.fixture
 def wait(tpuctl, monkeypatch):
-    monkeypatch.setattr("tpuctl.core.usecases.resolving.Deadline", lambda seconds: Deadline(seconds, FakeClock()))
+    monkeypatch.setattr("tpuctl.core.usecases.resolve.Deadline", lambda seconds: Deadline(seconds, FakeClock()))
 
     def run(progress=None, names="a", **options):
         os.environ.update(tpuctl.env)  # which is where proxies are looked for

@@ -8,8 +8,8 @@ from tests.support.clock import FakeClock
 from tests.support.cloud import DROP, ENDLESS, HANG, ZONE, Fault, Raw, Slow, html, node
 from tests.support.command import CLOSED, wait_until
 from tpuctl.core import AccessError, ApiError, Settings
-from tpuctl.core.cluster.sources.tpu_api.client import TPU_API
-from tpuctl.core.deadline import Deadline
+from tpuctl.core.backends.cloud_tpu.client import TPU_API
+from tpuctl.core.base.deadline import Deadline
 from tpuctl.core.gcp.faults import UnconfirmedWriteError, UnreachableError
 from tpuctl.core.gcp.session import HttpSession
 from tpuctl.core.gcp.transport import Request, Transport

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from tests.support.command import ROOT
-from tpuctl.core.limits import MAX_FILE_BYTES
+from tpuctl.core.base.limits import MAX_FILE_BYTES
 
 READERS = {
     "two-slices.yaml": "resolve -o json --from",

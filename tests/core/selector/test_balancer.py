@@ -8,7 +8,7 @@ from hypothesis import given, settings, strategies
 from tests.support.leases import quick_folder
 from tests.support.sysfs import add_chips
 from tpuctl.core import DEFERRED_ORDINAL, InputError, NotReadyError, OrdinalSelector, Settings, TpuctlError
-from tpuctl.core.limits import MAX_LEDGER_ENTRIES
+from tpuctl.core.base.limits import MAX_LEDGER_ENTRIES
 
 KEYS = strategies.sampled_from([None, "a", "a", "b", 7, "7", (2, 3), b"c"])
 ORDINALS = strategies.sampled_from([DEFERRED_ORDINAL] * 20 + list(range(9)))

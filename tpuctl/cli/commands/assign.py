@@ -20,7 +20,7 @@ from tpuctl.cli.options import (
     weight_option,
 )
 from tpuctl.cli.output import STDOUT, show
-from tpuctl.core.errors import InputError
+from tpuctl.core.base.errors import InputError
 from tpuctl.core.placement import BASELINES, ORDERS, PREFERENCES, STRATEGIES
 from tpuctl.render.formats import ASSIGN_FORMATS, COMPARE_FORMATS
 
@@ -117,8 +117,8 @@ def assign(
     With none of these, it is the one that `tpuctl resolve` finds.
     """
     from tpuctl.core.placement.request import PlacementRequest, strategy_name
-    from tpuctl.core.usecases import assigning
-    from tpuctl.core.usecases.slicing import find_slices
+    from tpuctl.core.usecases import assign as use_case
+    from tpuctl.core.usecases.slices import find_slices
     from tpuctl.render.placement.view import AssignmentView
 
     cuts = {"--only-replica": only_replica, "--only-logical-core": only_logical_core, "--only-host": only_host}
@@ -134,10 +134,10 @@ def assign(
     warn_of_idle({"--prefer": compare or strategy_name(request) == "auto"}, "on any strategy but auto")
     warn_of_idle({"--allow-partial": request.mesh is not None}, "without --mesh")
     if compare:
-        show(COMPARE_FORMATS[format_name], assigning.compare(found, request))
+        show(COMPARE_FORMATS[format_name], use_case.compare(found, request))
         return
     view = AssignmentView(
-        assignment=assigning.assign(found, request),
+        assignment=use_case.assign(found, request),
         only_replica=only_replica,
         only_logical_core=only_logical_core,
         only_host=only_host,

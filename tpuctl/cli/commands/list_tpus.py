@@ -50,7 +50,7 @@ def list_tpus(
 
     The sources are the Cloud TPU API, Compute Engine, and the GKE cluster of kubectl's context.
     """
-    from tpuctl.core.usecases import listing
+    from tpuctl.core.usecases import list_tpus as use_case
 
     if everywhere:
         refuse_together("--all", {"--zone": invocation.query_options["zone"]}, "Give one of them.")
@@ -62,7 +62,7 @@ def list_tpus(
     asks_gke = GKE in sources or (everywhere and not sources)
     warn_of_idle(dict.fromkeys(["--context", "--namespace"], asks_gke), "without --source gke")
     warn_of_idle(dict.fromkeys(["--project", "--zone"], set(sources) != {GKE}), "on --source gke")
-    found = listing.list_tpus(
+    found = use_case.list_tpus(
         invocation.query(),
         invocation.settings(),
         states=wanted_states,

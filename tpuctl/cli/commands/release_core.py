@@ -9,8 +9,8 @@ from tpuctl.cli import completers, values
 from tpuctl.cli.base import Command, Invocation, common_options
 from tpuctl.cli.options import host_options, open_pool, refuse_together
 from tpuctl.cli.output import say
-from tpuctl.core.errors import InputError
-from tpuctl.core.messages import warn
+from tpuctl.core.base.errors import InputError
+from tpuctl.core.base.messages import warn
 
 if TYPE_CHECKING:
     from tpuctl.core.selector.pool import Pool

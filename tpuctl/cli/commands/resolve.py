@@ -1,6 +1,7 @@
 """The command `tpuctl resolve`: a TPU's workers, or one worker's launch settings."""
 
 import os
+from contextlib import nullcontext
 
 import click
 
@@ -15,8 +16,8 @@ from tpuctl.cli.options import (
     tpu_options,
     warn_of_idle,
 )
-from tpuctl.cli.output import progress, show
-from tpuctl.core.messages import warn
+from tpuctl.cli.output import show
+from tpuctl.core.base.messages import warn
 from tpuctl.render.formats import RESOLVE_FORMATS
 
 _CARRYING_SSH = ("ssh-config", "ansible")
@@ -61,20 +62,20 @@ def resolve(
     the config. Several names make one multislice cluster. With none, the TPU comes from TensorFlow's variables, or is
     this pod's or this VM's own.
     """
-    from tpuctl.core.usecases import resolving
-    from tpuctl.render.cluster.view import ClusterView
+    from tpuctl.core.usecases import resolve as use_case
+    from tpuctl.render.workers import ClusterView
 
     chosen, query = RESOLVE_FORMATS[format_name], invocation.query()
     external = invocation.ssh_options.get("ssh_route") == "external"
     logins: dict[int, list[tuple[str, str]]] = {}
-    with progress(wants_spinner=query.wait and not invocation.verbose) as listener:
+    with invocation.showing() if query.wait else nullcontext():
         if format_name in _CARRYING_SSH:
-            from tpuctl.core.usecases.workers.exporting import resolve_with_logins
+            from tpuctl.core.usecases.ssh_config import resolve_with_logins
 
-            cluster, external, logins = resolve_with_logins(query, invocation.settings(), invocation.ssh(), listener)
+            cluster, external, logins = resolve_with_logins(query, invocation.settings(), invocation.ssh())
         else:
             find_rank = chosen.is_for_one_worker and rank is None
-            cluster = resolving.resolve(query, invocation.settings(), listener, find_rank=find_rank)
+            cluster = use_case.resolve(query, invocation.settings(), find_rank=find_rank)
     cluster = cluster.with_ports(worker=port, coordinator=coordinator_port)
     # Both are checked whatever the format, so that a wrong value is never passed over.
     cluster.addresses(external=external)

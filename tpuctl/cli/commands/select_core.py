@@ -9,6 +9,7 @@ from tpuctl.cli import values
 from tpuctl.cli.base import Invocation, WithCommand, common_options
 from tpuctl.cli.job import become, check_runnable
 from tpuctl.cli.options import format_option, host_options, open_pool, refuse_together
+from tpuctl.core.base.messages import listening
 from tpuctl.core.selector import DEFERRED_ORDINAL
 from tpuctl.render.formats import LEASE_FORMATS
 
@@ -103,7 +104,8 @@ def select_core(
             check_runnable(command[0])  # a typing mistake should not wait its turn
         say(message)
 
-    lease = acquire(pool, request, announce, for_job=bool(command))
+    with listening(waiting=announce):
+        lease = acquire(pool, request, for_job=bool(command))
     if command:
         become(command, lease.env)
     from tpuctl.cli.output import say

@@ -26,7 +26,7 @@ def types(invocation: Invocation, name: str | None, format_name: str) -> None:
 
     It needs no network. The sources of the figures are named beside them.
     """
-    from tpuctl.core.usecases.describing import describe_types
+    from tpuctl.core.usecases.types import describe_types
 
     invocation.settings()  # nothing here needs one, but a config that was named and is bad is still an error
     show(TYPES_FORMATS[format_name], describe_types(name))

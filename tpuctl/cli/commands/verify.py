@@ -13,7 +13,7 @@ from tpuctl.cli.options import (
     weight_option,
 )
 from tpuctl.cli.output import show
-from tpuctl.core.errors import PlacementError, counted
+from tpuctl.core.base.errors import PlacementError, counted
 from tpuctl.render.formats import VERIFY_FORMATS
 
 

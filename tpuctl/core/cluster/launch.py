@@ -4,17 +4,17 @@ A value of None means unset, and is given where an inherited value would hang or
 """
 
 import json
+import math
 from collections.abc import Mapping
 from typing import Any
 
-from tpuctl.core import arguments
+from tpuctl.core.base import arguments
+from tpuctl.core.base.errors import InputError, counted, quoted, suggest
+from tpuctl.core.base.messages import warn
 from tpuctl.core.cluster import COMPUTE, FRAMEWORKS, GKE, MEGASCALE_PORT
-from tpuctl.core.cluster.hardware_variables import hardware_corrections, hardware_variables
 from tpuctl.core.cluster.model import Cluster, Tpu, Worker, host_port, ranked
-from tpuctl.core.errors import InputError, counted, quoted, suggest
 from tpuctl.core.hardware import runtime_vars
-from tpuctl.core.hardware.runtime_vars import Variables
-from tpuctl.core.messages import warn
+from tpuctl.core.hardware.runtime_vars import Variables, list_text
 
 # A lease or torch_xla leaves these two kinds behind: where processes listen, and which chips each one has.
 _LISTENING = (
@@ -48,8 +48,7 @@ def launch_environment(
     environment that they will be added to, so that another slice's hardware in it can be corrected.
     """
     arguments.instance_of(Cluster)("cluster", cluster)
-    if arguments.text("framework", framework) not in FRAMEWORKS:
-        raise InputError(f"unknown framework {quoted(framework)}", suggest(framework, FRAMEWORKS))
+    framework = framework_name("framework", framework)
     self_contained = arguments.flag("self_contained", self_contained)
     megascale_port = arguments.optional(arguments.port)("megascale_port", megascale_port)
     job_name = arguments.text("job_name", job_name)
@@ -79,8 +78,14 @@ def launch_environment(
         variables |= _for_tensorflow(cluster, tpu, worker, job_name, self_contained)
     variables |= _for_the_process(cluster, tpu, worker, framework)
     if self_contained:
-        return variables | hardware_variables(tpu)
-    return variables | hardware_corrections(tpu, framework, inherited)
+        return variables | _hardware_variables(tpu)
+    return variables | _hardware_corrections(tpu, framework, inherited)
+
+
+def framework_name(name: str, value: Any) -> str:
+    if arguments.text(name, value) not in FRAMEWORKS:
+        raise InputError(f"unknown framework {quoted(value)}", suggest(value, FRAMEWORKS))
+    return arguments.text(name, value)
 
 
 def without_unsetting(variables: Variables, framework: str, inherited: Mapping[str, str]) -> Variables:
@@ -208,3 +213,61 @@ def _canonical_type(tpu: Tpu) -> str | None:
         return tpu.accelerator().name
     except InputError:
         return tpu.accelerator_type
+
+
+def _hardware_variables(tpu: Tpu) -> Variables:
+    """All that the runtime would otherwise ask of the metadata server. The slice's own report outranks the catalog."""
+    is_all_reported = (
+        tpu.accelerator_type and tpu.topology and all(name in tpu.geometry for name in runtime_vars.GEOMETRY)
+    )
+    return {
+        runtime_vars.SKIP_METADATA: "true",
+        runtime_vars.ACCELERATOR_TYPE: tpu.accelerator_type,
+        runtime_vars.TOPOLOGY: tpu.topology,
+        **({} if is_all_reported else _geometry_from_catalog(tpu)),
+        **tpu.geometry,
+    }
+
+
+def _hardware_corrections(tpu: Tpu, framework: str, inherited: Mapping[str, str]) -> Variables:
+    """Those that must be set though nobody asked: over another slice's, and where the metadata will not do."""
+    skips_metadata = bool(inherited.get(runtime_vars.SKIP_METADATA))
+    would_be_misled = tpu.vm_metadata == "contrary" and framework != "tensorflow" and not skips_metadata
+    are_all_needed = would_be_misled or (framework == "torch-xla" and (skips_metadata or tpu.vm_metadata != "complete"))
+    try:
+        right = _hardware_variables(tpu)
+    except InputError:
+        if would_be_misled:
+            raise InputError(
+                f"this VM's metadata lists the workers otherwise, and {framework} would follow that",
+                "Name the TPU, or list all its workers in their own order.",
+            ) from None
+        return {}  # nothing better is known
+    # An assumed topology is no evidence against an inherited one.
+    telling = [runtime_vars.ACCELERATOR_TYPE]
+    if not tpu.is_topology_assumed:
+        telling += [runtime_vars.TOPOLOGY, runtime_vars.HOST_BOUNDS]
+    bounds = runtime_vars.parse_bounds(inherited.get(runtime_vars.HOST_BOUNDS))
+    if bounds and math.prod(bounds) != len(tpu.hosts):
+        telling.append(runtime_vars.HOST_BOUNDS)
+    are_stale = any(inherited.get(name) and inherited[name].strip() != right[name] for name in telling)
+    return {
+        name: value
+        for name, value in right.items()
+        if (are_stale and name != runtime_vars.SKIP_METADATA) or (are_all_needed and not inherited.get(name))
+    }
+
+
+def _geometry_from_catalog(tpu: Tpu) -> Variables:
+    try:
+        accelerator, hosts = tpu.accelerator(), len(tpu.hosts)
+        topology = accelerator.topology
+        return {
+            # To the runtime, every axis of a twisted torus wraps.
+            runtime_vars.WRAP: list_text(wraps or topology.twisted for wraps in topology.wrap),
+            runtime_vars.HOST_BOUNDS: list_text(accelerator.host_bounds(hosts)),
+            runtime_vars.CHIPS_PER_HOST_BOUNDS: list_text(accelerator.host_block(hosts)),
+        }
+    except InputError as error:
+        asker = "an assumed worker order" if tpu.worker_order == "assumed" else "`self_contained`"
+        raise InputError(f"{asker} needs the slice's geometry, but {error}", error.hint) from None

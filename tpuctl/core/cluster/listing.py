@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeVar, get_args
 
+from tpuctl.core.base.errors import InputError, quoted
+from tpuctl.core.base.frozen import FrozenDict
 from tpuctl.core.cluster import TPU_API
 from tpuctl.core.cluster.model import Phase, Tpu, with_assumed_topology
-from tpuctl.core.errors import InputError, quoted
-from tpuctl.core.frozen import FrozenDict
 
 Tier = Literal["on-demand", "spot", "reserved", "flex-start"]  # the kind of capacity
 _READY = "READY"

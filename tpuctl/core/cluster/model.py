@@ -1,31 +1,57 @@
 """A cluster, its TPUs and their workers, in terms that belong to no one source."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from tpuctl.core import arguments
+from tpuctl.core.base import arguments
+from tpuctl.core.base.errors import InputError, coming_from, counted
+from tpuctl.core.base.frozen import FrozenDict
 from tpuctl.core.cluster import COORDINATOR_PORT, WORKER_PORT
-from tpuctl.core.errors import InputError, coming_from, counted
-from tpuctl.core.frozen import FrozenDict
 from tpuctl.core.hardware import runtime_vars
 from tpuctl.core.hardware.catalog import Accelerator, find_accelerator
 from tpuctl.core.hardware.generations import Shape
 from tpuctl.core.hardware.topology import usual_topology
 
-# What a source's own state comes to:
-#   ready    it can be used now
-#   pending  it may become ready by itself
-#   stopped  it stays as it is until somebody starts it
-#   gone     it will never be ready
-Phase = Literal["ready", "pending", "stopped", "gone"]
+# What a backend's own state comes to. Each backend has one table that says so.
+Status = Literal[
+    "new",  # the API has not said yet whether it will be granted
+    "waiting",  # it is in a queue
+    "provisioning",  # it was granted, and is being made
+    "partial",  # it takes several writes to make or delete, and only some of its parts exist
+    "ready",
+    "degraded",  # it was made, and may come back by itself: repair, maintenance, or a slice that cannot be seen
+    "stopped",  # it stays as it is until somebody starts it
+    "unknown",  # its state is new to us or says too little, and so is a reason for nothing
+    "terminating",  # its machines are being taken away
+    "dead",  # it will never run again, and holds quota
+    "deleting",
+]
+LIVE: tuple[Status, ...] = ("new", "waiting", "provisioning", "ready", "degraded")
+OVER: tuple[Status, ...] = ("partial", "terminating", "dead", "deleting")
+Phase = Literal["ready", "pending", "stopped", "gone"]  # the public summary of a status
 # What the metadata of a slice's hosts is worth to a framework, which asks it before any variable unless told not to:
 #   complete    it has all that any framework asks
 #   incomplete  it lacks what torch_xla asks, as in a pod or on Compute Engine
 #   contrary    it lists other workers than the job's, or the same in another order
 VmMetadata = Literal["complete", "incomplete", "contrary"]
 WorkerOrder = Literal["reported", "assumed"]  # which is by name, where a source gives none
+
+
+def phase_of(status: Status) -> Phase:
+    """What is pending may become ready by itself, and what is gone never will."""
+    return (
+        "gone" if status in OVER else "ready" if status == "ready" else "stopped" if status == "stopped" else "pending"
+    )
+
+
+def check_ranks(ranks: Iterable[int], count: int, *, first: int = 0, is_a_bound: bool = False) -> None:
+    """Among `count` workers; or if that `is_a_bound`, among at most so many."""
+    for rank in sorted(ranks, reverse=True):
+        if not 0 <= rank - first < count:
+            cause = f"there is no rank {rank} among {'at most ' if is_a_bound else ''}{counted(count, 'worker')}"
+            raise InputError(cause, f"The ranks are {first} to {first + count - 1}, counted across all the slices.")
 
 
 def host_port(host: str, port: int) -> str:
@@ -207,14 +233,9 @@ class Cluster:
     def locate(self, rank: int) -> tuple[int, Worker]:
         """The index of a rank's slice, and its worker."""
         rank = arguments.whole_number("rank", rank)
-        for slice_index, tpu in enumerate(self.slices):
-            if 0 <= (number := rank - tpu.workers[0].rank) < len(tpu.workers):
-                return slice_index, tpu.workers[number]
-        first, last = self.workers[0].rank, self.workers[-1].rank
-        raise InputError(
-            f"there is no rank {rank} among {counted(last - first + 1, 'worker')}",
-            f"Give a `rank` from {first} to {last}.",
-        )
+        check_ranks([rank], sum(len(tpu.workers) for tpu in self.slices), first=self.slices[0].workers[0].rank)
+        slice_index, tpu = next(each for each in enumerate(self.slices) if rank <= each[1].workers[-1].rank)
+        return slice_index, tpu.workers[rank - tpu.workers[0].rank]
 
     def check_whole(self) -> None:
         """Refuse a cluster that is only this machine's slice of a multislice."""

@@ -4,8 +4,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
+from tpuctl.core.base.errors import InputError
 from tpuctl.core.cluster.targets import Target, in_zones
-from tpuctl.core.errors import InputError
 from tpuctl.core.gcp.metadata import METADATA, Metadata
 from tpuctl.core.gcp.names import ALL_ZONES, checked_project, checked_zone, checked_zones
 from tpuctl.core.settings import Settings

@@ -4,16 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tpuctl.core.arguments import (
-    check_fields,
-    flag,
-    number,
-    optional,
-    path,
-    sequence_of,
-    text,
-    wrong_argument,
-)
+from tpuctl.core.base.arguments import check_fields, flag, number, optional, path, sequence_of, text, wrong_argument
 from tpuctl.core.cluster import API_VERSIONS, SOURCES
 
 _DEFAULT_SECONDS = 60

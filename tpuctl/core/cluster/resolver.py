@@ -8,12 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from tpuctl.core.cluster import COORDINATOR_PORT
-from tpuctl.core.cluster.model import Cluster, is_healthy, ranked, with_assumed_topology
-from tpuctl.core.cluster.sources.base import Observation, SliceReport, Source
-from tpuctl.core.cluster.targets import UNNAMED, Target, not_a_name
-from tpuctl.core.deadline import Backoff, Deadline
-from tpuctl.core.errors import (
+from tpuctl.core.base.deadline import Backoff, Deadline
+from tpuctl.core.base.errors import (
     ApiError,
     GarbledReplyError,
     GoneError,
@@ -23,7 +19,11 @@ from tpuctl.core.errors import (
     TpuctlError,
     TransientApiError,
 )
-from tpuctl.core.messages import Listener, ignore
+from tpuctl.core.base.messages import step, waiting
+from tpuctl.core.cluster import COORDINATOR_PORT
+from tpuctl.core.cluster.model import Cluster, is_healthy, ranked, with_assumed_topology
+from tpuctl.core.cluster.source import Observation, SliceReport, Source
+from tpuctl.core.cluster.targets import UNNAMED, Target, not_a_name
 
 T = TypeVar("T")
 _MAY_PASS = (NotReadyError, TransientApiError, GarbledReplyError)
@@ -63,20 +63,20 @@ def resolve_cluster(
     *,
     wait: bool = False,
     require_healthy: bool = False,
-    progress: Listener = ignore,
 ) -> Cluster:
-    """All of the slices, or an error. With `wait`, look again until they are ready; `progress` hears of each change."""
+    """All of the slices, or an error. With `wait`, look again until they are ready."""
     is_waiting = wait and source.is_live
 
     def look() -> Cluster:
-        return judge(source.observe(targets), require_healthy=require_healthy, is_waiting=is_waiting)
+        return cluster_from(source.observe(targets), require_healthy=require_healthy, is_waiting=is_waiting)
 
-    return patiently(look, deadline, progress) if is_waiting else look()
+    return keep_trying(look, deadline) if is_waiting else look()
 
 
-def patiently(attempt: Callable[[], T], deadline: Deadline, progress: Listener) -> T:
+def keep_trying(attempt: Callable[[], T], deadline: Deadline) -> T:
     """Try until the deadline, through all that may pass. Only the source's own word ends a wait early."""
     last_news = None
+    step("asking the API")
 
     def goes_on(error: TpuctlError, failures: int) -> bool:
         nonlocal last_news
@@ -85,7 +85,7 @@ def patiently(attempt: Callable[[], T], deadline: Deadline, progress: Listener) 
         news = f"{error}. {error.hint}" if isinstance(error, _StoppedError) else str(error)
         if news != last_news:
             last_news = news
-            progress(news)
+            waiting(news)
         return True
 
     try:
@@ -97,11 +97,11 @@ def patiently(attempt: Callable[[], T], deadline: Deadline, progress: Listener) 
         raise
 
 
-def judge(observation: Observation, *, require_healthy: bool = False, is_waiting: bool = False) -> Cluster:
+def cluster_from(observation: Observation, *, require_healthy: bool = False, is_waiting: bool = False) -> Cluster:
     """The cluster if every slice is ready; otherwise the error that says most about what to do next."""
     reports = observation.slices
-    objections = (_objection(report, require_healthy, is_waiting) for report in reports)
-    if errors := [*observation.failures, *filter(None, objections)]:
+    unusable = (_error_for(report, require_healthy, is_waiting) for report in reports)
+    if errors := [*observation.failures, *filter(None, unusable)]:
         raise _most_urgent(errors, reports)
     member_of = observation.member_of
     first_rank = member_of.slice_id * len(reports[0].tpu.workers) if member_of else 0
@@ -127,7 +127,7 @@ def _assumptions(cluster: Cluster) -> Iterator[str]:
         yield f"these are {len(cluster.slices)} separate one-host slices, and their launch settings run each alone"
 
 
-def _objection(report: SliceReport, require_healthy: bool, is_waiting: bool) -> TpuctlError | None:
+def _error_for(report: SliceReport, require_healthy: bool, is_waiting: bool) -> TpuctlError | None:
     phase = report.tpu.phase
     if phase == "gone":
         return GoneError(report.condition, report.advice or "Waiting will not help: delete it and request a new one.")
@@ -164,7 +164,7 @@ def _most_urgent(errors: Sequence[TpuctlError], reports: Sequence[SliceReport]) 
 
 
 def _urgency(error: TpuctlError) -> int:
-    """Lowest for what waiting cannot mend, so that one preempted slice ends a wait for the others."""
+    """Lowest for what waiting cannot fix, so that one preempted slice ends a wait for the others."""
     if isinstance(error, GoneError):
         return 0
     if isinstance(error, NotFoundError):

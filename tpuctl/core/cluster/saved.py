@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import Any, TypeVar, get_args
 
+from tpuctl.core.base.limits import MAX_DEVICES
 from tpuctl.core.cluster import COMPUTE, GKE
 from tpuctl.core.cluster.addresses import read_address, read_endpoint, read_port, read_worker
 from tpuctl.core.cluster.model import Cluster, Phase, Tpu, Worker, WorkerOrder
 from tpuctl.core.cluster.targets import Target
 from tpuctl.core.inputs import SCHEMA
 from tpuctl.core.inputs.fields import Field
-from tpuctl.core.limits import MAX_DEVICES
 
 Word = TypeVar("Word", bound=str)
 

@@ -5,16 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from tpuctl.core.base.errors import InputError, advising, quoted
+from tpuctl.core.base.limits import MAX_SLICES
 from tpuctl.core.cluster.query import TpuQuery
-from tpuctl.core.errors import InputError, advising, quoted
 from tpuctl.core.gcp.names import ALL_ZONES, checked_project, checked_zones
 from tpuctl.core.hardware import runtime_vars
 from tpuctl.core.inputs.files import InputFile
-from tpuctl.core.limits import MAX_SLICES
 from tpuctl.core.settings import Settings
 
 if TYPE_CHECKING:
-    from tpuctl.core.config import Alias
+    from tpuctl.core.settings.config import Alias
 
 _FULL_NAME = (
     r"(?://tpu\.googleapis\.com/)?"
@@ -123,3 +123,7 @@ def in_zones(target: Target, zones: str | None) -> Target:
     return (
         replace(target, zone=ALL_ZONES, among=tuple(zones.split(","))) if "," in zones else replace(target, zone=zones)
     )
+
+
+def region_of(zone: str) -> str:
+    return zone.rpartition("-")[0]

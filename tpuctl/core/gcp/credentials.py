@@ -9,14 +9,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from tpuctl.core.deadline import Deadline
-from tpuctl.core.errors import AccessError, InputError, coming_from
+from tpuctl.core.base.deadline import Deadline
+from tpuctl.core.base.errors import AccessError, InputError, coming_from
+from tpuctl.core.base.limits import MAX_CONFIG_BYTES
 from tpuctl.core.gcp.faults import LOG_IN, NarrowScopesError, QuotaProjectError, RejectedTokenError, UnreachableError
 from tpuctl.core.gcp.metadata import Metadata
 from tpuctl.core.gcp.names import checked_project
 from tpuctl.core.gcp.transport import Transport
 from tpuctl.core.inputs.files import read_file
-from tpuctl.core.limits import MAX_CONFIG_BYTES
 from tpuctl.core.settings import Settings
 
 _TOKEN_VARIABLE = "CLOUDSDK_AUTH_ACCESS_TOKEN"

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
-from tpuctl.core.errors import (
+from tpuctl.core.base.errors import (
     AccessError,
     ApiError,
     GarbledReplyError,

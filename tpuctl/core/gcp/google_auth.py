@@ -12,13 +12,13 @@ import google.auth
 from google.auth import exceptions
 from google.auth.credentials import with_scopes_if_required
 
-from tpuctl.core.deadline import Deadline
-from tpuctl.core.errors import AccessError, GarbledReplyError, InputError, TransientApiError
+from tpuctl.core.base.deadline import Deadline
+from tpuctl.core.base.errors import AccessError, GarbledReplyError, InputError, TransientApiError
+from tpuctl.core.base.limits import MAX_CONFIG_BYTES
 from tpuctl.core.gcp.faults import LOG_IN, UnreachableError, is_transient, json_object
 from tpuctl.core.gcp.transport import Reply, Request, Transport
 from tpuctl.core.gcp.urls import check_safe_for_tokens
 from tpuctl.core.inputs.files import read_file
-from tpuctl.core.limits import MAX_CONFIG_BYTES
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _CHECK_NETWORK = "Check the network and any proxy."

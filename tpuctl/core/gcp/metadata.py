@@ -3,11 +3,11 @@
 import re
 from typing import Literal, NamedTuple
 
-from tpuctl.core.deadline import Backoff, Deadline
-from tpuctl.core.errors import quoted
+from tpuctl.core.base.deadline import Backoff, Deadline
+from tpuctl.core.base.errors import quoted
+from tpuctl.core.base.limits import MAX_CONFIG_BYTES
+from tpuctl.core.base.messages import warn
 from tpuctl.core.gcp.faults import UnreachableError, is_transient, json_object
-from tpuctl.core.limits import MAX_CONFIG_BYTES
-from tpuctl.core.messages import warn
 from tpuctl.core.settings import Settings
 
 METADATA = "this VM's metadata"  # as messages call it

@@ -2,7 +2,7 @@
 
 import re
 
-from tpuctl.core.errors import InputError, quoted
+from tpuctl.core.base.errors import InputError, quoted
 
 ALL_ZONES = "-"
 

@@ -9,7 +9,7 @@ import certifi
 from requests.adapters import HTTPAdapter
 from requests.utils import get_environ_proxies, select_proxy
 
-from tpuctl.core.errors import InputError, quoted
+from tpuctl.core.base.errors import InputError, quoted
 from tpuctl.core.gcp.urls import is_loopback, is_plain
 from tpuctl.core.settings import Candidate, Settings
 

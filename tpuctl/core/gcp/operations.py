@@ -4,8 +4,8 @@ import itertools
 import re
 from collections.abc import Callable
 
-from tpuctl.core.deadline import Backoff, Deadline, TimedOutError
-from tpuctl.core.errors import AccessError, ApiError, TpuctlError
+from tpuctl.core.base.deadline import Backoff, Deadline, TimedOutError
+from tpuctl.core.base.errors import AccessError, ApiError, TpuctlError
 from tpuctl.core.gcp.faults import ConflictError
 from tpuctl.core.inputs.fields import Field
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from urllib.parse import quote, urlencode
 
-from tpuctl.core.errors import AccessError, InputError, NotFoundError, coming_from
+from tpuctl.core.base.errors import AccessError, InputError, NotFoundError, coming_from
 from tpuctl.core.gcp.compute import COMPUTE_API
 from tpuctl.core.gcp.faults import Api, read_reply
 from tpuctl.core.gcp.session import HttpSession

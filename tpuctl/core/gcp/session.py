@@ -12,8 +12,9 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from tpuctl.core.deadline import Backoff, Deadline, TimedOutError
-from tpuctl.core.errors import AccessError, ApiError, GarbledReplyError, TpuctlError, TransientApiError
+from tpuctl.core.base.deadline import Backoff, Deadline, TimedOutError
+from tpuctl.core.base.errors import AccessError, ApiError, GarbledReplyError, TpuctlError, TransientApiError
+from tpuctl.core.base.limits import MAX_LISTING_BYTES, MAX_PAGES
 from tpuctl.core.gcp.credentials import Authorizer, Headers
 from tpuctl.core.gcp.faults import (
     Api,
@@ -28,7 +29,6 @@ from tpuctl.core.gcp.faults import (
 )
 from tpuctl.core.gcp.transport import LONGEST_REPLY_SECONDS, Reply, Request, Transport
 from tpuctl.core.gcp.urls import check_safe_for_tokens
-from tpuctl.core.limits import MAX_LISTING_BYTES, MAX_PAGES
 from tpuctl.core.settings import Settings
 
 T = TypeVar("T")

@@ -12,11 +12,11 @@ from contextlib import closing
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from tpuctl.core.deadline import Deadline
-from tpuctl.core.errors import TpuctlError, TransientApiError
+from tpuctl.core.base.deadline import Deadline
+from tpuctl.core.base.errors import TpuctlError, TransientApiError
+from tpuctl.core.base.limits import MAX_REPLY_BYTES
 from tpuctl.core.gcp.faults import UnreachableError, WrongServerError
 from tpuctl.core.gcp.urls import is_plain
-from tpuctl.core.limits import MAX_REPLY_BYTES
 from tpuctl.core.settings import Settings
 
 PATIENCE_SECONDS = 20.0  # for a connection; and for a reply, before it is also asked for on another

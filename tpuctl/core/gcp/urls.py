@@ -3,7 +3,7 @@
 import ipaddress
 from urllib.parse import urlsplit
 
-from tpuctl.core.errors import InputError, quoted
+from tpuctl.core.base.errors import InputError, quoted
 
 
 def checked_url(url: str, what: str) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tpuctl.core.errors import InputError
+from tpuctl.core.base.errors import InputError
 from tpuctl.core.hardware.catalog import is_real_when_turned
 from tpuctl.core.hardware.generations import Generation, Shape
 from tpuctl.core.hardware.slices import Bounds, Device, Position, Slice, device_id

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tpuctl.core.errors import InputError, quoted
+from tpuctl.core.base.errors import InputError, quoted
 from tpuctl.core.hardware.generations import GENERATIONS, Generation, Shape
 from tpuctl.core.hardware.spellings import near_spellings, read_spelling
 from tpuctl.core.hardware.topology import CUBE_SIDE, Topology, parse_topology, shape_text, usual_topology

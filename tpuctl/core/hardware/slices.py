@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from tpuctl.core.errors import InputError, counted
-from tpuctl.core.frozen import FrozenDict
+from tpuctl.core.base.errors import InputError, counted
+from tpuctl.core.base.frozen import FrozenDict
+from tpuctl.core.base.limits import MAX_DEVICES, MAX_SLICES
 from tpuctl.core.hardware.catalog import Accelerator
 from tpuctl.core.hardware.generations import Coords, Generation
 from tpuctl.core.hardware.topology import Topology
-from tpuctl.core.limits import MAX_DEVICES, MAX_SLICES
 
 Position = tuple[int, int, int, int]  # where a device is: its chip's x, y and z, and its core on that chip
 Bounds = tuple[int, int, int, int]  # a box of devices: chips along x, y and z, and devices on each chip

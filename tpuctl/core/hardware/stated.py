@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from tpuctl.core import arguments
-from tpuctl.core.errors import InputError, blaming
+from tpuctl.core.base import arguments
+from tpuctl.core.base.errors import InputError, blaming
 from tpuctl.core.hardware.catalog import Accelerator, find_accelerator, parse_type
 from tpuctl.core.hardware.generations import Generation
 from tpuctl.core.hardware.topology import parse_topology

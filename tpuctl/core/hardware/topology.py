@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from tpuctl.core.errors import InputError, quoted
+from tpuctl.core.base.errors import InputError, quoted
+from tpuctl.core.base.limits import MAX_DEVICES, MAX_SIDE
 from tpuctl.core.hardware.generations import Coords, Generation, Shape
-from tpuctl.core.limits import MAX_DEVICES, MAX_SIDE
 
 CUBE_SIDE = 4
 _TOPOLOGY = r"(?P<x>[0-9]{1,9})x(?P<y>[0-9]{1,9})(?:x(?P<z>[0-9]{1,9}))?(?:_(?P<twist>twisted|untwisted))?"

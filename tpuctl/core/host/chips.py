@@ -4,9 +4,9 @@ import math
 import os
 from typing import NamedTuple
 
-from tpuctl.core.errors import InputError, NotFoundError, counted
+from tpuctl.core.base.errors import InputError, NotFoundError, counted
+from tpuctl.core.base.messages import warn
 from tpuctl.core.hardware.generations import NEWER_CHIPS, Generation, generation_of_function
-from tpuctl.core.messages import warn
 from tpuctl.core.settings import Settings
 
 _GOOGLE = "1ae0"  # its PCI vendor id

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from tpuctl.core.errors import InputError, quoted
+from tpuctl.core.base.errors import InputError, quoted
 from tpuctl.core.hardware import runtime_vars
 from tpuctl.core.host.chips import Host
 from tpuctl.core.settings import Settings

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-from tpuctl.core.errors import InputError, TpuctlError, quoted, suggest
+from tpuctl.core.base.errors import InputError, TpuctlError, quoted, suggest
+from tpuctl.core.base.limits import MAX_LIST
 from tpuctl.core.inputs import SCHEMA
-from tpuctl.core.limits import MAX_LIST
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _INT64 = 2**63 - 1

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tpuctl.core.errors import InputError, quoted
+from tpuctl.core.base.errors import InputError, quoted
+from tpuctl.core.base.limits import MAX_FILE_BYTES, MAX_NESTING, MAX_VALUES
 from tpuctl.core.inputs import ODD_SPACE
 from tpuctl.core.inputs.fields import Field
-from tpuctl.core.limits import MAX_FILE_BYTES, MAX_NESTING, MAX_VALUES
 
 GZIP_MAGIC = b"\x1f\x8b"
 _WRONG_FILE = "Check that it is the right file; no real one comes near this limit."

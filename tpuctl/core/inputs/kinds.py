@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from tpuctl.core.errors import InputError
+from tpuctl.core.base.errors import InputError
 from tpuctl.core.inputs.files import GZIP_MAGIC, InputFile
 
 _HEAD = 1 << 16  # characters that are searched for a sign

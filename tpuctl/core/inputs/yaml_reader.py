@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import yaml
 
-from tpuctl.core.errors import quoted
+from tpuctl.core.base.errors import quoted
+from tpuctl.core.base.limits import MAX_ALIASED_VALUES, MAX_NESTING, MAX_YAML_VALUES
 from tpuctl.core.inputs import ODD_SPACE
-from tpuctl.core.limits import MAX_ALIASED_VALUES, MAX_NESTING, MAX_YAML_VALUES
 
 _SafeLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _IMPLICIT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from tpuctl.core.errors import InputError, PlacementError, counted, quoted, suggest
+from tpuctl.core.base.errors import InputError, PlacementError, counted, quoted, suggest
 
 T = TypeVar("T")
 WEIGHT_STEP = 4

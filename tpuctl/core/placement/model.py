@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from tpuctl.core import arguments
-from tpuctl.core.errors import InputError, counted
+from tpuctl.core.base import arguments
+from tpuctl.core.base.errors import InputError, counted
 from tpuctl.core.hardware.slices import Device, Slice, slice_of_task
 from tpuctl.core.placement.cost.axes import AxisCost, Limit, axis_costs, overall
 from tpuctl.core.placement.cost.figures import Score, score

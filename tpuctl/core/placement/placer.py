@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tpuctl.core.errors import InputError, PlacementError, quoted, suggest
+from tpuctl.core.base.errors import InputError, PlacementError, quoted, suggest
+from tpuctl.core.base.loading import load
 from tpuctl.core.hardware.slices import Device, Slice
-from tpuctl.core.loading import load
 from tpuctl.core.placement import BASELINES, STRATEGIES
 from tpuctl.core.placement.hosts import have_same_hosts
 from tpuctl.core.placement.mesh import Mesh, make_mesh

@@ -12,8 +12,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from tpuctl.core.errors import PlacementError
-from tpuctl.core.loading import load
+from tpuctl.core.base.errors import PlacementError
+from tpuctl.core.base.loading import load
 from tpuctl.core.placement import PROGRAM_SEARCH, STRATEGIES
 from tpuctl.core.placement.cost.axes import Limit, axis_cost, overall
 from tpuctl.core.placement.cost.figures import FREE, LEAST_GAIN, is_a_gain, score

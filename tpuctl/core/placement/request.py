@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tpuctl.core.arguments import (
+from tpuctl.core.base.arguments import (
     check_fields,
     flag,
     instance_of,
@@ -19,9 +19,9 @@ from tpuctl.core.arguments import (
     whole_number,
     wrong_argument,
 )
-from tpuctl.core.errors import InputError, advising, blaming, quoted, suggest
-from tpuctl.core.frozen import FrozenDict
-from tpuctl.core.limits import MAX_AXES
+from tpuctl.core.base.errors import InputError, advising, blaming, quoted, suggest
+from tpuctl.core.base.frozen import FrozenDict
+from tpuctl.core.base.limits import MAX_AXES
 from tpuctl.core.placement import ORDERS, PREFERENCES, STRATEGIES
 from tpuctl.core.placement.mesh import AXIS_NAME, default_axis_name
 from tpuctl.core.placement.model import Assignment

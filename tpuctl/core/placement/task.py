@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from tpuctl.core.errors import InputError, PlacementError, blaming, counted, quoted, suggest
+from tpuctl.core.base.errors import InputError, PlacementError, blaming, counted, quoted, suggest
+from tpuctl.core.base.loading import load
 from tpuctl.core.hardware.slices import Device, Slice, slice_of_task
-from tpuctl.core.loading import load
 from tpuctl.core.placement.factors import nearest_sizes
 from tpuctl.core.placement.mesh import (
     DATA_AXES,

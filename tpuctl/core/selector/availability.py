@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from tpuctl.core.errors import PlacementError, counted
+from tpuctl.core.base.errors import PlacementError, counted
 from tpuctl.core.host.chips import Host
 from tpuctl.core.host.share import withheld_chips
 from tpuctl.core.selector import policy

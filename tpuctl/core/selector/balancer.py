@@ -12,8 +12,8 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import NamedTuple
 
+from tpuctl.core.base.limits import MAX_LEDGER_ENTRIES, MAX_LEDGER_KEYS
 from tpuctl.core.host.chips import Host
-from tpuctl.core.limits import MAX_LEDGER_ENTRIES, MAX_LEDGER_KEYS
 from tpuctl.core.selector import policy
 from tpuctl.core.selector.model import (
     Demand,

@@ -5,16 +5,17 @@ import logging  # noqa: F401
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
-from tpuctl.core import arguments
-from tpuctl.core.errors import InputError
+from tpuctl.core.base import arguments
+from tpuctl.core.base.errors import InputError
+from tpuctl.core.base.messages import Listener, listening
+from tpuctl.core.base.threads import fork_safe_lock
 from tpuctl.core.hardware import stated  # noqa: F401
 from tpuctl.core.host.chips import find_host, no_host_error, with_config
 from tpuctl.core.host.share import withheld_chips
-from tpuctl.core.messages import Listener, ignore, listener_or_ignore
 from tpuctl.core.selector import DEFERRED_ORDINAL, waiting  # noqa: F401
 from tpuctl.core.selector.balancer import Balancer
 from tpuctl.core.selector.leasing import acquire, leased, preview
@@ -22,7 +23,6 @@ from tpuctl.core.selector.model import CoreRequest, Key, Lease, check_key, check
 from tpuctl.core.selector.pool import Pool
 from tpuctl.core.selector.status import HostStatus, host_status
 from tpuctl.core.settings import Settings
-from tpuctl.core.threads import fork_safe_lock
 
 # Four modules are imported above only for the sake of forks. A child that is forked while another thread imports a
 # module can never import it. And `logging`, being first, takes its own lock last, so it cannot hold up a warning.
@@ -122,10 +122,11 @@ class Cores:
     ) -> None:
         self._pool = Pool(accelerator_type, state_dir, settings)
 
-    def acquire(self, request: CoreRequest | None = None, on_wait: Listener = ignore) -> Lease:
+    def acquire(self, request: CoreRequest | None = None, on_wait: Listener | None = None) -> Lease:
         """Take cores, waiting as long as the request allows. `on_wait` is told once what it is waiting for."""
         request = arguments.instance_or_default("request", request, CoreRequest)
-        return acquire(self._pool, request, listener_or_ignore("on_wait", on_wait))
+        with listening(waiting=arguments.optional(arguments.function)("on_wait", on_wait)):
+            return acquire(self._pool, request)
 
     def preview(self, request: CoreRequest | None = None) -> Lease:
         """What `acquire` would grant now. It takes nothing."""
@@ -145,8 +146,10 @@ class Cores:
         self._pool.repair()
 
     @contextmanager
-    def lease(self, request: CoreRequest | None = None, on_wait: Listener = ignore) -> Iterator[Lease]:
+    def lease(self, request: CoreRequest | None = None, on_wait: Listener | None = None) -> Iterator[Lease]:
         """A lease that ends with the block, or with this process unless the request names another owner."""
         request = arguments.instance_or_default("request", request, CoreRequest)
-        with leased(self._pool, request, listener_or_ignore("on_wait", on_wait)) as (lease,):
+        with ExitStack() as held:
+            with listening(waiting=arguments.optional(arguments.function)("on_wait", on_wait)):
+                (lease,) = held.enter_context(leased(self._pool, request))
             yield lease

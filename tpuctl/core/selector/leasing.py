@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Literal
 
-from tpuctl.core.deadline import LONGEST_WAIT, Deadline
-from tpuctl.core.errors import InputError, NotReadyError
+from tpuctl.core.base.deadline import LONGEST_WAIT, Deadline
+from tpuctl.core.base.errors import InputError, NotReadyError
+from tpuctl.core.base.messages import waiting
 from tpuctl.core.host import processes
-from tpuctl.core.messages import Listener, ignore
 from tpuctl.core.selector.availability import Availability, find_availability
 from tpuctl.core.selector.confinement import lease_for
 from tpuctl.core.selector.ledger.liveness import is_alive
@@ -36,19 +36,19 @@ def preview(pool: Pool, request: CoreRequest) -> Lease:
         return lease_for(pool, availability, availability.choose(transaction)[0], request_id=None)
 
 
-def acquire(pool: Pool, request: CoreRequest, progress: Listener = ignore, *, for_job: bool = False) -> Lease:
+def acquire(pool: Pool, request: CoreRequest, *, for_job: bool = False) -> Lease:
     """`for_job` ties the lease to this process and to whatever it executes or starts next."""
-    return Acquisition(pool, request, "job" if for_job else "caller").run(progress)[0]
+    return Acquisition(pool, request, "job" if for_job else "caller").run()[0]
 
 
 @contextmanager
-def leased(pool: Pool, request: CoreRequest, progress: Listener = ignore, count: range = _ONE) -> Iterator[list[Lease]]:
+def leased(pool: Pool, request: CoreRequest, count: range = _ONE) -> Iterator[list[Lease]]:
     """Leases that end with the block, or with this process unless the request names another owner.
 
     It waits until the least `count` of them can be had at once, and takes as many as it then can. Taken one by one, two
     callers' halves would wait for each other.
     """
-    leases = Acquisition(pool, replace(request, owner=request.owner or os.getpid()), "block", count).run(progress)
+    leases = Acquisition(pool, replace(request, owner=request.owner or os.getpid()), "block", count).run()
     try:
         yield leases
     finally:
@@ -74,11 +74,11 @@ class Acquisition:
         self._locks: dict[str, HeldLock] = {}  # by kind
         self._granted_ids: list[int] = []
 
-    def run(self, progress: Listener) -> list[Lease]:
+    def run(self) -> list[Lease]:
         try:
             outcome, stamp = self.try_once(), None
             if isinstance(outcome, Availability):
-                progress(f"waiting for {outcome.describe_demand()}: {outcome.describe_obstacles()}")
+                waiting(f"waiting for {outcome.describe_demand()}: {outcome.describe_obstacles()}")
             while isinstance(outcome, Availability):
                 from tpuctl.core.selector.waiting import sleep_until_worth_trying
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tpuctl.core.arguments import (
+from tpuctl.core.base.arguments import (
     check_fields,
     flag,
     number,
@@ -16,10 +16,10 @@ from tpuctl.core.arguments import (
     whole_number,
     wrong_argument,
 )
-from tpuctl.core.errors import InputError, NotFoundError, NotReadyError
-from tpuctl.core.frozen import FrozenDict
+from tpuctl.core.base.errors import InputError, NotFoundError, NotReadyError
+from tpuctl.core.base.frozen import FrozenDict
+from tpuctl.core.base.limits import MAX_LABEL_LENGTH, MAX_LEDGER_ENTRIES
 from tpuctl.core.hardware.runtime_vars import LEASE_ORDINAL, LEASE_REQUEST
-from tpuctl.core.limits import MAX_LABEL_LENGTH, MAX_LEDGER_ENTRIES
 from tpuctl.core.selector import DEFERRED_ORDINAL
 
 Key = str | int | bytes | tuple[object, ...]

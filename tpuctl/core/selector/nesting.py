@@ -4,7 +4,7 @@ import os
 import signal
 from collections.abc import Mapping
 
-from tpuctl.core.errors import InputError, PlacementError
+from tpuctl.core.base.errors import InputError, PlacementError
 from tpuctl.core.hardware import runtime_vars
 from tpuctl.core.host import processes
 from tpuctl.core.host.chips import Host

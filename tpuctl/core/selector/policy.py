@@ -11,7 +11,7 @@ starving a large request.
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from tpuctl.core.errors import PlacementError, counted
+from tpuctl.core.base.errors import PlacementError, counted
 from tpuctl.core.host.chips import Host
 from tpuctl.core.selector.model import NO_KEY, Demand, History, KeyHistory, can_overlap, overlap
 

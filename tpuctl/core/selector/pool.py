@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Literal
 
-from tpuctl.core import arguments
-from tpuctl.core.errors import AccessError, InputError, NotFoundError, TpuctlError
+from tpuctl.core.base import arguments
+from tpuctl.core.base.errors import AccessError, InputError, NotFoundError, TpuctlError
+from tpuctl.core.base.messages import warn
 from tpuctl.core.host.chips import Host, described_host, find_host, no_host_error, with_config
 from tpuctl.core.host.processes import user_name
-from tpuctl.core.messages import warn
 from tpuctl.core.selector import DEFAULT_STATE_DIR
 from tpuctl.core.selector.ledger.database import UnwritableError, explaining_errors
 from tpuctl.core.selector.ledger.folder import StateFolder

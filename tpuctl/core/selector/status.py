@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tpuctl.core.frozen import FrozenDict
+from tpuctl.core.base.frozen import FrozenDict
 from tpuctl.core.host.chips import Host
 from tpuctl.core.host.openers import Opener, find_openers, openers_of
 from tpuctl.core.host.processes import command_name, is_running, user_name

@@ -9,7 +9,7 @@ import select
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from tpuctl.core.deadline import Deadline
+from tpuctl.core.base.deadline import Deadline
 from tpuctl.core.selector.availability import Availability
 from tpuctl.core.selector.ledger.database import explaining_errors
 from tpuctl.core.selector.ledger.liveness import is_alive, is_stopped_waiter

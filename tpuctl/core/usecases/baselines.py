@@ -2,7 +2,7 @@
 
 import os
 
-from tpuctl.core.errors import InputError, counted, quoted
+from tpuctl.core.base.errors import InputError, counted, quoted
 from tpuctl.core.hardware.slices import Slice
 from tpuctl.core.hardware.stated import stated_hardware
 from tpuctl.core.inputs.files import read_file

@@ -3,11 +3,11 @@
 import os
 from typing import Protocol, runtime_checkable
 
-from tpuctl.core import arguments
-from tpuctl.core.errors import blaming
+from tpuctl.core.base import arguments
+from tpuctl.core.base.errors import blaming
+from tpuctl.core.base.limits import MAX_PROGRAM_BYTES
 from tpuctl.core.inputs.files import InputFile, read_file, unpacked
 from tpuctl.core.inputs.kinds import PROGRAM_READER, naming_wrong_kinds
-from tpuctl.core.limits import MAX_PROGRAM_BYTES
 from tpuctl.core.placement.program.model import Program
 from tpuctl.core.placement.program.reader import read_module
 

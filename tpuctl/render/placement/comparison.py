@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tpuctl.core.errors import PlacementError
+from tpuctl.core.base.errors import PlacementError
 from tpuctl.core.inputs import SCHEMA
 from tpuctl.core.placement.cost.axes import AxisCost, overall
 from tpuctl.core.placement.cost.figures import Figures

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
-from tpuctl.core.errors import counted
+from tpuctl.core.base.errors import counted
 from tpuctl.core.inputs import SCHEMA
 from tpuctl.core.placement.formats.saved.writer import axis_records, host_fit_field, overall_record, slice_record
 from tpuctl.core.placement.verify.rules import CostCheck, Report

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from tpuctl.core.errors import counted
+from tpuctl.core.base.errors import counted
 from tpuctl.core.hardware.topology import Topology
 from tpuctl.core.placement.cost.axes import AxisCost, overall
 from tpuctl.core.placement.formats.saved.writer import chips_present, plain_weight

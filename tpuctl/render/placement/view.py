@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from tpuctl.core.errors import InputError, quoted, suggest
+from tpuctl.core.base.errors import InputError, quoted, suggest
 from tpuctl.core.hardware.generations import Coords
 from tpuctl.core.placement.model import Assignment, Placed
 

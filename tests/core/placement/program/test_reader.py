@@ -14,7 +14,7 @@ from hypothesis import given, settings, strategies
 from tests.support.command import ROOT
 from tests.support.programs import collective, module
 from tpuctl.core import InputError, read_program
-from tpuctl.core.limits import MAX_GROUP_MEMBERS, MAX_PROGRAM_BYTES
+from tpuctl.core.base.limits import MAX_GROUP_MEMBERS, MAX_PROGRAM_BYTES
 
 EXAMPLE = (ROOT / "examples/step.hlo").read_text()
 PAIRS = "replica_groups={{0,1},{2,3}}"

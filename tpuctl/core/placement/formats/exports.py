@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
-from tpuctl.core import arguments
-from tpuctl.core.errors import InputError
+from tpuctl.core.base import arguments
+from tpuctl.core.base.errors import InputError
+from tpuctl.core.base.messages import warn
 from tpuctl.core.hardware.capture import CapturedTopology
 from tpuctl.core.hardware.slices import Position, Slice
-from tpuctl.core.messages import warn
 from tpuctl.core.placement.formats.input_feeds import warn_of_assumed_tasks
 from tpuctl.core.placement.formats.protos import write_topology_proto
 from tpuctl.core.placement.formats.xla import XlaAssignment, write_xla_proto, write_xla_text

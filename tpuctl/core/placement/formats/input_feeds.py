@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tpuctl.core import arguments
-from tpuctl.core.errors import InputError, quoted, suggest
+from tpuctl.core.base import arguments
+from tpuctl.core.base.errors import InputError, quoted, suggest
+from tpuctl.core.base.messages import warn
 from tpuctl.core.hardware.slices import Device, Slice
-from tpuctl.core.messages import warn
 from tpuctl.core.placement.model import Assignment
 
 _Share = tuple[int, tuple[Device, ...]]  # a part of the batch by number, and the devices that one host feeds it to

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Sequence
 
-from tpuctl.core.errors import InputError, quoted
+from tpuctl.core.base.errors import InputError, quoted
+from tpuctl.core.base.limits import MAX_DEVICES, MAX_SIDE, MAX_SLICES
 from tpuctl.core.hardware.capture import CAPTURE_AGAIN, check_distinct, renumbered, slices_from_devices, to_position
 from tpuctl.core.hardware.generations import Generation
 from tpuctl.core.hardware.slices import Device, Position, Slice
 from tpuctl.core.hardware.spellings import read_spelling
 from tpuctl.core.hardware.stated import StatedHardware
 from tpuctl.core.inputs.fields import Field
-from tpuctl.core.limits import MAX_DEVICES, MAX_SIDE, MAX_SLICES
 from tpuctl.core.placement.formats.parsed import ParsedDevice, ParsedPlacement, check_mesh, length_violations
 from tpuctl.core.placement.mesh import default_axis_name
 

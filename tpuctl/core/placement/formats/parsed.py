@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tpuctl.core.errors import InputError, quoted
+from tpuctl.core.base.errors import InputError, quoted
+from tpuctl.core.base.limits import MAX_AXES, MAX_DEVICES
 from tpuctl.core.hardware.slices import Position, Slice
-from tpuctl.core.limits import MAX_AXES, MAX_DEVICES
 
 
 @dataclass(frozen=True)

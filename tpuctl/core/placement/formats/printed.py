@@ -11,8 +11,8 @@ Each device becomes the record that a JSON dump has for it, and `jax_dump` reads
 import re
 from typing import Any
 
-from tpuctl.core.errors import InputError
-from tpuctl.core.limits import MAX_LIST, MAX_NESTING
+from tpuctl.core.base.errors import InputError
+from tpuctl.core.base.limits import MAX_LIST, MAX_NESTING
 
 _NUMBER = "[0-9]{1,9}"
 _PROCESS = r"(?:process_index|process|host_id|host|task_id|task)"

@@ -6,9 +6,9 @@ import re
 from functools import cache
 from typing import Any
 
-from tpuctl.core.errors import InputError
+from tpuctl.core.base.errors import InputError
+from tpuctl.core.base.limits import MAX_LIST, MAX_WIRE_BYTES
 from tpuctl.core.hardware.capture import CapturedTopology
-from tpuctl.core.limits import MAX_LIST, MAX_WIRE_BYTES
 
 TOPOLOGY, ASSIGNMENT = "TopologyProto", "DeviceAssignmentProto"
 _SCHEMA = """

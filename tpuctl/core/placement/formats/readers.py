@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from tpuctl.core.errors import InputError
+from tpuctl.core.base.errors import InputError
 from tpuctl.core.hardware.capture import slice_from_topology
 from tpuctl.core.hardware.slices import Slice
 from tpuctl.core.hardware.stated import StatedHardware

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 
+from tpuctl.core.base.limits import MAX_DEVICES
 from tpuctl.core.hardware.capture import UnevenTasksError, slice_from_topology, to_position
 from tpuctl.core.hardware.slices import slice_of
 from tpuctl.core.hardware.stated import StatedHardware
 from tpuctl.core.inputs.fields import Field
-from tpuctl.core.limits import MAX_DEVICES
 from tpuctl.core.placement.formats.parsed import ParsedDevice, ParsedPlacement, Violation, check_mesh, length_violations
 from tpuctl.core.placement.formats.protos import from_base64, read_topology_proto
 from tpuctl.core.placement.mesh import REPLICA_AXES

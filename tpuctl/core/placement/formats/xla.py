@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tpuctl.core.errors import InputError, counted
+from tpuctl.core.base.errors import InputError, counted
+from tpuctl.core.base.limits import MAX_DEVICES
 from tpuctl.core.hardware.slices import slice_of
 from tpuctl.core.hardware.stated import StatedHardware
-from tpuctl.core.limits import MAX_DEVICES
 from tpuctl.core.placement.formats import protos
 from tpuctl.core.placement.formats.parsed import ParsedDevice, ParsedPlacement, Violation, check_mesh
 from tpuctl.core.placement.mesh import REPLICA_AXES

@@ -18,8 +18,8 @@ import graphlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from tpuctl.core.errors import quoted
-from tpuctl.core.limits import MAX_STEP_TOTAL
+from tpuctl.core.base.errors import quoted
+from tpuctl.core.base.limits import MAX_STEP_TOTAL
 from tpuctl.core.placement.program.instructions import Computation, CutShortError, Instruction, read_computations
 from tpuctl.core.placement.program.loops import Scope, trip_count
 

@@ -13,8 +13,8 @@ import math
 import re
 from collections.abc import Sequence
 
-from tpuctl.core.errors import counted, quoted
-from tpuctl.core.limits import MAX_AXES
+from tpuctl.core.base.errors import counted, quoted
+from tpuctl.core.base.limits import MAX_AXES
 from tpuctl.core.placement.mesh import AXIS_NAME
 from tpuctl.core.placement.program.model import Groups
 

@@ -17,7 +17,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tpuctl.core.errors import quoted
+from tpuctl.core.base.errors import quoted
 from tpuctl.core.placement.program.shapes import tuple_items
 
 _HEADER = re.compile(r"\s*(ENTRY\s+)?%?([\w.-]+)\s*[({]")

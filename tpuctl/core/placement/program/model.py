@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from tpuctl.core.errors import InputError, counted
+from tpuctl.core.base.errors import InputError, counted
 from tpuctl.core.placement.mesh import Mesh, brief_text
 
 Groups = tuple[tuple[int, ...], ...]

@@ -4,10 +4,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from tpuctl.core.errors import InputError, counted
+from tpuctl.core.base.errors import InputError, counted
+from tpuctl.core.base.limits import MAX_DEVICES, MAX_GROUP_MEMBERS, MAX_STEP_TOTAL
 from tpuctl.core.inputs.files import InputFile
 from tpuctl.core.inputs.kinds import HOW_TO_GET_A_PROGRAM, STABLE_HLO
-from tpuctl.core.limits import MAX_DEVICES, MAX_GROUP_MEMBERS, MAX_STEP_TOTAL
 from tpuctl.core.placement.program.computations import Running, running_computations
 from tpuctl.core.placement.program.groups import named_mesh, read_groups, read_pairs, written_groups
 from tpuctl.core.placement.program.instructions import CutShortError, Instruction

@@ -7,7 +7,7 @@
 import math
 import re
 
-from tpuctl.core.errors import quoted
+from tpuctl.core.base.errors import quoted
 
 _ARRAY = re.compile(r"\b([a-z][a-z0-9]*)\[([^][]*)\]")
 _SIZE = r"\s*(?:<=)?[0-9]{1,18}\s*"  # a dynamic one is written with its bound

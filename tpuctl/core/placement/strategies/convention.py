@@ -16,7 +16,7 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from tpuctl.core.errors import PlacementError
+from tpuctl.core.base.errors import PlacementError
 from tpuctl.core.hardware.catalog import HOST_SHAPE
 from tpuctl.core.hardware.slices import Bounds, Device, Slice
 from tpuctl.core.placement.factors import boxes

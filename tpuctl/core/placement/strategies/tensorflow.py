@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from tpuctl.core.errors import PlacementError, counted
+from tpuctl.core.base.errors import PlacementError, counted
 from tpuctl.core.hardware.slices import Device, Slice
 from tpuctl.core.placement.factors import boxes
 from tpuctl.core.placement.mesh import Mesh

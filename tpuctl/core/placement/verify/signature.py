@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tpuctl.core.errors import suggest
+from tpuctl.core.base.errors import suggest
+from tpuctl.core.base.limits import MAX_ARGUMENTS
 from tpuctl.core.inputs.fields import Field
-from tpuctl.core.limits import MAX_ARGUMENTS
 from tpuctl.core.placement.formats.parsed import Violation
 
 TensorShape = tuple[int | None, ...] | None  # None stands for an unknown rank or dimension

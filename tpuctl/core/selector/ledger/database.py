@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from tpuctl.core.errors import LedgerError, NotReadyError
-from tpuctl.core.limits import MAX_SPARE_BYTES
-from tpuctl.core.messages import warn
+from tpuctl.core.base.errors import LedgerError, NotReadyError
+from tpuctl.core.base.limits import MAX_SPARE_BYTES
+from tpuctl.core.base.messages import warn
 from tpuctl.core.selector.ledger.folder import StateFolder
 from tpuctl.core.selector.ledger.request_files import RequestFiles
 from tpuctl.core.selector.ledger.rows import CHECKSUM, Row, checksum

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from tpuctl.core.errors import LedgerError
+from tpuctl.core.base.errors import LedgerError
 
 # systemd-tmpfiles never ages a file that has the sticky bit. macOS lets only root set it.
 STICKY_BIT = stat.S_ISVTX if sys.platform == "linux" else 0

@@ -4,7 +4,7 @@ import fcntl
 import os
 from contextlib import suppress
 
-from tpuctl.core.threads import fork_safe_lock
+from tpuctl.core.base.threads import fork_safe_lock
 
 # A thread holds this while it has a ledger open, or makes a lock. A child forked at such a moment would inherit
 # SQLite's belief that the file is locked, with no thread left to unlock it.

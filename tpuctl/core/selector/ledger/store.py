@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import TypeVar
 
-from tpuctl.core.deadline import Deadline
+from tpuctl.core.base.deadline import Deadline
 from tpuctl.core.selector.ledger import database
 from tpuctl.core.selector.ledger.folder import StateFolder
 from tpuctl.core.selector.ledger.locks import ledger_mutex

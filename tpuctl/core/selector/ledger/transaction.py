@@ -10,9 +10,9 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, get_args
 
+from tpuctl.core.base.limits import MAX_LEDGER_ENTRIES, MAX_LEDGER_KEYS
 from tpuctl.core.hardware.generations import find_generation
 from tpuctl.core.host.chips import HostKind
-from tpuctl.core.limits import MAX_LEDGER_ENTRIES, MAX_LEDGER_KEYS
 from tpuctl.core.selector.ledger import database
 from tpuctl.core.selector.ledger.folder import StateFolder
 from tpuctl.core.selector.ledger.rows import (

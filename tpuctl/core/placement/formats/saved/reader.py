@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from tpuctl.core.errors import InputError
+from tpuctl.core.base.errors import InputError
+from tpuctl.core.base.limits import MAX_DEVICES, MAX_SLICES
 from tpuctl.core.hardware.capture import empty_slice
 from tpuctl.core.hardware.catalog import Accelerator, find_accelerator
 from tpuctl.core.hardware.slices import Device, Slice, copies, slice_of
 from tpuctl.core.hardware.stated import StatedHardware
 from tpuctl.core.hardware.topology import check_size, in_bounds, parse_topology
 from tpuctl.core.inputs.fields import Field
-from tpuctl.core.limits import MAX_DEVICES, MAX_SLICES
 from tpuctl.core.placement.formats.jax_dump import read_position
 from tpuctl.core.placement.formats.parsed import ParsedDevice, ParsedPlacement, Violation, check_mesh, length_violations
 from tpuctl.core.placement.mesh import MAX_WEIGHT

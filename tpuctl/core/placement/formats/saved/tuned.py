@@ -6,11 +6,11 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tpuctl.core.errors import InputError
+from tpuctl.core.base.errors import InputError
+from tpuctl.core.base.limits import MAX_DEVICES
 from tpuctl.core.inputs import SCHEMA
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.inputs.files import read_file
-from tpuctl.core.limits import MAX_DEVICES
 
 Place = tuple[int, ...]  # of a TPU: its slice, x, y, z and core
 _KEY = "tuned_meshes"

@@ -19,7 +19,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from tpuctl.core.errors import PlacementError
+from tpuctl.core.base.errors import PlacementError
 from tpuctl.core.hardware.slices import Device, Slice
 from tpuctl.core.placement.hosts import fits_in_a_host
 from tpuctl.core.placement.mesh import Mesh

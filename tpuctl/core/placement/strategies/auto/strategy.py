@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tpuctl.core.errors import PlacementError
+from tpuctl.core.base.errors import PlacementError
 from tpuctl.core.hardware.slices import Device, Slice
 from tpuctl.core.placement.cost.axes import Limit
 from tpuctl.core.placement.hosts import host_sides

@@ -19,7 +19,7 @@ import math
 import random
 from collections.abc import Callable, Sequence
 
-from tpuctl.core.errors import PlacementError
+from tpuctl.core.base.errors import PlacementError
 from tpuctl.core.hardware.slices import Device, Slice
 from tpuctl.core.placement.cost.axes import Limit
 from tpuctl.core.placement.mesh import Mesh

@@ -1,0 +1,61 @@
+"""In no history may two TPUs live at once, anything be deleted that is not ours, or anything be left unreported."""
+
+import itertools
+
+import pytest
+
+from tests.support.cloud import Fault
+from tests.support.histories import History, go_through
+from tests.support.world import ZONES, Crash, World
+from tpuctl.core.provision import driver
+from tpuctl.core.provision.supervisor import acquiring, state
+
+
+def test_seeded_histories():
+    broken, seen = go_through(range(300))
+    assert broken == {}
+    wanted = ["crash", "adoption", "preemption survived", "person", "stranger", "leftover", "deletion of the live"]
+    assert all(seen[what] for what in [*wanted, "failed write, with effect late", "ended by KeyboardInterrupt"])
+
+
+@pytest.mark.parametrize(
+    ("where", "name", "mistake", "rule"),
+    [
+        (state.State, "has_pending_write", False, "two at once|not reported"),
+        (acquiring, "obstacle", lambda state: None, "is not ours|deleted while"),
+        (driver, "leftovers", lambda state: [], "not reported"),
+    ],
+)
+def test_the_histories_catch_a_mistake(monkeypatch, where, name, mistake, rule):
+    monkeypatch.setattr(where, name, mistake)
+    for history in map(History, range(2000)):
+        history.live()
+        if any(part in line for line in history.broken for part in rule.split("|")):
+            return
+    pytest.fail("no history noticed")
+
+
+@pytest.mark.parametrize("no_queue", [False, True])
+@pytest.mark.parametrize("upset", [Crash(), Fault(503)], ids=["crash", "lost reply"])
+def test_a_preempted_job_is_finished_whichever_request_goes_wrong(no_queue, upset):
+    for unlucky in itertools.count():
+        world = World(ZONES[:2], lambda state: 0.5, spot=True, no_queue=no_queue)
+        world.when(lambda world=world: world.starts, lambda world=world: world.service.preempt(world.node()))
+        world.service.on_make = lambda made, world=world: world.service.wholes() == [made] or pytest.fail("two at once")
+        requests = itertools.count()
+
+        def exchange(method, arrive, deadline, requests=requests, unlucky=unlucky):
+            reply = arrive()
+            if next(requests) != unlucky:
+                return reply
+            if isinstance(upset, Crash):
+                raise upset
+            return upset
+
+        world.exchange = exchange
+        ending = world.run()
+        assert (world.run() if isinstance(ending, Crash) else ending) is None, unlucky
+        assert (world.work_left, world.service.states()) == (0, {})
+        if next(requests) <= unlucky:
+            break
+    assert unlucky > 30

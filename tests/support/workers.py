@@ -1,0 +1,203 @@
+"""A TPU whose workers are real sshd servers on loopback.
+
+They run in a PID namespace of their own, so nothing that a test runs there can signal anything else, and all of it ends
+with the test. Each has its own address, home, host key, authorized keys and made-up /sys. The password file is made up
+too, since sshd takes a user's home from it.
+"""
+
+import getpass
+import os
+import re
+import shutil
+import socket
+import subprocess
+import tempfile
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from tests.support.cloud import node
+from tests.support.command import wait_until, write_script
+from tests.support.logins import OS_LOGIN_USER, FakeLogins
+from tests.support.sysfs import add_chips
+
+SSH, SSHD = shutil.which("ssh"), shutil.which("sshd", path="/usr/sbin:/usr/bin")
+USER = getpass.getuser()
+_USERS = (USER, OS_LOGIN_USER, "alice")  # all with our own uid
+_AS_OURSELVES = ["--user", "--map-current-user", "--keep-caps"] if os.getuid() else []
+_UNSHARE = ["unshare", *_AS_OURSELVES, "--pid", "--fork", "--kill-child", "--mount-proc"]
+# The default key exchange costs seven times as much, and the product leaves that choice to the server and the user.
+_SSHD_CONFIG = """
+ListenAddress {address}:{port}
+HostKey {folder}/host_key
+AuthorizedKeysFile {folder}/keys/%u
+SetEnv HOME={folder}/home TPUCTL_SYSROOT={folder}/sysroot PATH={folder}/bin:/usr/bin:/bin
+KexAlgorithms curve25519-sha256
+Subsystem sftp internal-sftp
+PasswordAuthentication no
+KbdInteractiveAuthentication no
+PermitUserRC no
+PidFile none
+StrictModes no
+"""
+# It starts the sshd of each folder that it is told, and ends, with all the rest, if the test's process does.
+_START = """
+mount --bind passwd /etc/passwd && mount --bind shadow /etc/shadow && mount -t tmpfs -o mode=755 tmpfs /run || exit
+mkdir /run/sshd
+while read -r folder; do "$0" -D -f "$folder/sshd_config" -E "$folder/sshd.log" & done
+"""
+
+
+@cache
+def why_no_workers():
+    if not (SSH and SSHD and shutil.which("unshare")):
+        return "needs ssh, sshd and unshare"
+    if subprocess.run([*_UNSHARE, "mount", "-t", "tmpfs", "tmpfs", "/run"], capture_output=True).returncode:
+        return "needs to make PID and mount namespaces"
+    return None
+
+
+def make_key(path, passphrase="", kind="ed25519"):
+    """The public half."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["ssh-keygen", "-q", "-a", "1", "-t", kind, "-N", passphrase, "-C", "", "-f", path], check=True)
+    return Path(f"{path}.pub").read_text().strip()
+
+
+class Worker:
+    def __init__(self, folder, address, port):
+        self.folder, self.address = folder, address
+        self.home, self.sysroot = folder / "home", folder / "sysroot"
+        for name in ("home", "keys", "bin", "sysroot/tmp"):
+            (folder / name).mkdir(parents=True)
+        add_chips(self.sysroot, "0x0062", range(4))
+        self.host_key = make_key(folder / "host_key")
+        (folder / "sshd_config").write_text(_SSHD_CONFIG.format(address=address, port=port, folder=folder))
+
+    def authorize(self, user, public_key):
+        with (self.folder / "keys" / user).open("a") as keys:
+            keys.write(f"{public_key}\n")
+
+    @property
+    def log(self):
+        return (self.folder / "sshd.log").read_text()
+
+    @property
+    def logins(self):
+        return self.log.count("Accepted publickey")
+
+
+class FakeWorkers:
+    """`slices` maps each name to its number of workers. With `has_key`, gcloud's key exists and the workers know it."""
+
+    def __init__(self, tpuctl, cloud, slices=None, *, has_key=True, key_kind="ed25519"):
+        slices = slices or {"train": 2}
+        self._cloud = cloud
+        self._reserved = socket.socket()  # so that no other pod gets the port
+        self._reserved.bind(("127.0.0.1", 0))
+        self.port = self._reserved.getsockname()[1]
+        self.folder = tpuctl.folder / "pod"
+        self.workers = [
+            Worker(self.folder / f"w{rank}", f"127.1.{rank // 200}.{rank % 200 + 2}", self.port)
+            for rank in range(sum(slices.values()))
+        ]
+        self.logins = FakeLogins(cloud)
+        remaining = iter(self.workers)
+        for name, count in slices.items():
+            self.logins.workers[name] = [next(remaining) for _ in range(count)]
+            cloud.add(self.node(name))
+        self.key = Path(tpuctl.env["HOME"], ".ssh/google_compute_engine")
+        if has_key:
+            self.authorize(make_key(self.key, kind=key_kind))
+        # ssh finds the user's config through the password file, and a socket's path must be short.
+        self.ssh_config = tpuctl.write("home/.ssh/config", "")
+        write_script(tpuctl.folder / "bin/ssh", f'exec {SSH} -F {self.ssh_config} "$@"')
+        self._sockets = tempfile.TemporaryDirectory(dir="/tmp")
+        tpuctl.env |= {"XDG_RUNTIME_DIR": self._sockets.name, "TPUCTL_SSH_PORT": str(self.port), **self.logins.env}
+        self._start()
+
+    def node(self, name="train", **fields):
+        """As the API describes a slice. It has no external addresses."""
+        workers = self.logins.workers[name]
+        endpoints = [{"ipAddress": worker.address, "port": 8470} for worker in workers]
+        return node(name, kind=f"v5p-{8 * len(workers)}", **{"id": "1234", "networkEndpoints": endpoints} | fields)
+
+    def authorize(self, public_key, user=USER):
+        for worker in self.workers:
+            worker.authorize(user, public_key)
+
+    def files(self, name):
+        """For each worker, the text of a file in its home, or None."""
+        return [path.read_text() if (path := worker.home / name).exists() else None for worker in self.workers]
+
+    def processes(self):
+        """The command line of each live process on the workers, by its id outside their namespace."""
+        found = {}
+        for pid in filter(str.isdecimal, os.listdir("/proc")):
+            with suppress(OSError):
+                is_on_a_worker = os.readlink(f"/proc/{pid}/ns/pid") == self._namespace
+                if is_on_a_worker and (line := Path(f"/proc/{pid}/cmdline").read_bytes()):
+                    found[int(pid)] = line.replace(b"\0", b" ").decode(errors="replace").strip()
+        return found
+
+    def count(self, command):
+        return list(self.processes().values()).count(command)
+
+    def close_shared_connections(self):
+        for path in Path(self._sockets.name).glob("*/*"):
+            subprocess.run([SSH, "-F", "none", "-S", path, "-O", "exit", "127.0.0.1"], capture_output=True)
+        wait_until(lambda: not self.connections())
+
+    def connections(self):
+        """The ids of the sshd processes that serve one."""
+        return [pid for pid, line in self.processes().items() if line.startswith("sshd") and "[listener]" not in line]
+
+    def bring_up(self, *ranks):
+        workers = [self.workers[rank] for rank in ranks]
+        for worker in workers:
+            (worker.folder / "sshd.log").write_text("")
+            os.write(self._process.stdin.fileno(), f"{worker.folder}\n".encode())
+        wait_until(lambda: all("Server listening" in worker.log for worker in workers))
+
+    def take_down(self, rank):
+        """Its sshd stops listening."""
+        config = f"{self.workers[rank].folder}/sshd_config"
+        (pid,) = (pid for pid, line in self.processes().items() if config in line and "[listener]" in line)
+        os.kill(pid, 9)
+        wait_until(lambda: pid not in self.processes())
+
+    def close(self):
+        """With the servers gone, the shared connections end by themselves."""
+        self._process.kill()
+        self._process.communicate()
+        self._reserved.close()
+        with suppress(OSError):  # which remove their sockets meanwhile
+            self._sockets.cleanup()
+
+    def _start(self):
+        ids = f"{os.getuid()}:{os.getgid()}"
+        (self.folder / "nobodys_home").mkdir()
+        users = [f"{name}:x:{ids}::{self.folder}/nobodys_home:/bin/bash\n" for name in _USERS]
+        others = "sshd:*:101:65534::/run/sshd:/bin/false\nbob:*:4242:4242::/:/bin/false\n"
+        (self.folder / "passwd").write_text("".join(users) + others)
+        (self.folder / "shadow").write_text("".join(f"{name}:*:::::::\n" for name in _USERS))
+        self._process = subprocess.Popen(
+            [*_UNSHARE, "bash", "-c", _START, SSHD], cwd=self.folder, stdin=subprocess.PIPE, start_new_session=True
+        )
+        self.bring_up(*range(len(self.workers)))
+        self._namespace = os.readlink(f"/proc/{self._process.pid}/ns/pid_for_children")
+        assert self._namespace != os.readlink("/proc/self/ns/pid")
+
+
+def bash(line):
+    """The end of a command line that runs a shell line on the workers."""
+    return ["--", "bash", "-c", line]
+
+
+def by_rank(text):
+    """Labelled lines without their labels, by rank. Other lines are under None."""
+    found = {}
+    for line in text.split("\n")[:-1]:
+        match = re.fullmatch(r"\[(\d+)\] (.*)", line)
+        found.setdefault(match and int(match[1]), []).append(match[2] if match else line)
+    return found

@@ -1,0 +1,41 @@
+"""The command `tpuctl create`: make sure that a TPU exists."""
+
+import click
+
+from tpuctl import core
+from tpuctl.cli.base import Command, Invocation, common_options, signals_as_interrupts
+from tpuctl.cli.options import api_options_with, names_argument, query_option
+from tpuctl.cli.output import emit
+from tpuctl.cli.tpu_options import dry_run_option, show_dry_run, spec_options
+from tpuctl.core.provision import MINUTES_FOR_A_WAIT
+
+
+@click.command(
+    cls=Command,
+    examples="""
+        tpuctl create train -t v6e-16 --spot --zone us-east5-b,europe-west4-a --wait
+        tpuctl create train -t v5p-128 --slices 2 --reserved --dry-run
+    """,
+)
+@names_argument("NAME")
+@spec_options
+@query_option("--wait", is_flag=True, help="Wait until it is ready, and not only until it is queued.")
+@dry_run_option
+@api_options_with(
+    zone="The zone, or several to try in order, with commas between.",
+    timeout=f"A bound on the wait. [default: {MINUTES_FOR_A_WAIT}m, and --valid-for for each zone]",
+)
+@common_options
+@click.pass_obj
+def create(invocation: Invocation, dry_run: bool) -> None:
+    """Make sure that a TPU exists, and print its full name.
+
+    A live one that matches is left as it is, and a dead one that tpuctl made is replaced. Anything else of that name is
+    not touched, and the exit code is 2. It is 5 if no zone has the capacity or the quota.
+    """
+    with invocation.showing(), signals_as_interrupts():
+        result = core.create(invocation.query(), invocation.spec(), invocation.settings(), dry_run=dry_run)
+    if dry_run:
+        show_dry_run(result.requests)
+    else:
+        emit(f"{result.name}\n")

@@ -1,0 +1,41 @@
+"""The command `tpuctl ssh`: a shell or a command on one worker."""
+
+import os
+
+import click
+
+from tpuctl.cli import values
+from tpuctl.cli.base import Invocation, WithCommand
+from tpuctl.cli.job import NotConnectedError, become
+from tpuctl.cli.tpu_options import reaching_options
+from tpuctl.core.base.errors import AccessError
+
+
+@click.command(
+    cls=WithCommand,
+    examples="""
+        tpuctl ssh train
+        tpuctl ssh train --worker 3 -- tail /tmp/tpu_logs/tpu_driver.INFO
+    """,
+)
+@click.option("--worker", type=values.INDEX, default="0", show_default=True, help="Its rank, across all the slices.")
+@reaching_options
+@click.pass_obj
+def ssh(invocation: Invocation, worker: int, command: list[str]) -> None:
+    """Log in to one worker, or run a command on it.
+
+    It ends with ssh's own status: that of the command, or 255 if there is no connection.
+    """
+    from tpuctl.core.jobs.model import OutOfReachError
+    from tpuctl.core.usecases.resolve import Resolution
+    from tpuctl.core.usecases.ssh import login_command, ssh_workers
+
+    with invocation.showing():
+        resolution = Resolution(invocation.query(), invocation.settings())
+        workers = ssh_workers(resolution, invocation.ssh())
+        _ = resolution.cluster  # a refusal of the API's is not one of ssh's
+        try:
+            words = login_command(resolution, workers, worker, command, is_attended=os.isatty(0) and os.isatty(1))
+        except (OutOfReachError, AccessError) as error:
+            raise NotConnectedError(str(error), error.hint) from None
+    become(words, {})

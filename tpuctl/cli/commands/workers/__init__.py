@@ -1,1 +1,0 @@
-"""The commands that reach a TPU's workers over ssh, and what they share."""

@@ -1,0 +1,1 @@
+"""GKE, through kubectl or from its saved output. A *workload* owns pods, and numbers them."""

@@ -1,0 +1,116 @@
+"""The backends, what each offers, and the order in which sources are asked.
+
+Most calls need only one backend, and start-up is most of a call's time. So their parts are loaded by name.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+from tpuctl.core.backends.cloud_tpu.source import SECONDS_FOR_A_HINT
+from tpuctl.core.backends.context import Context
+from tpuctl.core.backends.gke.names import kind_in
+from tpuctl.core.backends.google import GoogleSource
+from tpuctl.core.backends.grpc import GrpcSource
+from tpuctl.core.backends.this_machine.source import ThisMachine
+from tpuctl.core.base.deadline import Deadline
+from tpuctl.core.base.errors import InputError, TpuctlError, counted, quoted
+from tpuctl.core.base.loading import load
+from tpuctl.core.base.messages import warn
+from tpuctl.core.cluster import COMPUTE, GKE, TPU_API
+from tpuctl.core.cluster.query import TpuQuery
+from tpuctl.core.cluster.source import Inventory, Source
+from tpuctl.core.cluster.targets import Target
+from tpuctl.core.inputs.files import InputFile
+from tpuctl.core.settings import Settings
+
+if TYPE_CHECKING:
+    from tpuctl.core.jobs.runner import Lookup, Runner
+    from tpuctl.core.provision.order import Order
+    from tpuctl.core.provision.provider import Provider
+    from tpuctl.core.ssh.options import SshOptions
+
+_SSH = "ssh.runner:SshRunner"
+
+
+class Backend(NamedTuple):
+    """Its classes, by their names under `tpuctl.core`. One with no `runner` says why in `no_runner`."""
+
+    source: str
+    provider: str | None = None
+    runner: str | None = _SSH
+    no_runner: tuple[str, str] = ("", "")
+
+
+BACKENDS = {
+    TPU_API: Backend("backends.cloud_tpu.source:CloudTpuSource", "backends.cloud_tpu.provider:CloudTpuProvider"),
+    COMPUTE: Backend("backends.compute.source:ComputeSource"),
+    GKE: Backend(
+        "backends.gke.source:GkeSource",
+        runner=None,
+        no_runner=(
+            "this TPU is on GKE, where Kubernetes starts every process, so tpuctl does not log in to it",
+            "Start a job with `kubectl apply -f` or xpk, get a shell with `kubectl exec -it POD -- bash`, and find why "
+            "it hangs with `kubectl logs` and `kubectl describe`. `tpuctl resolve` names the pods.",
+        ),
+    ),
+}
+
+
+def runner_class(sources: Iterable[str | None]) -> "Callable[[Lookup, SshOptions], Runner]":
+    """For slices of these sources. One that is no backend's, such as a `grpc://` list, gives addresses for ssh."""
+    backends = [BACKENDS[name] for name in sources if name in BACKENDS]
+    for backend in backends:
+        if backend.runner is None:
+            raise InputError(*backend.no_runner)
+    return load(f"tpuctl.core.{backends[0].runner if backends else _SSH}")  # type: ignore[no-any-return]
+
+
+class Backends:
+    """Those of one query. Making them reads and sends nothing."""
+
+    def __init__(self, query: TpuQuery, settings: Settings, deadline: Deadline) -> None:
+        self._context = context = Context(query, settings, deadline)
+        self._source = cache(lambda name: load(f"tpuctl.core.{BACKENDS[name].source}")(context))
+        self.default_place = context.default_place
+        self.this_machine = ThisMachine(settings, context.metadata)
+
+    def sources(self, targets: Sequence[Target], files: Sequence[InputFile]) -> list[Source]:
+        """In the order in which they are asked. Files stand in for all the others."""
+        if files:
+            from tpuctl.core.backends.files.source import FileSource
+
+            return [FileSource(files, self._context.query)]
+        only = self._context.query.source
+        google = GoogleSource(self._source(TPU_API), lambda: self._source(COMPUTE), only)
+        sources = [GrpcSource(), google, self.this_machine]
+        if only == GKE or (only is None and any(kind_in(target.name) for target in targets)):
+            sources.append(self._source(GKE))
+        for target in targets if only else ():
+            if target.name and not any(source.handles(target) for source in sources):
+                raise InputError(f"{quoted(target.name)} is not a name of the source {only}", "Leave out `source`.")
+        return sources
+
+    def inventory(self, name: str) -> Inventory:
+        return cast(Inventory, self._source(name))
+
+    def provider(self, order: "Order | None" = None) -> "Provider":
+        name = self._context.query.source or TPU_API
+        if (provider := BACKENDS[name].provider) is None:
+            raise InputError(f"TPUs cannot be made or deleted with `source='{name}'`", "Only the Cloud TPU API can.")
+        return cast("Provider", load(f"tpuctl.core.{provider}")(self._context, order))
+
+    def unlisted(self, listed: Collection[str]) -> list[str]:
+        """After a listing of these sources, a line for whatever one left to another that did not list it."""
+        left_to_gke = self._source(COMPUTE).gke_nodes if COMPUTE in listed else set()
+        count = len(left_to_gke - (self._source(GKE).nodes if GKE in listed else set()))
+        line = f"GKE has {counted(count, 'TPU VM')} that only `source='gke'` lists, with its cluster's `context`"
+        return [line] if count else []
+
+    def warn_if_undeletable(self, target: Target) -> None:
+        """For a name that no provider has. It is one brief try."""
+        with suppress(TpuctlError):
+            is_short = not (target.queued or target.is_full_name)
+            if zones := is_short and ", ".join(self._source(COMPUTE).zones_with(target, SECONDS_FOR_A_HINT)):
+                warn(f"Compute Engine has a TPU named {target.name} in {zones}, which only gcloud deletes")

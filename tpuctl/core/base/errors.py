@@ -1,0 +1,147 @@
+"""Every failure that tpuctl expects: a cause, and what to do about it.
+
+Messages are written for a caller of the library. They name a parameter in backticks, as in `zone` or `wait=True`, and
+the command line rewrites those as its flags.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+_LONGEST_QUOTE = 80
+_LONGEST_WORD = 300  # room for a deep path or a URL
+_LONGEST_MESSAGE = 900
+
+
+class TpuctlError(Exception):
+    """The base of all errors. `str(error)` is the cause and `error.hint` the next step.
+
+    From `run`, `result` says how far the job had come.
+    """
+
+    result: Any = None
+
+    def __init__(self, cause: str, hint: str = "") -> None:
+        super().__init__(shortened(cause))
+        self.hint = shortened(hint)
+
+
+class InputError(TpuctlError):
+    """An argument, file or variable makes no sense."""
+
+
+class NotFoundError(TpuctlError):
+    """There is no such TPU or lease, or this host has no chips."""
+
+
+class AccessError(TpuctlError):
+    """The caller is not authenticated or not permitted."""
+
+
+class NotReadyError(TpuctlError):
+    """A TPU is not ready or the cores are busy; trying again may help.
+
+    From `resolve`, `slices` has a `Tpu` for each slice that was seen, with its `state` and `phase`.
+    """
+
+    slices: tuple[Any, ...] = ()
+
+
+class GoneError(TpuctlError):
+    """A TPU was preempted, terminated or never made; waiting will not help.
+
+    `slices` has a `Tpu` for each slice that was seen, with its `state` and `phase`.
+    """
+
+    slices: tuple[Any, ...] = ()
+
+
+class ApiError(TpuctlError):
+    """The API could not be reached, or its reply made no sense."""
+
+
+class TransientApiError(ApiError):
+    """A failure that may be over after `retry_after` seconds, or after any pause if that is 0."""
+
+    def __init__(self, cause: str, hint: str = "", retry_after: float = 0) -> None:
+        super().__init__(cause, hint)
+        self.retry_after = retry_after
+
+
+class GarbledReplyError(ApiError):
+    """Something answered in the API's place, or a reply made no sense. A wait outlasts it, and nothing else does."""
+
+
+class PlacementError(TpuctlError):
+    """A placement or a request for cores cannot fit."""
+
+
+class WorkerError(TpuctlError):
+    """A command or a check failed on a worker. For a command, `rank` is the result of the one that failed first."""
+
+    rank: Any = None
+
+
+class LedgerError(TpuctlError):
+    """The lease ledger is damaged, unsafe or cannot be written."""
+
+
+def blaming(parameter: str) -> AbstractContextManager[None]:
+    """Put a parameter's name before any InputError of the block, for checks that do not know whose value they have."""
+    return coming_from(f"`{parameter}`")
+
+
+@contextmanager
+def coming_from(origin: str | None) -> Iterator[None]:
+    """As `blaming`, for a value from anywhere: `origin` may be a variable's name, or "the config"."""
+    try:
+        yield
+    except InputError as error:
+        if origin and not str(error).startswith("`"):
+            error.args = (f"{origin}: {error}",)
+        raise
+
+
+@contextmanager
+def advising(hint: str) -> Iterator[None]:
+    """Give any InputError of the block this hint, for readers that take all their input for a file."""
+    try:
+        yield
+    except InputError as error:
+        error.hint = hint
+        raise
+
+
+def shortened(message: str) -> str:
+    """Any message may hold outside text, of any length. Its two ends say what is wrong, so the middle goes."""
+
+    def cut(text: str, longest: int) -> str:
+        return text if len(text) <= longest else f"{text[: longest // 3]}...{text[-longest // 3 :]}"
+
+    if not isinstance(message, str) or len(message) <= _LONGEST_WORD:  # a caller may raise ours with any value
+        return message
+    return cut(re.sub(r"\S+", lambda word: cut(word[0], _LONGEST_WORD), message), _LONGEST_MESSAGE)
+
+
+def quoted(value: object) -> str:
+    """Outside text as it appears in a message: escaped, and short enough to read."""
+    try:
+        text = repr(value)
+    except ValueError:  # Python refuses to write an integer of thousands of digits
+        return "a huge number"
+    return text if len(text) <= _LONGEST_QUOTE else f"{text[: _LONGEST_QUOTE - 3]}..."
+
+
+def counted(number: int, noun: str) -> str:
+    """A number with its noun: "1 chip", "2 chips"."""
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A hint that names the closest known word, or all of them."""
+    import difflib
+
+    choices = list(known)
+    close = difflib.get_close_matches(word[:_LONGEST_QUOTE].lower(), choices, n=1)
+    return f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(choices)}."

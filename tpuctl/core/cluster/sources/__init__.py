@@ -1,1 +1,0 @@
-"""Sources: the places that can describe a TPU. `base` says what one is, and `registry` lists them."""

@@ -1,1 +1,0 @@
-"""Compute Engine as a source. A slice of one host is a VM, and one of several is a managed instance *group*."""

@@ -1,1 +1,0 @@
-"""Kubernetes as a source, through kubectl or from its saved output. A *workload* owns pods, and numbers them."""

@@ -1,0 +1,60 @@
+"""Once the outcome is known: delete what is ours if we were told to, and say what is left."""
+
+from dataclasses import replace
+
+from tpuctl.core.base.errors import ApiError
+from tpuctl.core.provision.provider import Resource, deleting_command
+from tpuctl.core.provision.supervisor.state import Finish, State
+from tpuctl.core.provision.supervisor.transitions import end, look, remove, wait, zones_to_clear
+
+_SECONDS_AFTER_A_SECOND_INTERRUPT = 3  # enough to send a delete, though not to see it through
+
+
+def clean_up(state: State) -> State:
+    if ours := [allocation for allocation in state.known if state.owns(allocation)]:
+        return remove(state, ours[0])
+    is_overdue = state.request and state.request.has_failed_to_show(state.now)
+    if (zone := state.expected_in) and not is_overdue:
+        return wait(state, f"{state.goal.name} was asked for in {zone}, and may still appear", ApiError)
+    return state._replace(action=Finish())
+
+
+def after_interrupt(state: State, reason: BaseException) -> State:
+    """The first still deletes in full, the second only sends the delete, and the third leaves at once."""
+    state = state._replace(interrupts=state.interrupts + 1)
+    if state.interrupts > 2 or state.goal.only_deletes:
+        return state._replace(reason=reason, action=Finish())
+    if state.interrupts == 2:
+        state = state._replace(ends_at=min(state.ends_at, state.now + _SECONDS_AFTER_A_SECOND_INTERRUPT))
+    else:
+        state = state._replace(reason=reason) if state.is_ending else end(state, reason)
+    if not (state.goal.delete_after and (zones := zones_to_clear(state))):
+        return state._replace(action=Finish())
+    if state.interrupts == 1:  # said now, since a CI runner may kill us before we are done
+        command = deleting_command(replace(state.goal.target, zone=",".join(zones)))
+        state = state.with_news(f"deleting {state.goal.name} first; if that is cut short, run {command}")
+    return look(state)
+
+
+def leftovers(state: State) -> list[Resource]:
+    """All that the user should hear of if the run ended now."""
+    goal, left, zones_named = state.goal, [], set()
+    for allocation in state.known:
+        is_held = state.held is not None and state.held.identity == allocation.identity
+        if state.owns(allocation) or (not goal.only_deletes and (is_held or allocation.token)):
+            still = "still " if state.reason or goal.until not in ("queued", "ready") else ""
+            why = (
+                ", since this run only found it" if goal.delete_after and is_held and not state.owns(allocation) else ""
+            )
+            seen = f"last seen as {allocation.state}"
+            message = f"{allocation} {still}exists{why}, {seen}; {allocation.deleting_command} deletes it"
+            left.append(Resource(allocation.target.full_name, allocation.state, message))
+            zones_named.add(allocation.zone)
+    # In a zone that could never be read, an earlier run may have left something.
+    for zone in goal.zones:
+        is_unsure = zone == state.expected_in or zone not in state.zones_read
+        if is_unsure and zone not in zones_named:
+            target = replace(goal.target, zone=zone)
+            message = f"it is not known whether {target} exists in {zone}; if so, {deleting_command(target)} deletes it"
+            left.append(Resource(target.full_name, None, message))
+    return left

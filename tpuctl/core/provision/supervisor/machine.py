@@ -1,0 +1,186 @@
+"""The supervisor's first state, and the step from each state to the next."""
+
+import math
+
+from tpuctl.core.base.deadline import Backoff, TimedOutError
+from tpuctl.core.base.errors import (
+    AccessError,
+    ApiError,
+    GarbledReplyError,
+    InputError,
+    NotReadyError,
+    TpuctlError,
+    TransientApiError,
+)
+from tpuctl.core.provision.provider import (
+    Accepted,
+    Allocation,
+    Ask,
+    Delete,
+    Look,
+    Refusal,
+    Refused,
+    Reply,
+    Seen,
+    Unconfirmed,
+    Unread,
+)
+from tpuctl.core.provision.supervisor import acquiring, cleanup, monitoring
+from tpuctl.core.provision.supervisor.state import (
+    Event,
+    Goal,
+    Interrupted,
+    JobEnded,
+    PendingWrite,
+    Removal,
+    Request,
+    State,
+)
+from tpuctl.core.provision.supervisor.transitions import give_up, look, wait
+
+SECONDS_PENDING = 10  # a write with no clear answer is taken to have its effect within these, or never
+_SECONDS_TO_SHOW = 60  # for what the API has accepted
+_REPEATS = Backoff(first=0.5, growth=2, longest=30)
+_MAX_CONFLICTS = 5
+
+
+def start(goal: Goal, now: float, pending_zone: str | None = None) -> State:
+    """`pending_zone` is that of an earlier run's write, if that run ended before it had the answer."""
+    pending = PendingWrite(now + SECONDS_PENDING, pending_zone, True) if pending_zone in goal.zones else PendingWrite()
+    return look(State(goal, now, now + goal.timeout, untried=goal.zones, pending=pending))
+
+
+def start_deleting(goal: Goal, allocation: Allocation, now: float) -> State:
+    """For this very one, and not for a later one of its name."""
+    adopted = frozenset([allocation.identity])
+    return look(State(goal, now, now + goal.timeout, known=(allocation,), adopted=adopted, is_ending=True))
+
+
+def step(state: State, event: Event, now: float) -> State:
+    """`event` answers the action of `state`."""
+    state = state._replace(now=now, news=())
+    if isinstance(event, Seen):
+        return _decide(_after_seeing(state, event))
+    if isinstance(event, Unread):
+        return _after_failed_look(state, event.error)
+    if isinstance(event, JobEnded):
+        return monitoring.after_job(state, event.error)
+    if not isinstance(event, Interrupted):
+        return look(_after_reply(state, event))
+    if isinstance(state.action, (Ask, Delete)):
+        state = look(_after_reply(state, Unconfirmed(ApiError("the request was cut short"))))
+    return cleanup.after_interrupt(state, event.reason)
+
+
+def _after_seeing(state: State, seen: Seen) -> State:
+    assert isinstance(state.action, Look)
+    zones, goal = state.action.zones, state.goal
+    adopted = state.adopted
+    # One that appears once we have asked for our own, or while another process has the lock, is a live run's.
+    if goal.delete_after and seen.has_lock and not state.asks:
+        left = (each for each in seen.allocations if each.delete_after == goal.delete_after and not each.differences)
+        # Nor was one left by an earlier run if it has taken the place of the one that is held.
+        adopted |= {each.identity for each in left if not state.held or each.identity == state.held.identity}
+    tokens = {allocation.token: allocation.identity for allocation in seen.allocations}
+    # An ask that is pending may make a second one with its token.
+    first_with = {**state.first_with, **tokens} if state.has_pending_write else {**tokens, **state.first_with}
+    known = (
+        *(_still_dead(allocation, state) for allocation in seen.allocations),
+        *(allocation for allocation in state.known if allocation.zone not in zones),
+    )
+    state = state._replace(known=known, looked_at=state.action.at, has_lock=seen.has_lock, adopted=adopted)
+    return _after_look(state._replace(zones_read=state.zones_read.union(zones), first_with=first_with), seen)
+
+
+def _still_dead(allocation: Allocation, state: State) -> Allocation:
+    """One whose dead slice is being taken away looks like one whose slice is only out of sight."""
+    was_dead = any(each.identity == allocation.identity and each.status == "dead" for each in state.known)
+    return allocation._replace(status="dead") if was_dead and allocation.lacks_a_slice else allocation
+
+
+def _decide(state: State) -> State:
+    if state.is_ending:
+        return cleanup.clean_up(state)
+    if state.held:
+        return monitoring.monitor(state)
+    allocation = acquiring.usable(state)
+    return monitoring.take(state, allocation) if allocation else acquiring.acquire(state)
+
+
+def _after_failed_look(state: State, error: TpuctlError) -> State:
+    """Nothing is concluded from it. Before any look has succeeded, the settings may be what is wrong."""
+    if state.failure:
+        return monitoring.after_failure(state, state.failure, None)
+    if state.looked_at is None:
+        may_pass = state.goal.waits and isinstance(error, (TransientApiError, GarbledReplyError, TimedOutError))
+    else:
+        may_pass = isinstance(error, ApiError)
+    return wait(state, str(error), ApiError) if may_pass else give_up(state, error)
+
+
+def _after_reply(state: State, reply: Reply) -> State:
+    """For the ask or the delete that is the state's action."""
+    action, now = state.action, state.now
+    if isinstance(reply, Unconfirmed):
+        # An ask that is still pending stays so when a delete joins it.
+        state = state._replace(pending=PendingWrite(now + SECONDS_PENDING, state.unsettled_in, bool(state.expected_in)))
+    if isinstance(action, Ask):
+        assert state.request
+        return state._replace(request=_request_after(state.request, reply, now))
+    assert state.removal
+    return state._replace(removal=_removal_after(state.removal, reply, now))
+
+
+def _after_look(state: State, seen: Seen) -> State:
+    request, removal, pending = state.request, state.removal, state.pending
+    if request and request.operation and request.operation in seen.finished:
+        refusal = seen.finished[request.operation]
+        shows_by = None if refusal or request.shows_by is None else state.now + _SECONDS_TO_SHOW
+        request = request._replace(
+            operation=None, is_done=not refusal, shows_by=shows_by, refusal=refusal or request.refusal
+        )
+    ours = {each.status for each in seen.allocations if request and each.token == request.ask.token}
+    if request and ours == {"partial"}:
+        if request.is_done:  # so the next write is due
+            request = request._replace(is_done=False, shows_by=None, repeat_at=state.now)
+    elif request and ours:
+        if request.sends == 1 and request.repeat_at < math.inf:  # so that was the pending one
+            pending = PendingWrite()
+        request = request._replace(
+            shows_by=None, repeat_at=math.inf, has_waited=request.has_waited or "waiting" in ours
+        )
+    if removal and removal.operation and removal.operation in seen.finished:
+        refusal = seen.finished[removal.operation]
+        removal = _removal_after(removal, Refused(refusal) if refusal else Accepted(), state.now)
+    if removal and all(allocation.identity != removal.allocation.identity for allocation in state.known):
+        state, removal = state.with_news(f"{removal.allocation} is deleted"), None
+    return state._replace(request=request, removal=removal, pending=pending)
+
+
+def _request_after(request: Request, reply: Reply, now: float) -> Request:
+    if isinstance(reply, Accepted):
+        return request._replace(
+            operation=reply.operation, is_done=not reply.operation, shows_by=now + _SECONDS_TO_SHOW, repeat_at=math.inf
+        )
+    if isinstance(reply, Refused):
+        return request._replace(refusal=reply.refusal, repeat_at=math.inf)
+    if reply.is_conflict and request.sends >= _MAX_CONFLICTS:
+        error = InputError(f"the name is taken, by something that cannot be seen: {reply.error}", "Use another name.")
+        return request._replace(refusal=Refusal(str(error), error), repeat_at=math.inf)
+    return request._replace(repeat_at=now + _pause(request.sends, reply), last_error=reply.error)
+
+
+def _removal_after(removal: Removal, reply: Reply, now: float) -> Removal:
+    removal = removal._replace(operation=None, repeat_at=now + _pause(removal.sends, reply), error=None)
+    if isinstance(reply, Unconfirmed):
+        return removal._replace(error=reply.error)
+    if isinstance(reply, Accepted):
+        return removal._replace(operation=reply.operation, answers=removal.answers + 1)
+    # Only a lack of permission is final. Anything else may be the state, which has changed since the look.
+    refusal = reply.refusal
+    error = refusal.error if isinstance(refusal.error, AccessError) else NotReadyError(refusal.reason)
+    return removal._replace(error=error, answers=removal.answers + 1)
+
+
+def _pause(sends: int, reply: Reply) -> float:
+    return max(_REPEATS.pause_after(sends), reply.retry_after if isinstance(reply, Unconfirmed) else 0)

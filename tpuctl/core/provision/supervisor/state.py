@@ -1,0 +1,181 @@
+"""What the supervisor wants, all that it remembers, and its actions and events besides the provider's."""
+
+import math
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from tpuctl.core.base.errors import TpuctlError
+from tpuctl.core.cluster.model import OVER
+from tpuctl.core.cluster.targets import Target
+from tpuctl.core.jobs.judge import JobFailure
+from tpuctl.core.provision import MAX_PREEMPTIONS
+from tpuctl.core.provision.provider import Allocation, Ask, Delete, Look, Refusal, Reply, Seen, Unread
+
+
+class StartJob(NamedTuple):
+    """Run the job; or if it `only_checks`, just see whether another is running."""
+
+    allocation: Allocation
+    only_checks: bool = False
+
+
+class Finish(NamedTuple):
+    """There is nothing more to do."""
+
+
+class JobEnded(NamedTuple):
+    error: TpuctlError | None = None
+
+
+class Interrupted(NamedTuple):
+    """A signal, a closed pipe or a bug cut the action short."""
+
+    reason: BaseException
+
+
+Action = Look | Ask | Delete | StartJob | Finish
+Event = Seen | Unread | Reply | JobEnded | Interrupted
+
+
+class Goal(NamedTuple):
+    """`run_id` is random, and begins the token of all that this run makes. `timeout` bounds each wait by itself."""
+
+    target: Target
+    zones: tuple[str, ...]
+    until: Literal["queued", "ready", "job-done", "deleted", "dead-deleted"]
+    run_id: str
+    timeout: float
+    valid_for: float | None = None
+    is_for_a_term: bool = False  # the TPU is meant to be taken back at a set time, which is no preemption
+    max_preemptions: int = MAX_PREEMPTIONS
+    retries: int = 0
+    delete_after: str | None = None  # stands for the command, if what it makes is to be deleted at its end
+
+    @property
+    def name(self) -> str:
+        return self.target.name
+
+    @property
+    def waits(self) -> bool:
+        return self.until in ("ready", "job-done")
+
+    @property
+    def only_deletes(self) -> bool:
+        return self.until in ("deleted", "dead-deleted")
+
+
+class Request(NamedTuple):
+    """Our latest ask, until its TPU is ready or the next zone is asked."""
+
+    ask: Ask
+    asked_at: float
+    sends: int = 1
+    repeat_at: float = math.inf  # finite while no reply has confirmed it
+    last_error: TpuctlError | None = None
+    operation: str | None = None
+    is_done: bool = False  # its operation ended well
+    shows_by: float | None = None  # it was accepted, and has not been seen yet
+    has_waited: bool = False  # it was seen in a queue
+    refusal: Refusal | None = None
+
+    def has_failed_to_show(self, now: float) -> bool:
+        return self.shows_by is not None and not self.operation and now >= self.shows_by
+
+
+class Removal(NamedTuple):
+    """Our latest delete, until its 404."""
+
+    allocation: Allocation
+    sends: int = 1
+    answers: int = 0
+    repeat_at: float = math.inf
+    operation: str | None = None
+    error: TpuctlError | None = None  # of its last try
+
+
+class PendingWrite(NamedTuple):
+    """A write that nothing is known of may still take effect `until` then. An ask `may_make` a TPU."""
+
+    until: float = -math.inf
+    zone: str | None = None
+    may_make: bool = False
+
+
+class State(NamedTuple):
+    goal: Goal
+    now: float
+    ends_at: float  # of the present wait
+    action: Action = Finish()
+    news: tuple[str, ...] = ()  # of this step alone
+    waiting_for: str = ""
+    polls: int = 0  # since that last changed
+
+    known: tuple[Allocation, ...] = ()  # as each zone was last seen
+    zones_read: frozenset[str] = frozenset()
+    looked_at: float | None = None  # when the last look that succeeded began
+    has_lock: bool = True
+
+    untried: tuple[str, ...] = ()  # the zones of this round, with the present one first
+    refusals: tuple[str, ...] = ()  # of the others
+    goes_round_again: bool = False
+    asks: int = 0
+    request: Request | None = None
+    removal: Removal | None = None
+    pending: PendingWrite = PendingWrite()
+
+    held: Allocation | None = None
+    was_ready: bool = False
+    lost: str | None = None  # the identity of the one that was last held, and died
+    first_with: Mapping[str | None, str] = {}  # for each token, the identity that it was first seen on
+    adopted: frozenset[str] = frozenset()  # identities
+    is_in_use: bool | None = None  # whether another run's job is on the adopted one; None until that is checked
+    failure: JobFailure | None = None
+    preemptions: int = 0
+    failures: int = 0
+    repairs: int = 0
+
+    is_ending: bool = False
+    interrupts: int = 0
+    reason: BaseException | None = None  # for the end; None is success
+    unfinished: TpuctlError | None = None  # why something could not be deleted
+
+    def with_news(self, message: str) -> "State":
+        return self._replace(news=(*self.news, message))
+
+    def with_fresh_time(self) -> "State":
+        return self._replace(ends_at=self.now + self.goal.timeout)
+
+    def made(self, allocation: Allocation) -> bool:
+        """A later one with the same token has copied it, unless it is a slice that is following its request away."""
+        is_copy = self.first_with.get(allocation.token) != allocation.identity and allocation.status != "deleting"
+        return (allocation.token or "").startswith(f"{self.goal.run_id}-") and not is_copy
+
+    def owns(self, allocation: Allocation) -> bool:
+        """Whether it is this run's: made by it, left by an interrupted run of the same command, or named to delete."""
+        if self.goal.until == "dead-deleted" and allocation.status not in OVER:
+            return False
+        return self.made(allocation) or (allocation.identity in self.adopted and not self.is_in_use)
+
+    def removal_of(self, allocation: Allocation) -> Removal | None:
+        return self.removal if self.removal and self.removal.allocation.identity == allocation.identity else None
+
+    @property
+    def has_pending_write(self) -> bool:
+        """Until a look has begun after the time in which an unconfirmed write may take effect."""
+        return self.pending.until > (-math.inf if self.looked_at is None else self.looked_at)
+
+    @property
+    def unsettled_in(self) -> str | None:
+        """The zone of a write that a crash would now leave pending."""
+        if isinstance(self.action, Delete):
+            return self.expected_in or self.action.allocation.zone
+        return self.expected_in or (self.pending.zone if self.has_pending_write else None)
+
+    @property
+    def expected_in(self) -> str | None:
+        """The zone in which something of ours may yet appear."""
+        if isinstance(self.action, Ask):
+            return self.action.zone
+        if self.request and self.request.shows_by is not None:
+            return self.request.ask.zone
+        return self.pending.zone if self.has_pending_write and self.pending.may_make else None

@@ -1,0 +1,194 @@
+"""One shell on one worker: calls go down ssh's standard input, and output and messages come back.
+
+A message is a line that begins with a random token, and may land in the middle of a job's own line:
+
+    loss 0.3<TOKEN>exited 255 1767000000.5\\n1\\n
+
+is the output "loss 0.31\\n" and the message `exited 255 1767000000.5`. So a command's status never passes through
+ssh's own, and a connection that ends before `finished` is known to be lost.
+"""
+
+import os
+import subprocess
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from tpuctl.core.base.errors import TpuctlError
+from tpuctl.core.base.limits import MAX_REPLY_BYTES
+from tpuctl.core.jobs.runner import STDERR, STDOUT
+from tpuctl.core.ssh.client import SshHost
+from tpuctl.core.ssh.scripts import Word, call_line, definitions
+
+REMOTE_COMMAND = "exec bash -s"  # which every login shell reads alike
+_CHUNK_BYTES = 1 << 16
+_KEPT_ERROR_BYTES = 4096
+_LONGEST_MESSAGE = 1 << 22
+_EXIT_SECONDS = 2
+
+
+class Answer:
+    """What comes back from one call. This one keeps it; a subclass may pass it on."""
+
+    def __init__(self) -> None:
+        self.stdout = bytearray()
+        self.messages: list[tuple[str, str]] = []  # the first word of each, and the rest
+        self.status: int | None = None  # None until the call has finished, and for good if the shell is lost
+
+    def on_output(self, stream: int, content: bytes) -> None:
+        if stream == STDOUT:
+            self.stdout += content
+        if len(self.stdout) > MAX_REPLY_BYTES:
+            raise TpuctlError("a worker's shell prints without end", "Check its start-up files, such as .bashrc.")
+
+    def on_message(self, kind: str, text: str) -> None:
+        self.messages.append((kind, text))
+
+    def texts(self, kind: str) -> list[str]:
+        return [text for each, text in self.messages if each == kind]
+
+
+class Shell:
+    """It begins with a call that lists the worker's jobs and changes nothing, so it is safe to try again.
+
+    Nothing here blocks: a pool says when to `read` and `write`.
+    """
+
+    def __init__(self, host: SshHost, ssh_command: Sequence[str], scripts: Sequence[str]) -> None:
+        self.host = host
+        self.is_lost = False
+        self.bytes_sent = 0
+        # In a session of its own, Ctrl-C reaches only us, and the connection lasts until the job has been stopped.
+        self._process = subprocess.Popen(
+            [*ssh_command, REMOTE_COMMAND],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+        )
+        assert self._process.stdin and self._process.stdout and self._process.stderr
+        self._pipes = (self._process.stdin, self._process.stdout, self._process.stderr)
+        self.descriptors = [pipe.fileno() for pipe in self._pipes]  # by stream number
+        for descriptor in self.descriptors:
+            os.set_blocking(descriptor, False)
+        self._token = b"\x1e" + os.urandom(12).hex().encode()
+        self._held = {STDOUT: b"", STDERR: b""}  # what may be the start of a message
+        self._unfinished: set[int] = set()
+        self._recent_errors = b""
+        self._outbox: deque[Iterator[bytes]] = deque()
+        self._unsent = b""
+        self._write_lock = threading.Lock()
+        self._outbox.append(iter([definitions("shell", *scripts)]))
+        self.call(["begin", self._token, host.name])
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._unfinished) and not self.is_lost
+
+    @property
+    def has_unsent(self) -> bool:
+        return bool(self._unsent or self._outbox)
+
+    @property
+    def exit_status(self) -> int | None:
+        return self._process.returncode
+
+    @property
+    def recent_errors(self) -> str:
+        """The end of the last call's standard error, which is ssh's too."""
+        return self._recent_errors.decode(errors="replace").strip()
+
+    def call(self, words: Sequence[Word], answer: Answer | None = None, payload: Iterable[bytes] = ()) -> Answer:
+        """The function must read all of the `payload`."""
+        self.answer = answer or Answer()
+        self._unfinished = {STDOUT, STDERR}
+        self._recent_errors = b""
+        self._outbox += [iter([call_line(words)]), iter(payload)]
+        return self.answer
+
+    def ask_to_stop(self, reason: str) -> None:
+        """To a shell whose job has ended meanwhile, either line does nothing."""
+        self._outbox.append(iter([b":\n" if reason == "cancelled" else b"#\n"]))
+
+    def heartbeat(self) -> None:
+        """Tell a job's supervisor that we are still here. Any thread may."""
+        with self._write_lock, suppress(OSError):
+            if not (self.has_unsent or self.is_lost):
+                os.write(self.descriptors[0], b"\n")
+
+    def write(self) -> None:
+        with self._write_lock:
+            try:
+                while self.has_unsent:
+                    if self._unsent:
+                        count = os.write(self.descriptors[0], self._unsent)
+                        self._unsent, self.bytes_sent = self._unsent[count:], self.bytes_sent + count
+                    elif (chunk := next(self._outbox[0], None)) is not None:
+                        self._unsent = chunk
+                    else:
+                        self._outbox.popleft()
+            except BlockingIOError:
+                pass
+            except BrokenPipeError:  # the end of standard output will tell of the loss
+                self._unsent = b""
+                self._outbox.clear()
+
+    def read(self, stream: int) -> bool:
+        """False at the stream's end."""
+        try:
+            chunk = os.read(self.descriptors[stream], _CHUNK_BYTES)
+        except BlockingIOError:
+            return True
+        self._take(stream, chunk)
+        return bool(chunk)
+
+    def disconnect(self) -> None:
+        """A job that is still attached takes this as the client's going."""
+        with self._write_lock:
+            self.is_lost = True
+            self._pipes[0].close()
+        self._process.terminate()
+
+    def close(self, *, has_ended: bool = False) -> None:
+        """If the connection `has_ended` by itself, ssh gets a moment to say why."""
+        if has_ended:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_EXIT_SECONDS)
+            with suppress(BlockingIOError):
+                while chunk := os.read(self.descriptors[STDERR], _CHUNK_BYTES):
+                    self._take(STDERR, chunk)
+        self.disconnect()
+        self._process.kill()
+        self._process.wait()
+        for pipe in self._pipes:
+            pipe.close()
+
+    def _take(self, stream: int, chunk: bytes) -> None:
+        rest = self._held[stream] + chunk
+        self._held[stream] = b""
+        while (start := rest.find(self._token)) >= 0 and (end := rest.find(b"\n", start)) >= 0:
+            self._pass_on(stream, rest[:start])
+            self._take_message(stream, rest[start + len(self._token) : end].decode(errors="replace"))
+            rest = rest[end + 1 :]
+        if start < 0:
+            start = rest.rfind(self._token[:1], -len(self._token))
+        if start >= 0 and self._token.startswith(rest[start:][: len(self._token)]):
+            rest, self._held[stream] = rest[:start], rest[start : start + _LONGEST_MESSAGE]
+        self._pass_on(stream, rest)
+
+    def _pass_on(self, stream: int, content: bytes) -> None:
+        if stream == STDERR:
+            self._recent_errors = (self._recent_errors + content[-_KEPT_ERROR_BYTES:])[-_KEPT_ERROR_BYTES:]
+        if content and stream in self._unfinished:  # anything later is from a daemon that the call left behind
+            self.answer.on_output(stream, content)
+
+    def _take_message(self, stream: int, message: str) -> None:
+        kind, _, text = message.partition(" ")
+        if kind != "finished":
+            self.answer.on_message(kind, text)
+            return
+        self._unfinished.discard(stream)
+        if not self._unfinished:
+            self.answer.status = int(text)

@@ -1,1 +1,0 @@
-"""Workers and lists of TPUs, as text."""

@@ -1,0 +1,102 @@
+"""A listing of TPUs and queued resources, as tables, a document, CSV or bare names."""
+
+import re
+import time
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from tpuctl.core.base.arguments import age_text
+from tpuctl.core.base.errors import counted
+from tpuctl.core.cluster import TPU_API
+from tpuctl.core.cluster.listing import ListedQueuedResource, ListedTpu, Listing, totals
+from tpuctl.core.inputs import SCHEMA
+from tpuctl.render.colours import BAD, PHASES, Styled
+from tpuctl.render.text import csv_table, lines, padded_table, printable
+from tpuctl.render.workers import health_style
+
+_PLACE, _HARDWARE = ("name", "project", "zone", "state"), ("accelerator_type", "topology")
+_OF_A_TPU = ("health", *_HARDWARE, "workers", "spot", "maintenance")
+_ORIGIN = ("source", "phase", "slices")
+_TPU_FIELDS = (*_PLACE, *_OF_A_TPU, "labels", "created", "chips", "tier", "queued_resource", "dead", *_ORIGIN)
+_REQUEST_FIELDS = (*_PLACE, "reason", *_HARDWARE, "nodes", "labels", "created", "chips", "tier", "dead")
+_CSV_COLUMNS = ("name", "zone", "state", *_OF_A_TPU)
+_COST_COLUMNS = ("chips", "tier", "age", "dead")
+_SIZE_COLUMNS = ("type", "topology", "slices", "workers")
+_TPU_COLUMNS = ("name", "source", "zone", "state", "health", *_SIZE_COLUMNS, *_COST_COLUMNS, "maintenance")
+_REQUEST_COLUMNS = ("queued_resource", "zone", "state", "type", "slices", *_COST_COLUMNS, "reason")
+
+
+def table(listing: Listing, colour: bool) -> str:
+    columns = [name for name in _TPU_COLUMNS if _has_other_sources(listing) or name not in _ORIGIN]
+    parts = [_table(columns, listing.tpus, colour)]
+    if listing.queued_resources:
+        parts.append(_table(_REQUEST_COLUMNS, listing.queued_resources, colour))
+    return "\n".join([*parts, _total(listing)] if listing.tpus or listing.queued_resources else parts)
+
+
+def document(listing: Listing) -> dict[str, Any]:
+    return {
+        "schema": SCHEMA,
+        "tpus": [_record(tpu, _TPU_FIELDS) for tpu in listing.tpus],
+        "unreachable": listing.unreachable,
+        "queued_resources": [_record(request, _REQUEST_FIELDS) for request in listing.queued_resources],
+        "total": totals(listing)._asdict(),
+    }
+
+
+def csv(listing: Listing) -> str:
+    columns = (*_CSV_COLUMNS, *_ORIGIN) if _has_other_sources(listing) else _CSV_COLUMNS
+    return csv_table(columns, (list(_record(tpu, columns).values()) for tpu in listing.tpus))
+
+
+def names(listing: Listing) -> str:
+    return lines(printable(tpu.name) for tpu in listing.tpus)
+
+
+def _has_other_sources(listing: Listing) -> bool:
+    return listing.sources != (TPU_API,)
+
+
+def _record(row: ListedTpu | ListedQueuedResource, fields: Sequence[str]) -> dict[str, Any]:
+    return {name: getattr(row, name) for name in fields}
+
+
+def _table(columns: Sequence[str], rows: Sequence[ListedTpu | ListedQueuedResource], colour: bool) -> str:
+    return padded_table(columns, ([cells[name] for name in columns] for cells in map(_cells, rows)), colour)
+
+
+def _cells(row: ListedTpu | ListedQueuedResource) -> dict[str, object]:
+    cells = vars(row) | {
+        "state": Styled(row.state, PHASES[row.phase]),
+        "dead": Styled("dead" if row.dead else None, BAD),
+    }
+    cells |= {"type": row.accelerator_type, "age": _age(row.created)}
+    if isinstance(row, ListedTpu):
+        return cells | {"health": Styled(row.health, health_style(row.health))}
+    return cells | {"queued_resource": row.name, "slices": len(row.nodes)}
+
+
+def _age(created: str | None) -> str | None:
+    try:
+        # Python 3.10 reads neither a Z nor nanoseconds.
+        born = datetime.fromisoformat(re.sub(r"\.\d+", "", created or "").replace("Z", "+00:00")).timestamp()
+    except (ValueError, OverflowError):
+        return None
+    return age_text(max(0, int(time.time() - born)))
+
+
+def _total(listing: Listing) -> str:
+    total = totals(listing)
+    parts = [
+        f"{counted(total.tpus, 'TPU')} with {counted(total.chips, 'chip')}, of which {total.ready_chips} are ready"
+    ]
+    if total.waiting:
+        parts.append(f"{counted(total.waiting, 'request')} waiting for {counted(total.waiting_chips, 'chip')}")
+    if total.workloads:
+        parts.append(f"{counted(total.workloads, 'workload')}, whose chips count in the node pools")
+    dead = (
+        f"dead: {total.dead}, holding the quota of {counted(total.dead_chips, 'chip')} for nothing; "
+        "`tpuctl delete --dead` clears that"
+    )
+    return lines([f"total: {'; '.join(parts)}", *([dead] if total.dead else [])])

@@ -1,1 +1,0 @@
-"""What comes back from the workers, as text: a job's output and report, and a diagnosis."""
