@@ -2,6 +2,8 @@ PYTHON ?= python3
 PEERS_PYTHON ?= $(PYTHON)
 CONDA ?= micromamba
 BIN := .venv/bin
+# Without bytecode, each of pytest's processes would compile every test again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint docs bench peers record record-kubectl install-check
 
