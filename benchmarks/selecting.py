@@ -23,7 +23,7 @@ def measure(tpuctl):
     yield from in_memory(tpuctl)
     flock = ["flock", str(tpuctl.folder / "lock")]
     baseline, ours, theirs = medians(tpuctl, [BASELINE, command(ONE_JOB), [*flock, "true"]], rounds=40)
-    yield f"`{ONE_JOB}`, over `import click`", f"{ratio(ours, baseline)}; flock takes {theirs * 1000:.0f} ms", "1.8x"
+    yield f"`{ONE_JOB}`, over `import click`", f"{ratio(ours, baseline)}; flock takes {theirs * 1000:.0f} ms", "1.5x"
     ours, theirs = (handover(tpuctl, prefix) for prefix in (WHOLE_HOST, flock))
     yield "From a job's end to the next one's start, median", f"{ours:.0f} ms; flock takes {theirs:.0f} ms", "50 ms"
     yield "100 waiters together", f"{idle_share(tpuctl):.1%} of a core", "10%"
