@@ -100,9 +100,10 @@ class WithCommand(Command):
     One that `is_wrapper` takes no names, and leaves the low exit codes to its command, as timeout(1) does.
     """
 
-    def __init__(self, *args: Any, is_wrapper: bool = False, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, is_wrapper: bool = False, usage: str = "[-- COMMAND...]", **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._is_wrapper = is_wrapper
+        self._usage = usage
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         cut = args.index("--") if "--" in args else len(args)
@@ -118,7 +119,7 @@ class WithCommand(Command):
         return []
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return [*super().collect_usage_pieces(ctx), "-- COMMAND..." if self.name == "run" else "[-- COMMAND...]"]
+        return [*super().collect_usage_pieces(ctx), self._usage]
 
 
 class LazyCommands(MutableMapping[str, click.Command]):

@@ -105,7 +105,7 @@ def test_checking_and_planning_send_nothing(case):
 
 
 def test_a_dry_run_shows_the_very_requests_without_their_secrets(case):
-    planned, shown = case.provider.next_writes(ASK), shown_writes(case.provider, [ASK])
+    planned, shown = case.provider.next_writes(ASK), shown_writes(case.provider, (), [ASK])
     case.make()
     assert case.backend.sent() == [(write.method, write.path, write.body) for write in planned]
     assert (

@@ -27,6 +27,7 @@ _FILE, _FOLDER = click.Path(readable=False), click.Path(readable=False, file_oka
 
 @click.command(
     cls=WithCommand,
+    usage="-- COMMAND...",
     examples="""
         tpuctl run train --sync . --setup setup.sh -- python train.py
         tpuctl run train --env HF_TOKEN --detach -- python train.py --steps 100000

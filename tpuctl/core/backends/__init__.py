@@ -1,1 +1,1 @@
-"""Backends: all that is known about each kind of place. Only `registry` is imported from outside."""
+"""Backends: all that is known about each kind of place. Use cases reach them through `registry`."""

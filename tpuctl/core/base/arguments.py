@@ -185,7 +185,7 @@ def timeout_seconds(text: str) -> float:
 
 def age_text(seconds: int) -> str:
     """In the largest unit of which it has two."""
-    for unit, length in (("d", 86_400), ("h", 3600), ("m", 60)):
+    for unit, length in reversed(_UNITS.items()):
         if seconds >= 2 * length:
             return f"{seconds // length}{unit}"
     return f"{seconds}s"

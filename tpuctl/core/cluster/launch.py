@@ -83,9 +83,9 @@ def launch_environment(
 
 
 def framework_name(name: str, value: Any) -> str:
-    if arguments.text(name, value) not in FRAMEWORKS:
+    if (framework := arguments.text(name, value)) not in FRAMEWORKS:
         raise InputError(f"unknown framework {quoted(value)}", suggest(value, FRAMEWORKS))
-    return arguments.text(name, value)
+    return framework
 
 
 def without_unsetting(variables: Variables, framework: str, inherited: Mapping[str, str]) -> Variables:

@@ -26,9 +26,13 @@ class SshOptions:
     def __post_init__(self) -> None:
         text, optional = arguments.text, arguments.optional
         arguments.check_fields(
-            self, ssh_user=optional(text), ssh_key=optional(arguments.path), ssh_route=optional(text)
+            self,
+            ssh_user=optional(text),
+            ssh_key=optional(arguments.path),
+            ssh_route=optional(text),
+            ssh_port=optional(arguments.port),
+            ssh_options=arguments.sequence_of(text),
         )
-        arguments.check_fields(self, ssh_port=optional(arguments.port), ssh_options=arguments.sequence_of(text))
 
     def completed(self, settings: Settings) -> "SshOptions":
         """Checked, and filled in from the settings. ssh takes a keyword's first value, so the caller's come first."""

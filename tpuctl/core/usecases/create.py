@@ -18,7 +18,7 @@ from tpuctl.core.gcp.names import checked_project, checked_zones
 from tpuctl.core.provision import MINUTES_FOR_A_WAIT
 from tpuctl.core.provision.driver import Driver, NameLock, RunJob, drive, seconds_for_an_action
 from tpuctl.core.provision.order import checked_order
-from tpuctl.core.provision.provider import Ask, Delete, Look, Provider, Unread, Write
+from tpuctl.core.provision.provider import Allocation, Ask, Delete, Look, Provider, Unread, Write
 from tpuctl.core.provision.supervisor import acquiring, machine
 from tpuctl.core.provision.supervisor.state import Goal, State
 from tpuctl.core.settings import Settings
@@ -101,12 +101,13 @@ class Creation:
             raise obstacle
         if len(goal.zones) > 1:
             news("each zone would be asked only after the one before it had failed, and been cleared")
-        deletes = (Delete(allocation, allocation.identity) for allocation in state.known if allocation.removal)
         asks = (acquiring.ask_in(zone, goal, number, goal.timeout) for number, zone in enumerate(goal.zones, 1))
-        return shown_writes(self._provider, [*deletes, *asks])
+        return shown_writes(self._provider, state.known, asks)
 
 
-def shown_writes(provider: Provider, actions: Iterable[Ask | Delete]) -> tuple[Write, ...]:
+def shown_writes(provider: Provider, to_delete: Iterable[Allocation], asks: Iterable[Ask] = ()) -> tuple[Write, ...]:
+    """Those of a dry run, without their secrets. What cannot be deleted in its present state has none."""
+    actions: list[Ask | Delete] = [*(Delete(each, each.identity) for each in to_delete if each.removal), *asks]
     writes = (write for action in actions for write in provider.next_writes(action))
     return tuple(Write(*map(redacted, write)) for write in writes)
 

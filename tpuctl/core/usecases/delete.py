@@ -10,7 +10,7 @@ from tpuctl.core.base.messages import news
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.cluster.targets import named_targets
 from tpuctl.core.provision.driver import Driver, drive, seconds_for_an_action
-from tpuctl.core.provision.provider import Allocation, Delete, Resource, Write
+from tpuctl.core.provision.provider import Allocation, Resource, Write
 from tpuctl.core.provision.supervisor import machine
 from tpuctl.core.provision.supervisor.state import Goal
 from tpuctl.core.settings import Settings
@@ -53,8 +53,7 @@ def delete(
         for allocation in allocations:
             if not allocation.removal:
                 news(f"{allocation.condition}, which would be waited out first")
-        deletes = (Delete(each, each.identity) for each in allocations if each.removal)
-        return DeleteResult(resources, shown_writes(provider, deletes))
+        return DeleteResult(resources, shown_writes(provider, allocations))
     if dead and not resources:
         news("nothing is dead")
     if resources and confirm and not confirm(resources):

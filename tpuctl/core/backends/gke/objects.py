@@ -138,7 +138,7 @@ class Workload:
         ]
 
     def hardware(self, group: PodGroup) -> Hardware:
-        """PublishedKey may add to what the template selects, so a pod outranks it. A compute class selects nothing."""
+        """Admission may add to what the template selects, so a pod outranks it. A compute class selects nothing."""
         stated = (group.pods[0][1] if group.pods else group.template).hardware()
         if stated.family and stated.topology:
             return stated
