@@ -12,6 +12,7 @@ from tests.support.compute import FakeCompute
 from tests.support.forks import ForkServer
 from tests.support.kubernetes.replay import Replay
 from tests.support.network import Authority, Proxy
+from tests.support.relay import Relay
 from tests.support.tpu_service import TpuService
 from tests.support.workers import FakeWorkers, why_no_workers
 
@@ -114,3 +115,10 @@ def make_pod(tpuctl, cloud):
 def pod(make_pod):
     """Two workers, which already have the user's key."""
     return make_pod()
+
+
+@pytest.fixture
+def relay(tpuctl, pod):
+    """The network between the command and the pod."""
+    with closing(Relay(tpuctl, pod)) as network:
+        yield network

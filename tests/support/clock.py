@@ -9,6 +9,9 @@ class FakeClock:
     def monotonic(self):
         return self.now
 
+    def time(self):
+        return self.now
+
     def sleep(self, seconds):
         self.pauses.append(seconds)
         self.now += seconds

@@ -9,9 +9,11 @@ import getpass
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
+import uuid
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -20,6 +22,7 @@ from tests.support.cloud import node
 from tests.support.command import wait_until, write_script
 from tests.support.logins import OS_LOGIN_USER, FakeLogins
 from tests.support.sysfs import add_chips
+from tests.support.worker_metadata import NO_NOTICE, WorkerMetadata
 
 SSH, SSHD = shutil.which("ssh"), shutil.which("sshd", path="/usr/sbin:/usr/bin")
 USER = getpass.getuser()
@@ -31,7 +34,7 @@ _SSHD_CONFIG = """
 ListenAddress {address}:{port}
 HostKey {folder}/host_key
 AuthorizedKeysFile {folder}/keys/%u
-SetEnv HOME={folder}/home TPUCTL_SYSROOT={folder}/sysroot PATH={folder}/bin:/usr/bin:/bin
+SetEnv HOME={folder}/home TPUCTL_SYSROOT={folder}/sysroot PATH={folder}/bin:/usr/bin:/bin {metadata}
 KexAlgorithms curve25519-sha256
 Subsystem sftp internal-sftp
 PasswordAuthentication no
@@ -40,11 +43,15 @@ PermitUserRC no
 PidFile none
 StrictModes no
 """
-# It starts the sshd of each folder that it is told, and ends, with all the rest, if the test's process does.
+# It starts the sshd of each folder that it is told, after any mounts of its own, and ends, with all the rest, if the
+# test's process does.
 _START = """
 mount --bind passwd /etc/passwd && mount --bind shadow /etc/shadow && mount -t tmpfs -o mode=755 tmpfs /run || exit
-mkdir /run/sshd
-while read -r folder; do "$0" -D -f "$folder/sshd_config" -E "$folder/sshd.log" & done
+mount -t tmpfs tmpfs /dev/shm && mkdir /run/sshd || exit
+while read -r folder first; do
+    start='exec "$0" -D -f "$1/sshd_config" -E "$1/sshd.log"'
+    ${first:+unshare --mount} sh -c "${first:+$first && }$start" "$0" "$folder" &
+done
 """
 
 
@@ -65,14 +72,20 @@ def make_key(path, passphrase="", kind="ed25519"):
 
 
 class Worker:
-    def __init__(self, folder, address, port):
+    """`metadata` is what its own metadata server says of the instance."""
+
+    def __init__(self, folder, address, port, metadata_port):
         self.folder, self.address = folder, address
+        self.metadata = dict(NO_NOTICE)
+        self.mounts = {}  # the command for each path
         self.home, self.sysroot = folder / "home", folder / "sysroot"
         for name in ("home", "keys", "bin", "sysroot/tmp"):
             (folder / name).mkdir(parents=True)
         add_chips(self.sysroot, "0x0062", range(4))
         self.host_key = make_key(folder / "host_key")
-        (folder / "sshd_config").write_text(_SSHD_CONFIG.format(address=address, port=port, folder=folder))
+        metadata = " ".join(f"GCE_METADATA_{name}=127.0.0.1:{metadata_port}" for name in ("HOST", "IP"))
+        config = _SSHD_CONFIG.format(address=address, port=port, folder=folder, metadata=metadata)
+        (folder / "sshd_config").write_text(config)
 
     def authorize(self, user, public_key):
         with (self.folder / "keys" / user).open("a") as keys:
@@ -97,10 +110,12 @@ class FakeWorkers:
         self._reserved.bind(("127.0.0.1", 0))
         self.port = self._reserved.getsockname()[1]
         self.folder = tpuctl.folder / "pod"
+        self._metadata = WorkerMetadata(sum(slices.values()))
         self.workers = [
-            Worker(self.folder / f"w{rank}", f"127.1.{rank // 200}.{rank % 200 + 2}", self.port)
-            for rank in range(sum(slices.values()))
+            Worker(self.folder / f"w{rank}", f"127.1.{rank // 200}.{rank % 200 + 2}", self.port, port)
+            for rank, port in enumerate(self._metadata.ports)
         ]
+        self._metadata.serve([worker.metadata for worker in self.workers])
         self.logins = FakeLogins(cloud)
         remaining = iter(self.workers)
         for name, count in slices.items():
@@ -156,7 +171,7 @@ class FakeWorkers:
         workers = [self.workers[rank] for rank in ranks]
         for worker in workers:
             (worker.folder / "sshd.log").write_text("")
-            os.write(self._process.stdin.fileno(), f"{worker.folder}\n".encode())
+            os.write(self._process.stdin.fileno(), f"{worker.folder} {' && '.join(worker.mounts.values())}\n".encode())
         wait_until(lambda: all("Server listening" in worker.log for worker in workers))
 
     def take_down(self, rank):
@@ -166,11 +181,63 @@ class FakeWorkers:
         os.kill(pid, 9)
         wait_until(lambda: pid not in self.processes())
 
+    def processes_of(self, rank):
+        """The ids of all that its logins have started."""
+        found, home = [], f"HOME={self.workers[rank].home}\0".encode()
+        for pid in self.processes():
+            with suppress(OSError):
+                found += [pid] if home in Path(f"/proc/{pid}/environ").read_bytes() else []
+        return found
+
+    def signal_all(self, rank, number):
+        """As a shutdown does, but for sshd's own processes."""
+        for pid in self.processes_of(rank):
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+
+    def signal_job(self, rank, number):
+        """Only what a job has started."""
+        for pid in self.processes_of(rank):
+            with suppress(OSError):
+                if b"TPUCTL_JOB_MARK=" in Path(f"/proc/{pid}/environ").read_bytes():
+                    os.kill(pid, number)
+
+    def power_off(self, rank):
+        worker = self.workers[rank]
+        (listener,) = (pid for pid, line in self.processes().items() if f"{worker.folder}/sshd_config" in line)
+        connections = Path(f"/proc/{listener}/task/{listener}/children").read_text().split()
+        sessions = [Path(f"/proc/{pid}/task/{pid}/children").read_text().split() for pid in connections]
+        self.signal_all(rank, signal.SIGSTOP)  # so that none of them sees the others go
+        self.take_down(rank)
+        for pid in map(int, [*connections, *(pid for each in sessions for pid in each)]):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        wait_until(lambda: self.signal_all(rank, signal.SIGKILL) or not self.processes_of(rank))
+
+    def reboot(self, rank):
+        self.power_off(rank)
+        self.boot(rank)
+
+    def boot(self, rank):
+        worker, boot_id = self.workers[rank], "/proc/sys/kernel/random/boot_id"
+        (file := worker.folder / uuid.uuid4().hex).write_text(f"{uuid.uuid4()}\n")
+        worker.mounts[boot_id] = f"mount --bind {file} {boot_id}"
+        worker.metadata |= NO_NOTICE
+        self.bring_up(rank)
+
+    def give_small_disk(self, rank, size):
+        """Its home becomes a file system of that size, which only the worker sees."""
+        worker = self.workers[rank]
+        worker.mounts[worker.home] = f"mount -t tmpfs -o size={size} tmpfs {worker.home}"
+        self.take_down(rank)
+        self.bring_up(rank)
+
     def close(self):
         """With the servers gone, the shared connections end by themselves."""
         self._process.kill()
         self._process.communicate()
         self._reserved.close()
+        self._metadata.close()
         with suppress(OSError):  # which remove their sockets meanwhile
             self._sockets.cleanup()
 

@@ -1,7 +1,7 @@
 """One command's whole world, on a clock that only sleeping moves.
 
-The real driver, provider, API client and session talk to the fake service, with only the socket left out. So a test
-can live through hours of queues and preemptions at once.
+The real driver, provider, API client and session talk to the fake service, with only the socket left out, and the real
+attempts, follower and judge to simulated workers. So a test can live through hours of queues and preemptions at once.
 """
 
 import itertools
@@ -11,16 +11,19 @@ from urllib.parse import parse_qsl, urlsplit
 
 from tests.support.clock import FakeClock
 from tests.support.cloud import Fault
+from tests.support.machines import REQUEST, Machines
 from tests.support.tpu_service import TpuService
 from tpuctl.core.backends.cloud_tpu.client import TPU_API, TpuClient, _build_service
 from tpuctl.core.backends.cloud_tpu.provider import CloudTpuProvider
 from tpuctl.core.backends.context import Context
 from tpuctl.core.base.deadline import Deadline
-from tpuctl.core.base.errors import NotReadyError, TpuctlError, WorkerError
+from tpuctl.core.base.errors import TpuctlError
 from tpuctl.core.base.messages import listening
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.gcp.session import HttpSession
 from tpuctl.core.gcp.transport import Reply
+from tpuctl.core.jobs.attempts import Attempts
+from tpuctl.core.jobs.runner import JobPlan
 from tpuctl.core.provision.driver import Driver, drive
 from tpuctl.core.provision.order import checked_order
 from tpuctl.core.provision.provider import Look
@@ -51,18 +54,21 @@ class Clock(FakeClock):
 class World:
     """The service, the network, the job and the user of one command. Nothing goes wrong unless a test says so.
 
-    It stands in for the driver's transport, lock and job. `deaths` has the job's own failures to come.
+    It stands in for the driver's transport and lock, and its `machines` for the workers. `deaths` has the job's own
+    failures to come.
     """
 
     def __init__(self, zones=ZONES[:1], seconds=lambda state: 5, goal=None, **spec):
         self.clock = Clock(self.tick)
         self.service = TpuService(self.clock, seconds, checks_replies=False)
         self.order = checked_order(NAME, "demo", zones, TpuSpec(**{"accelerator_type": "v5p-16"} | spec))
-        defaults = {"until": "job-done", "timeout": 1800, "delete_after": MARK, "is_for_a_term": "flex_start" in spec}
+        defaults = {"until": "job-done", "timeout": 1800, "delete_after": MARK, "term": spec.get("flex_start")}
         target, valid_for = self.provider(self.order).check(), self.order.spec.valid_for
         self.goal = Goal(target, tuple(zones), run_id="", valid_for=valid_for, **defaults | (goal or {}))
+        self.machines = Machines(self)
         self.work_left, self.deaths = 100, 0
         self.starts = []  # the zone of each
+        self.timeout = None  # as the user gave it
         self.said = []
         self.driver = None
         self.script = []  # pairs of a condition and what happens, once, when it first holds
@@ -70,7 +76,7 @@ class World:
 
     def run(self):
         """One process. It returns what ended it, which is None for success."""
-        provider = self.provider(self.order)
+        provider, self.attempts = self.provider(self.order), Attempts(JobPlan(REQUEST), clock=self.clock)
         goal = self.goal._replace(run_id=f"run{next(_RUNS)}")
         state = machine.start(goal, self.clock.now, self._pending_zone)
         return self._drive(Driver(state, provider, self.clock, lock=self, run_job=self.work))
@@ -100,6 +106,8 @@ class World:
                 drive([self.driver])
         except (TpuctlError, KeyboardInterrupt, Crash) as ending:
             return ending
+        finally:
+            self.machines.lose_client()
         return None
 
     def when(self, condition, happens):
@@ -110,6 +118,7 @@ class World:
 
     def tick(self):
         self.service.advance()
+        self.machines.advance()
         if self.script and self.script[0][0]():
             self.script.pop(0)[1]()
 
@@ -142,27 +151,13 @@ class World:
         reply = arrive() if takes_effect else None
         return fault or reply
 
-    def work(self, work, seconds):
-        nodes = [self.service.resources.get(("nodes", node.zone, node.name)) for node in work.allocation.slices]
-
-        def are_up():
-            return all(node and node.is_up for node in nodes)
-
+    def work(self, action, seconds):
         self.clock.sleep(1)
-        if not are_up():
-            raise NotReadyError("a worker cannot be reached")
-        if work.only_checks:
-            return
-        self.starts.append(work.allocation.zone)
-        self.on_start(nodes)
-        while self.work_left > 0:
-            self.clock.sleep(10)
-            if not are_up():
-                raise WorkerError("the command failed, with its TPU")
-            if self.deaths:
-                self.deaths -= 1
-                raise WorkerError("the command failed by itself")
-            self.work_left -= 10
+        runner = self.machines.runner(action.allocation)
+        if action.purpose == "run":
+            self.attempts.make(runner, runner, self.attempts.plan)
+        else:
+            (self.attempts.check_is_free if action.purpose == "check-free" else self.attempts.check_is_idle)(runner)
 
 
 @cache

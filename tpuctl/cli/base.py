@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import click
 
+from tpuctl.core.base.errors import Signalled
 from tpuctl.core.base.loading import load
 
 if TYPE_CHECKING:
@@ -15,13 +16,6 @@ if TYPE_CHECKING:
     from tpuctl.core.ssh.options import SshOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-class Signalled(KeyboardInterrupt):
-    """An end like Ctrl-C's, for another signal."""
-
-    def __init__(self, number: int) -> None:
-        self.number = number
 
 
 @contextmanager
@@ -63,10 +57,10 @@ class Invocation:
         self._settings.check_named_config()
         return self._settings
 
-    def showing(self) -> AbstractContextManager[None]:
+    def showing(self, *, never_waits: bool = False) -> AbstractContextManager[None]:
         from tpuctl.cli.display import showing
 
-        return showing(is_verbose=self.verbose)
+        return showing(is_verbose=self.verbose, never_waits=never_waits)
 
     def query(self) -> "TpuQuery":
         from tpuctl.core.cluster.query import TpuQuery

@@ -1,14 +1,14 @@
 """Showing long work: a bar on a terminal while a step or a wait lasts, and each line of a job behind its rank."""
 
+import io
 import os
-import select
-import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from contextlib import contextmanager, nullcontext, suppress
+from typing import IO, TYPE_CHECKING, cast
 
-from tpuctl.cli.output import STDERR, is_capable_terminal, report, say
+from tpuctl.cli.output import STDERR, STDOUT, is_capable_terminal, report, say, spools, write_message
+from tpuctl.cli.spool import Spool, write_all
 from tpuctl.core.base.errors import WorkerError
 from tpuctl.core.base.messages import listening
 from tpuctl.render.flags import with_flags
@@ -23,21 +23,49 @@ _LAST_BYTES = 4096
 
 
 @contextmanager
-def showing(*, is_verbose: bool) -> Iterator[None]:
-    """The library's messages, for the length of a command. A failed rank's last output stands right above the error."""
+def showing(*, is_verbose: bool, never_waits: bool = False) -> Iterator[None]:
+    """The library's messages, for the length of a command. A failed rank's last output stands right above the error.
+
+    If it `never_waits`, a reader is waited for only at the end.
+    """
     display = _Display(has_bar=is_capable_terminal(STDERR) and not is_verbose)
+    listeners = {"warning": display.warning, "news": display.news, "waiting": display.waiting}
+    with _spooling() if never_waits else nullcontext():
+        try:
+            with listening(**listeners, step=display.step, output=display.output):
+                yield
+        except WorkerError as error:
+            if (rank := error.rank) and (last := _last_lines(rank.stdout, 5) + _last_lines(rank.stderr, 10)):
+                display.news(f"the last output of rank {rank.rank}:")
+                write_message(labelled(b"\n".join(last), "  | ").decode())
+            raise
+        finally:
+            display.step()
+
+
+@contextmanager
+def _spooling() -> Iterator[None]:
+    """Streams that go to one place share a spool, which keeps their order."""
+    spools[STDOUT] = spools[STDERR] = Spool(STDOUT)
+    is_shared = is_interrupted = False
+    with suppress(OSError):
+        is_shared = os.path.sameopenfile(STDOUT, STDERR)
+    if not is_shared:
+        spools[STDERR] = Spool(STDERR)
     try:
-        with listening(
-            warning=display.warning, news=display.news, waiting=display.waiting, step=display.step, output=_print_output
-        ):
-            yield
-    except WorkerError as error:
-        if (rank := error.rank) and (last := _last_lines(rank.stdout, 5) + _last_lines(rank.stderr, 10)):
-            display.news(f"the last output of rank {rank.rank}:")
-            _write_all(STDERR, labelled(b"\n".join(last), "  | "))
+        yield
+    except KeyboardInterrupt:
+        is_interrupted = True
         raise
     finally:
-        display.step()
+        closing = list(dict.fromkeys(spools.values()))
+        spools.clear()
+        for spool in closing:
+            spool.close(waits_for_ever=not is_interrupted)
+        if left_out := sum(spool.bytes_left_out for spool in closing):
+            report("warning", f"{left_out} bytes of output were left out, since nothing read them and no room was left")
+    if error := next((spool.error for spool in closing if spool.error), None):
+        raise error
 
 
 class _Display:
@@ -46,20 +74,33 @@ class _Display:
         self._bar: Progress | None = None
         self._activity = ""
         self._next_frame = 0.0
+        self._unwritable: set[int] = set()
+
+    def output(self, rank: int, stream: int, lines: bytes) -> None:
+        """A reader's leaving is raised, and ends the command. Any other fault of a spool's only ends that output."""
+        content = labelled(lines, f"[{rank}] ")
+        if (spool := spools.get(stream)) is None:
+            write_all(stream, content)
+        elif isinstance(spool.error, BrokenPipeError):
+            raise spool.error
+        elif spool.error is None:
+            spool.write(content)
+        elif stream not in self._unwritable:
+            self._unwritable.add(stream)
+            self.warning(f"the output cannot be written: {spool.error}. The job runs on, and `tpuctl logs` has it")
 
     def step(self, activity: str = "", done: int = 0, total: int = 0, unit: str = "") -> None:
         if not self._has_bar or (activity == self._activity and time.monotonic() < self._next_frame):
             return
         self._activity, self._next_frame = activity, time.monotonic() + _SECONDS_BETWEEN_FRAMES
-        with suppress(OSError):  # a terminal that has closed must not keep a TPU from being deleted
-            if activity:
-                self._bar = bar = self._bar or _new_bar()
-                count = f"{done / 1e6:,.1f}/{total / 1e6:,.1f} MB" if unit else f"{done}/{total}" if total else ""
-                bar.update(bar.task_ids[0], description=activity, completed=done, total=total or None, count=count)
-                bar.start()
-            elif self._bar:
-                bar, self._bar = self._bar, None
-                bar.stop()
+        if activity:
+            self._bar = bar = self._bar or _new_bar()
+            count = f"{done / 1e6:,.1f}/{total / 1e6:,.1f} MB" if unit else f"{done}/{total}" if total else ""
+            bar.update(bar.task_ids[0], description=activity, completed=done, total=total or None, count=count)
+            bar.start()
+        elif self._bar:
+            bar, self._bar = self._bar, None
+            bar.stop()
 
     def news(self, message: str) -> None:
         self.step()
@@ -80,8 +121,17 @@ def _last_lines(end: bytes, count: int) -> list[bytes]:
     return [line for line in end[-_LAST_BYTES:].splitlines() if line.strip()][-count:]
 
 
-def _print_output(rank: int, stream: int, lines: bytes) -> None:
-    _write_all(stream, labelled(lines, f"[{rank}] "))
+class _Terminal(io.TextIOBase):
+    """Standard error, by way of its spool, since a terminal can be stopped too."""
+
+    encoding = "utf-8"
+
+    def write(self, text: str) -> int:
+        write_message(text)
+        return len(text)
+
+    def isatty(self) -> bool:
+        return True
 
 
 def _new_bar() -> "Progress":
@@ -90,15 +140,6 @@ def _new_bar() -> "Progress":
 
     activity = TextColumn("{task.description}", markup=False)
     columns = SpinnerColumn(), activity, BarColumn(), TextColumn("{task.fields[count]}")
-    bar = Progress(*columns, TimeElapsedColumn(), console=Console(file=sys.stderr), transient=True)
+    bar = Progress(*columns, TimeElapsedColumn(), console=Console(file=cast(IO[str], _Terminal())), transient=True)
     bar.add_task("", count="")
     return bar
-
-
-def _write_all(descriptor: int, content: bytes) -> None:
-    rest = memoryview(content)
-    while rest:
-        try:
-            rest = rest[os.write(descriptor, rest) :]
-        except BlockingIOError:  # some CI runners hand over a pipe that does not block
-            select.select([], [descriptor], [])

@@ -12,7 +12,7 @@ from typing import NoReturn
 import click
 
 from tpuctl import __version__
-from tpuctl.cli.base import Group, Invocation, LazyCommands, Signalled, common_options
+from tpuctl.cli.base import Group, Invocation, LazyCommands, common_options
 from tpuctl.cli.job import CannotRunError, NoSuchCommandError, NotConnectedError
 from tpuctl.core.base import errors
 from tpuctl.core.base.messages import listening
@@ -55,7 +55,8 @@ _COMMANDS = {
     },
     "Run on the workers": {
         "run": ("run", "Run a command on every worker, each with its launch settings."),
-        "logs": ("logs", "Print the output of a job that was run with --detach."),
+        "jobs": ("jobs", "List a TPU's jobs, with how each stands."),
+        "logs": ("logs", "Print a job's output, or follow it."),
         "cancel": ("cancel", "End a job's processes on every worker."),
         "ssh": ("ssh", "Log in to one worker, or run a command on it."),
         "doctor": ("doctor", "Compare a TPU's workers, and say why a job hangs."),
@@ -115,7 +116,7 @@ def _run(invocation: Invocation) -> int:
             return tpuctl.main(prog_name="tpuctl", obj=invocation, standalone_mode=False) or 0
     except (click.Abort, KeyboardInterrupt) as interrupt:
         cause = interrupt.__context__ if isinstance(interrupt, click.Abort) else interrupt
-        return _SIGNALLED + (cause.number if isinstance(cause, Signalled) else _SIGINT)
+        return _SIGNALLED + (cause.number if isinstance(cause, errors.Signalled) else _SIGINT)
     except click.exceptions.NoArgsIsHelpError as usage:
         usage.show()
         return EXIT_CODES[errors.InputError]

@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from tpuctl.core.base.errors import shortened
 from tpuctl.render.colours import MESSAGES, styled
@@ -10,8 +10,12 @@ from tpuctl.render.flags import with_flags
 from tpuctl.render.formats import Format
 from tpuctl.render.text import printable
 
+if TYPE_CHECKING:
+    from tpuctl.cli.spool import Spool
+
 V = TypeVar("V")
 STDOUT, STDERR = 1, 2
+spools: "dict[int, Spool]" = {}  # by descriptor, while writing must not wait
 
 
 def emit(result: str | bytes) -> bool:
@@ -44,8 +48,15 @@ def report(kind: str, message: str) -> None:
 
 
 def _write_line(line: str) -> None:
+    write_message(f"{line}\n")
+
+
+def write_message(text: str) -> None:
+    if STDERR in spools:
+        spools[STDERR].write(text.encode(), is_vital=True)
+        return
     with suppress(OSError):  # a closed stderr must not change the result
-        os.write(STDERR, f"{line}\n".encode())
+        os.write(STDERR, text.encode())
 
 
 def _wants_colour(descriptor: int) -> bool:

@@ -21,7 +21,8 @@ from .hardware.generations import Generation as Generation
 from .hardware.slices import Device as Device, Slice as Slice
 from .hardware.topology import Topology as Topology
 from .host.openers import Opener as Opener
-from .jobs.model import Job as Job, JobRequest as JobRequest, JobResult as JobResult, RankResult as RankResult
+from .jobs.model import Job as Job, JobResult as JobResult, RankResult as RankResult
+from .jobs.request import JobRequest as JobRequest
 from .placement.cost.axes import AxisCost as AxisCost
 from .placement.cost.figures import Figures as Figures
 from .placement.formats.exports import (
@@ -61,7 +62,7 @@ from .usecases.assign import assign as assign, compare as compare
 from .usecases.create import CreateResult as CreateResult, create as create
 from .usecases.delete import DeleteResult as DeleteResult, delete as delete
 from .usecases.doctor import doctor as doctor
-from .usecases.jobs import cancel as cancel, logs as logs
+from .usecases.jobs import cancel as cancel, list_jobs as list_jobs, logs as logs
 from .usecases.list_tpus import list_tpus as list_tpus
 from .usecases.programs import read_program as read_program
 from .usecases.resolve import resolve as resolve

@@ -22,17 +22,18 @@ class _LazyModule:
 
 if TYPE_CHECKING:
     from tpuctl.core.cluster.listing import Listing
+    from tpuctl.core.jobs.model import JobResult
     from tpuctl.core.placement.verify.rules import Report
     from tpuctl.core.selector.model import Lease
     from tpuctl.core.selector.status import HostStatus
     from tpuctl.core.ssh.doctor import Diagnosis
-    from tpuctl.render import catalog, cores, diagnosis, documents, leases, listing, workers
+    from tpuctl.render import catalog, cores, diagnosis, documents, job_list, leases, listing, workers
     from tpuctl.render.placement import assignment, comparison, exports, grid, report, svg
     from tpuctl.render.placement.view import AssignmentView
     from tpuctl.render.workers import ClusterView
 else:
     catalog, cores, diagnosis, documents = map(_LazyModule, ["catalog", "cores", "diagnosis", "documents"])
-    leases, listing, workers = map(_LazyModule, ["leases", "listing", "workers"])
+    job_list, leases, listing, workers = map(_LazyModule, ["job_list", "leases", "listing", "workers"])
     assignment, comparison, exports, grid, report, svg = (
         _LazyModule(f"placement.{name}") for name in ["assignment", "comparison", "exports", "grid", "report", "svg"]
     )
@@ -126,6 +127,11 @@ CORES_FORMATS: "dict[str, Format[HostStatus]]" = {
     "table": Format(lambda status, colour: cores.table(status, colour)),
     "json": _json(lambda status: cores.document(status)),
     "yaml": _yaml(lambda status: cores.document(status)),
+}
+JOBS_FORMATS: "dict[str, Format[tuple[JobResult, ...]]]" = {
+    "table": Format(lambda found, colour: job_list.table(found, colour)),
+    "json": _json(lambda found: job_list.document(found)),
+    "yaml": _yaml(lambda found: job_list.document(found)),
 }
 DOCTOR_FORMATS: "dict[str, Format[Diagnosis]]" = {
     "table": Format(lambda found, colour: diagnosis.table(found, colour)),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from tpuctl.core.inputs import SCHEMA
 
 if TYPE_CHECKING:
-    from tpuctl.core import RunResult, Write
+    from tpuctl.core import JobResult, RunResult, Write
 
 # Tab and NUL are harmless. The rest are the ASCII and Latin-1 controls, Unicode's line breaks, and direction marks.
 _ASCII_CONTROLS = bytes({*range(1, 32), 127} - set(b"\t\n\r"))
@@ -42,15 +42,26 @@ def labelled(lines: bytes, label: str) -> bytes:
 
 
 def report(result: "RunResult", *, is_supervised: bool) -> dict[str, Any]:
-    fields = ("rank", "status", "outcome", "name", "address")
-    left = [{"name": each.name, "state": each.state} for each in result.left]
+    account = {
+        "preemptions": result.preemptions,
+        "retries": result.retries,
+        "left": [{"name": each.name, "state": each.state} for each in result.left],
+        "attempts": result.attempts,
+        "seconds_waited": round(result.seconds_waited, 1),
+        "seconds_run": round(result.seconds_run, 1),
+    }
     return {
         "schema": SCHEMA,
         "job": result.job and result.job.id,
         "first_failed": result.first_failed and result.first_failed.rank,
-        "workers": [{name: getattr(worker, name) for name in fields} for worker in result.workers],
-        **({"preemptions": result.preemptions, "retries": result.retries, "left": left} if is_supervised else {}),
+        "workers": worker_records(result),
+        **(account if is_supervised else {}),
     }
+
+
+def worker_records(result: "JobResult") -> list[dict[str, Any]]:
+    fields = ("rank", "status", "outcome", "name", "address", "interruption")
+    return [{name: getattr(worker, name) for name in fields} for worker in result.workers]
 
 
 def dry_run(writes: "Sequence[Write]") -> dict[str, Any]:

@@ -1,12 +1,10 @@
 """A listing of TPUs and queued resources, as tables, a document, CSV or bare names."""
 
-import re
 import time
 from collections.abc import Sequence
-from datetime import datetime
 from typing import Any
 
-from tpuctl.core.base.arguments import age_text
+from tpuctl.core.base.arguments import age_text, timestamp
 from tpuctl.core.base.errors import counted
 from tpuctl.core.cluster import TPU_API
 from tpuctl.core.cluster.listing import ListedQueuedResource, ListedTpu, Listing, totals
@@ -78,12 +76,8 @@ def _cells(row: ListedTpu | ListedQueuedResource) -> dict[str, object]:
 
 
 def _age(created: str | None) -> str | None:
-    try:
-        # Python 3.10 reads neither a Z nor nanoseconds.
-        born = datetime.fromisoformat(re.sub(r"\.\d+", "", created or "").replace("Z", "+00:00")).timestamp()
-    except (ValueError, OverflowError):
-        return None
-    return age_text(max(0, int(time.time() - born)))
+    born = timestamp(created)
+    return None if born is None else age_text(max(0, int(time.time() - born)))
 
 
 def _total(listing: Listing) -> str:

@@ -17,7 +17,7 @@ from tpuctl.cli.options import launch_options, query_option, warn_of_idle
 from tpuctl.cli.output import emit
 from tpuctl.cli.tpu_options import dry_run_option, reaching_options, show_dry_run, spec_options, workers_option
 from tpuctl.core.base.errors import InputError, quoted
-from tpuctl.core.jobs import GRACE_SECONDS, SILENCE_SECONDS
+from tpuctl.core.jobs import GRACE_SECONDS
 from tpuctl.core.provision import MAX_PREEMPTIONS
 
 _BY_CLOSED_PIPE = 141  # as a shell reports SIGPIPE; the job was stopped, so 0 would be untrue
@@ -50,10 +50,10 @@ _FILE, _FOLDER = click.Path(readable=False), click.Path(readable=False, file_oka
 )
 @click.option(
     "--silence-limit",
-    type=values.DURATION,
-    default=f"{SILENCE_SECONDS}s",
+    type=values.TIMEOUT,
+    default="never",
     show_default=True,
-    help="Stop the job when its connection has been silent for this long.",
+    help="Stop the job when its workers have not heard from tpuctl for this long.",
 )
 @click.option("--report", type=_FILE, metavar="FILE", help="Write each worker's status there, as JSON.")
 @click.option("--detach", is_flag=True, help="Print the job's id, and leave it running.")
@@ -70,10 +70,12 @@ def run(invocation: Invocation, /, env: tuple[str, ...], create: bool, report: s
     """Run a command on every worker, each with its launch settings.
 
     COMMAND is a list of arguments; for a shell line, use bash -c. The first failure stops the others, and so does
-    Ctrl-C. The exit code is 9 if the command failed, and 6 if the TPU went away.
+    Ctrl-C. A lost connection does not: tpuctl reconnects, and the same command takes up a job that it has left. The
+    exit code is 9 if the command failed, and 6 if the TPU was taken away.
 
     With --create it first makes sure that the TPU exists, as `tpuctl create` does, and gets a new one after each
     preemption. Several zones are then tried in order, and --timeout bounds each wait by itself, by default to 30m.
+    After a preemption the wait has no end, unless --timeout is given.
     """
     variables = _job_variables(env)
     request = core.JobRequest(env=variables, create=invocation.spec() if create else None, **job_options)
@@ -85,15 +87,17 @@ def run(invocation: Invocation, /, env: tuple[str, ...], create: bool, report: s
     write_report = partial(_write_report, None if request.dry_run else report, is_supervised=create)
     write_report(result := core.RunResult())  # so that a bad path shows at once, and no earlier report stays
     try:
-        with invocation.showing(), signals_as_interrupts():
-            result = core.run(request, invocation.query(), invocation.settings(), ssh=invocation.ssh())
-    except BaseException as error:
-        result = getattr(error, "result", None) or result
-        if isinstance(error, BrokenPipeError):
-            raise click.exceptions.Exit(_BY_CLOSED_PIPE) from None
-        raise
-    finally:
-        write_report(result)
+        with invocation.showing(never_waits=True):
+            try:
+                with signals_as_interrupts():
+                    result = core.run(request, invocation.query(), invocation.settings(), ssh=invocation.ssh())
+            except BaseException as error:
+                result = getattr(error, "result", None) or result
+                raise
+            finally:
+                write_report(result)  # before any wait for a reader
+    except BrokenPipeError:
+        raise click.exceptions.Exit(_BY_CLOSED_PIPE) from None
     if request.dry_run:
         show_dry_run(result.requests)
     elif request.detach and result.job:

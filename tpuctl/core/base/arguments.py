@@ -183,6 +183,36 @@ def timeout_seconds(text: str) -> float:
     return math.inf if text.lower() == "never" else seconds(text)
 
 
+def timestamp(text: str | None) -> float | None:
+    """The first time of RFC 3339 in a text, as seconds since 1970.
+
+    >>> timestamp("at 1970-01-01T01:00:05.123456789+01:00."), timestamp("yesterday")
+    (5.0, None)
+    """
+    from datetime import datetime
+
+    # Python 3.10 reads neither a Z nor nanoseconds.
+    found = re.search(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d)(?:\.\d+)?([+-]\d\d:\d\d)?", text or "")
+    with suppress(ValueError, OverflowError):
+        return datetime.fromisoformat(found[1] + (found[2] or "+00:00")).timestamp() if found else None
+    return None
+
+
+def duration_text(seconds: float) -> str:
+    """In its two largest units.
+
+    >>> [duration_text(each) for each in (0.2, 75, 7205, 270_000)]
+    ['0s', '1m15s', '2h', '3d3h']
+    """
+    left = round(seconds)
+    parts: list[str] = []
+    for unit, length in reversed(_UNITS.items()):
+        count, left = divmod(left, length)
+        if count or parts:
+            parts.append(f"{count}{unit}" if count else "")
+    return "".join(parts[:2]) or "0s"
+
+
 def age_text(seconds: int) -> str:
     """In the largest unit of which it has two."""
     for unit, length in reversed(_UNITS.items()):

@@ -19,9 +19,11 @@ _MAX_GROWTHS = 64  # far past any longest pause, and short of overflow
 
 
 class Clock(Protocol):
-    """The part of the `time` module that a deadline uses."""
+    """The part of the `time` module that a wait uses. Only `time` goes on while a laptop sleeps."""
 
     def monotonic(self) -> float: ...
+
+    def time(self) -> float: ...
 
     def sleep(self, seconds: float, /) -> None: ...
 

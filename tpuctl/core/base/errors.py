@@ -12,6 +12,7 @@ from typing import Any
 _LONGEST_QUOTE = 80
 _LONGEST_WORD = 300  # room for a deep path or a URL
 _LONGEST_MESSAGE = 900
+_SIGTERM = 15
 
 
 class TpuctlError(Exception):
@@ -85,6 +86,18 @@ class WorkerError(TpuctlError):
 
 class LedgerError(TpuctlError):
     """The lease ledger is damaged, unsafe or cannot be written."""
+
+
+class Signalled(KeyboardInterrupt):
+    """An end like Ctrl-C's, for another signal."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def is_urgent(reason: BaseException | None) -> bool:
+    """Whoever sends SIGTERM, such as a CI runner, sends SIGKILL some seconds later."""
+    return isinstance(reason, Signalled) and reason.number == _SIGTERM
 
 
 def blaming(parameter: str) -> AbstractContextManager[None]:

@@ -121,6 +121,8 @@ class Tpu:
     stands_alone: bool = False  # it is one of a group's separate slices, which make no multislice
     chips_per_host: int | None = None  # where that is known before there are hosts to count
     reported_twist: bool | None = None
+    is_under_maintenance: bool = field(default=False, compare=False)
+    last_maintenance: float | None = field(default=None, compare=False)  # when, in seconds since 1970
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "labels", FrozenDict(self.labels))

@@ -7,7 +7,7 @@ from typing import Any
 from tpuctl.core.base.arguments import check_fields, flag, number, optional, path, sequence_of, text, wrong_argument
 from tpuctl.core.cluster import API_VERSIONS, SOURCES
 
-_DEFAULT_SECONDS = 60
+DEFAULT_SECONDS = 60
 _DEFAULT_SECONDS_WAITING = 30 * 60
 
 
@@ -78,4 +78,4 @@ class TpuQuery:
     @property
     def seconds(self) -> float:
         """The time that the whole query may take."""
-        return self.timeout or (_DEFAULT_SECONDS_WAITING if self.wait else _DEFAULT_SECONDS)
+        return self.timeout or (_DEFAULT_SECONDS_WAITING if self.wait else DEFAULT_SECONDS)

@@ -1,101 +1,132 @@
-"""Following a job on any runner: passing on its output in whole lines, and stopping the rest when one rank fails."""
+"""Following a job on any runner: passing on its output until the judge has settled it, and stopping it when told."""
 
-from collections import defaultdict, deque
-from collections.abc import Sequence
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
-from tpuctl.core.base.errors import counted
-from tpuctl.core.base.limits import MAX_LINE_BYTES
-from tpuctl.core.base.messages import ignore, listening, news, output
-from tpuctl.core.jobs.model import Job, JobResult, RankResult, verdict
-from tpuctl.core.jobs.runner import STDERR, STDOUT, Output, Runner
+from tpuctl.core.base.deadline import Clock
+from tpuctl.core.base.errors import TpuctlError, counted
+from tpuctl.core.base.messages import ignore, listening, news, warn
+from tpuctl.core.cluster.query import DEFAULT_SECONDS
+from tpuctl.core.jobs.judge import Judge
+from tpuctl.core.jobs.lines import Transcript
+from tpuctl.core.jobs.model import JobResult, OutOfReachError, RankResult
+from tpuctl.core.jobs.ranks import ranks_text
+from tpuctl.core.jobs.runner import Lookup, Watch
 
-_KEPT_BYTES = 16 << 10  # of each stream, for a job's result
-_CONTINUATION = range(0x80, 0xC0)  # the bytes of UTF-8 that begin no character
+_SECONDS_BETWEEN_RULINGS = 0.03  # each looks at every rank
+_SECONDS_TO_KILL = 15  # past the grace period
+_SECONDS_AFTER_KILL = 1.5
 
 
 class Follower:
-    """It keeps its place, and the end of each stream, whatever ends a reading."""
+    """`is_left_running` says whether the job may outlive this."""
 
-    def __init__(self, runner: Runner, job: Job) -> None:
-        self._runner = runner
-        self._job = job
-        self._cursor: dict[tuple[int, int], int] = {}
-        self._lines: dict[tuple[int, int], Lines] = defaultdict(Lines)
-        self._unread: deque[Output] = deque()  # so that an interrupt does not lose the rest of a batch
+    def __init__(
+        self,
+        watch: Watch,
+        lookup: Lookup,
+        transcript: Transcript | None = None,
+        *,
+        silence_limit: float = math.inf,
+        clock: Clock = time,
+    ) -> None:
+        self.is_left_running = True
+        self._watch = watch
+        self._clock = clock
+        self._transcript = transcript or Transcript()
+        self._judge = Judge(watch, lookup, clock, silence_limit)
+        self._patience = lookup.given_timeout or DEFAULT_SECONDS
+        self._ended: set[int] = set()
 
-    def with_output(self, ranks: Sequence[RankResult]) -> JobResult:
-        kept = {key: lines.recent for key, lines in self._lines.items()}
-        ends = (
-            each._replace(stdout=kept.get((each.rank, STDOUT), b""), stderr=kept.get((each.rank, STDERR), b""))
-            for each in ranks
-        )
-        return JobResult(self._job, tuple(ends))
+    @property
+    def result(self) -> JobResult:
+        return JobResult(self._watch.job, tuple(map(self._transcript.with_ends, self._judge.ranks())))
 
-    def follow(self, *, owns_job: bool, what: str = "the command") -> JobResult:
-        """Until the job ends, raising if it failed. If it `owns_job`, an interrupt first stops the job.
+    def follow(self, what: str = "the command") -> JobResult:
+        """Until the job ends, raising if it failed. Whatever else ends this leaves the job as it is."""
+        self._read_until(self._judge.is_over)
+        self.is_left_running = False
+        if error := self._judge.verdict(what):
+            if rank := getattr(error, "rank", None):
+                vars(error)["rank"] = self._transcript.with_ends(rank)
+            raise error
+        return self.result
 
-        A second interrupt leaves at once, and the workers carry on with the stopping.
+    def own(self, what: str = "the command", patience: Callable[[BaseException], float] = lambda _: math.inf) -> None:
+        """As `follow`, but an interrupt stops the job, and so does a reader's leaving, as it would stop a program.
+
+        `patience` says for how many seconds at most the job's end is then waited for.
         """
         try:
-            result = self.read(follow=True, stops_others=not self._job.keeps_going)
-        except (KeyboardInterrupt, OSError) as reason:
-            if owns_job:
-                has_no_reader = isinstance(reason, OSError)
-                if not has_no_reader:
-                    unended = sum(each.status is None for each in self._runner.status(self._job))
-                    news(f"stopping the job on {counted(unended, 'worker')}")
-                self._runner.cancel(self._job, "stopped")
-                with listening(output=ignore if has_no_reader else None):
-                    self.read(follow=True)
+            self.follow(what)
+        except (KeyboardInterrupt, BrokenPipeError) as reason:
+            self._stop(reason, patience(reason))
             raise
-        if error := verdict(result.workers, what):
-            raise error
-        return result
+        finally:
+            self._watch.close(has_seen_end=not self.is_left_running and not self._unended())
 
-    def read(self, *, follow: bool, stops_others: bool = False) -> JobResult:
-        ranks: Sequence[RankResult] = ()
-        for batch in self._runner.logs(self._job, self._cursor, follow=follow):
-            self._unread += batch
-            self._cursor |= {(each.rank, each.stream): each.position for each in batch}
-            ranks = self._runner.status(self._job)
-            while self._unread:
-                rank, stream, content, _ = self._unread.popleft()
-                lines = self._lines[rank, stream]
-                if whole := lines.add(content) if content else lines.rest():
-                    output(rank, stream, whole)
-            if stops_others and any(each.outcome not in ("not-started", "running", "succeeded") for each in ranks):
-                stops_others = False
-                self._runner.cancel(self._job, "stopped")
-        return self.with_output(ranks)
+    def read(self) -> JobResult:
+        """For a watch that only reads what is there."""
+        heard_at = self._clock.monotonic()
 
+        def is_over() -> bool:
+            nonlocal heard_at
+            silent = [rank for rank, contact in self._watch.contacts().items() if contact.is_silent]
+            if not silent:
+                heard_at = self._clock.monotonic()
+            elif self._clock.monotonic() > heard_at + self._patience and not self._watch.is_read:
+                hint = f"`tpuctl jobs NAME` says how job {self._watch.job.id} stands."
+                raise OutOfReachError(f"the connection to {ranks_text(silent)} was lost", hint)
+            return self._watch.is_read
 
-class Lines:
-    r"""One stream, cut into whole lines in bounded memory. A carriage return ends one too, so a progress bar moves.
+        self._read_until(is_over)
+        for each in self._watch.ranks():
+            self._transcript.end(each.rank)
+        return self.result
 
-    >>> lines = Lines()
-    >>> lines.add(b"one\ntw"), lines.add(b"o\r"), lines.add(b"\n10%\r20"), lines.rest()
-    (b'one\n', b'', b'two\r\n10%\r', b'20')
-    """
+    def _stop(self, reason: BaseException, seconds: float) -> None:
+        """A second interrupt kills the job, and a third leaves at once."""
+        self.is_left_running, job = False, self._watch.job
+        if not self._unended():
+            return
+        has_reader = isinstance(reason, KeyboardInterrupt)
+        with listening(output=None if has_reader else ignore):
+            try:
+                self._watch.stop("stopped")
+                if has_reader:
+                    news(f"stopping the job on {counted(len(self._unended()), 'worker')}")
+                self._wait_for_the_end(min(seconds, job.grace + _SECONDS_TO_KILL))
+            except KeyboardInterrupt:
+                self._watch.stop("stopped", at_once=True)
+                news("killing the job")
+                self._wait_for_the_end(_SECONDS_AFTER_KILL)
+                raise
+            finally:
+                contacts = self._watch.contacts()
+                if silent := [each.rank for each in self._unended() if contacts[each.rank].is_silent]:
+                    cause = f"job {job.id} may still be running on {ranks_text(silent)}, which cannot be reached"
+                    warn(f"{cause}. `tpuctl cancel NAME --job {job.id}` ends it")
 
-    def __init__(self) -> None:
-        self._partial = bytearray()
-        self.recent = b""
+    def _wait_for_the_end(self, seconds: float) -> None:
+        until = self._clock.monotonic() + seconds
+        with suppress(TpuctlError, BrokenPipeError):  # what ended the run is the interrupt
+            self._read_until(lambda: not self._unended() or self._clock.monotonic() >= until)
 
-    def add(self, content: bytes) -> bytes:
-        """The lines that are now whole; or else, past the limit, a part of one."""
-        self.recent = (self.recent + content[-_KEPT_BYTES:])[-_KEPT_BYTES:]
-        start = max(0, len(self._partial) - 1)
-        self._partial += content
-        # A return at the very end may be half of a CRLF.
-        end = max(self._partial.rfind(b"\n", start), self._partial.rfind(b"\r", start, -1)) + 1
-        if not end and len(self._partial) > MAX_LINE_BYTES + 1:
-            starts = (MAX_LINE_BYTES - back for back in range(4))
-            end = next((at for at in starts if self._partial[at] not in _CONTINUATION), MAX_LINE_BYTES)
-        whole = bytes(self._partial[:end])
-        del self._partial[:end]
-        return whole
+    def _unended(self) -> Sequence[RankResult]:
+        return [each for each in self._judge.ranks() if each.outcome in ("running", "not-started")]
 
-    def rest(self) -> bytes:
-        rest = bytes(self._partial)
-        self._partial.clear()
-        return rest
+    def _read_until(self, is_over: Callable[[], bool]) -> None:
+        next_ruling, is_done = 0.0, False
+        while not is_done:
+            if batch := self._watch.read():
+                self._judge.note_output()
+            self._transcript.add(batch)
+            if self._watch.is_read or self._clock.monotonic() >= next_ruling:
+                is_done = is_over()
+                next_ruling = self._clock.monotonic() + _SECONDS_BETWEEN_RULINGS
+                ended = [each for each in self._judge.ranks() if each.outcome not in ("running", "not-started")]
+                for rank in {each.rank for each in ended} - self._ended:
+                    self._ended.add(rank)
+                    self._transcript.end(rank)

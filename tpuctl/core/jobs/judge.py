@@ -1,84 +1,259 @@
-"""The judge of why a job ended: by itself, or with its TPU.
+"""The judge of a job that is being followed: when to stop its other ranks, when it is over, and why it ended.
 
-A preemption first shows as a failed command or a lost worker, and the API says so only later. So the API is asked for a
-while, and only its own word counts. The supervisor calls `judge` at each of its looks, and `judging` does so for any
-other caller, with nothing but a source.
+A status alone says little, since a preempted program may exit 0, crash, or never be heard of again. The evidence is
+each worker's notice, a TERM that we did not send, a new boot id, and the API:
+
+    every worker answers, and none has had a notice    the statuses count, at once
+    a notice stands                                    nobody is signalled, and the job was taken
+    a TERM came from elsewhere                         the job was taken if that worker goes down within a minute
+    a worker is silent, and nothing else is wrong      the job runs on, for as long as the API says that the TPU lives
+    a worker is silent, and another rank has failed    the API gets three minutes to say that the TPU was taken
 """
 
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Literal, NamedTuple
 
-from tpuctl.core.base.deadline import Clock
-from tpuctl.core.base.errors import GoneError, NotFoundError, NotReadyError, TpuctlError, WorkerError
-from tpuctl.core.base.messages import warn
-from tpuctl.core.cluster.model import Phase
-from tpuctl.core.jobs.model import OutOfReachError, outcome_of
-from tpuctl.core.jobs.runner import Lookup
+from tpuctl.core.base.deadline import Backoff, Clock
+from tpuctl.core.base.errors import ApiError, GoneError, TpuctlError, WorkerError
+from tpuctl.core.base.messages import news, warn
+from tpuctl.core.cluster.query import DEFAULT_SECONDS
+from tpuctl.core.jobs.endings import SIGNS, failure_of
+from tpuctl.core.jobs.model import (
+    NOTICES,
+    Interruption,
+    OutOfReachError,
+    RankResult,
+    TakenError,
+    UnfollowedError,
+    first_failure,
+)
+from tpuctl.core.jobs.ranks import ranks_text
+from tpuctl.core.jobs.runner import Contact, Lookup, Sighting, Watch
 
-_SECONDS_FOR_A_SILENT_WORKER = 5
-_SECONDS_UNDER_A_SUPERVISOR = 25  # to the last look, which may itself take 5
-_SECONDS_BETWEEN_LOOKS = 1.5
-
-
-class JobFailure(NamedTuple):
-    """Unless the API says otherwise by `ask_until`, it was the job's own."""
-
-    error: TpuctlError
-    ask_until: float
-    is_supervised: bool
-
-    @classmethod
-    def of(cls, error: TpuctlError, now: float, *, is_supervised: bool) -> "JobFailure":
-        """Workers that answered settle it at one look, unless a mistake would end a job that could have gone on."""
-        outcome = outcome_of(error)
-        if is_supervised and outcome != "timed-out":
-            return cls(error, now + _SECONDS_UNDER_A_SUPERVISOR, is_supervised)
-        is_silent = outcome in ("lost", "unreachable")
-        return cls(error, now + (_SECONDS_FOR_A_SILENT_WORKER if is_silent else 0), is_supervised)
+SECONDS_FOR_THE_API = 180
+_SECONDS_OF_NOTICE = 30  # that a preempted machine lives on
+_SECONDS_TO_GO_DOWN = 60  # after a shutdown's TERM
+_SECONDS_TO_ANSWER = 5
+_SECONDS_TO_KILL = 15  # past the grace period
+_LOOKS = Backoff(first=1, growth=1.3, longest=10)
+_GET_ANOTHER = "Request a new one, and run the job again. With `create`, tpuctl does that by itself."
+_USERS_WORD = ("cancelled", "timed-out")
+_SURE_SIGNS: tuple[Interruption, ...] = ("preemption", "maintenance", "reboot")
 
 
-def judge(failure: JobFailure, phase: Phase | None, now: float) -> Literal["tpu-gone", "tpu-not-ready", "job"] | None:
-    """What is to blame, or None if it is too early to say. `phase` is the TPU's, and None if it could not be read."""
-    is_over = now >= failure.ask_until
-    if phase == "gone":
-        return "tpu-gone"
-    # It may yet turn out to be gone, which a supervisor sees later by itself.
-    if phase in ("pending", "stopped") and (is_over or failure.is_supervised):
-        return "tpu-not-ready"
-    return "job" if is_over else None
+class Judge:
+    """`is_over` is called again and again while the watch is read, and then `verdict`."""
+
+    def __init__(self, watch: Watch, lookup: Lookup, clock: Clock, silence_limit: float = math.inf) -> None:
+        self._watch = watch
+        self._lookup = lookup
+        self._clock = clock
+        self._timeout = timeout = lookup.given_timeout
+        self._silence_limit = silence_limit
+        self._seconds_for_the_api = min(SECONDS_FOR_THE_API, timeout or math.inf) if lookup.source.is_live else 0
+        self._sighting: Sighting | None = None
+        self._looks, self._next_look, self._looked_at, self._api_heard_at = 0, 0.0, -math.inf, -math.inf
+        self._under_repair_at = -math.inf  # while a worker was silent
+        self._gone_at = self._asked_at = self._stopped_at = self._failed_at = math.inf
+        self._saving_until = -math.inf
+        self._silent_since: dict[int, float] = {}
+        self._signalled_at: dict[int, float] = {}
+        self._given_up: dict[int, RankResult] = {}
+        self._noticed: set[tuple[int, str]] = set()
+
+    def ranks(self) -> list[RankResult]:
+        """The watch's, with what has been concluded of those that will not answer."""
+        return [self._given_up.get(each.rank, each) for each in self._watch.ranks()]
+
+    def note_output(self) -> None:
+        """The news of a rank's end may be queued behind it."""
+        if self._stopped_at < math.inf:
+            self._stopped_at = self._clock.monotonic()
+
+    def is_over(self) -> bool:
+        now, contacts = self._clock.monotonic(), self._watch.contacts()
+        self._note_notices(contacts, now)
+        unsettled = [each for each in self.ranks() if self._is_unsettled(each, contacts[each.rank], now)]
+        silent = [each for each in unsettled if contacts[each.rank].is_silent]
+        self._silent_since = {each.rank: self._silent_since.get(each.rank, now) for each in silent}
+        if silent or self._failed_at < math.inf or self._signalled_at:
+            self._look_if_due(now)
+        else:  # all are back, so whatever the API said has not touched the job
+            self._looks, self._under_repair_at = 0, -math.inf
+        for each in silent:
+            self._consider_silent(each, contacts[each.rank], now)
+        ranks = self.ranks()
+        if self._gone_at < math.inf or first_failure(ranks):
+            self._failed_at = min(self._failed_at, now)
+            self._stop_the_rest(ranks, contacts, now)
+        if now > self._stopped_at + self._watch.job.grace + _SECONDS_TO_KILL:
+            for each in unsettled:
+                if each.outcome == "running" and each.rank not in self._silent_since:
+                    self._give_up(each)
+        return all(each.rank in self._given_up for each in unsettled)
+
+    def verdict(self, what: str) -> TpuctlError | None:
+        ranks = self.ranks()
+        first, failure = first_failure(ranks), failure_of(ranks, what)
+        if cancelled := [each for each in ranks if each.outcome == "cancelled"]:  # so it is never started again
+            return failure if first in cancelled else failure_of(cancelled, what)
+        if first and first.outcome == "timed-out":
+            return failure
+        for sign in _SURE_SIGNS:
+            if signed := [each for each in ranks if each.interruption == sign]:
+                return self._taken(f"{signed[0]} {SIGNS[sign]} while {what} ran", sign)
+        if not failure and all(each.notice == "none" for each in ranks):
+            return None
+        if self._gone_at == math.inf:
+            self._look(self._clock.monotonic())
+        return self._with_the_apis_word(ranks, failure, what)
+
+    def _with_the_apis_word(
+        self, ranks: Sequence[RankResult], failure: TpuctlError | None, what: str
+    ) -> TpuctlError | None:
+        seen = self._sighting or Sighting(None)
+        # Workers that have just answered were not replaced under the job.
+        if seen.phase == "gone" and (failure or not seen.is_replaced):
+            return self._taken(str(failure or f"{what} exited 0, perhaps only because it was told to shut down"))
+        if not failure:
+            return None
+        if went_down := [each for each in ranks if each.interruption and each.rank in self._given_up]:
+            return self._taken(f"{went_down[0]} {SIGNS['signal']} while {what} ran, and went down", "signal")
+        if self._had_maintenance():
+            return self._taken(f"the TPU had maintenance while {what} ran; {failure}", "maintenance")
+        if seen.phase == "stopped" and self._given_up:
+            return self._taken(f"{seen.obstacle}; {failure}")
+        if seen.phase in ("pending", "stopped"):
+            warn(str(seen.obstacle))
+        return failure
+
+    def _taken(self, cause: str, sign: Interruption | None = None) -> TakenError:
+        said = f"{self._sighting.obstacle}; " if self._sighting and self._sighting.phase == "gone" else ""
+        is_final = said or sign == "preemption"
+        error = _went_away(said + cause) if is_final else TakenError(cause, "Run the job again once the TPU is back.")
+        error.sign = sign
+        return error
+
+    def _is_unsettled(self, result: RankResult, contact: Contact, now: float) -> bool:
+        if result.rank in self._given_up:
+            return False
+        if result.interruption != "signal" or self._gone_at < math.inf:
+            return result.outcome in ("running", "not-started")
+        if contact.notice in NOTICES:
+            self._give_up(result, contact)
+            return False
+        until = self._signalled_at.setdefault(result.rank, now) + min(_SECONDS_TO_GO_DOWN, self._timeout or math.inf)
+        self._saving_until = max(self._saving_until, until)
+        return contact.is_silent or now < until
+
+    def _note_notices(self, contacts: Mapping[int, Contact], now: float) -> None:
+        for notice in NOTICES:
+            ranks = [rank for rank, each in contacts.items() if each.notice == notice and not each.is_silent]
+            if ranks:
+                self._saving_until = max(self._saving_until, now + _SECONDS_OF_NOTICE)
+            if new := [rank for rank in ranks if (rank, notice) not in self._noticed]:
+                self._noticed.update((rank, notice) for rank in new)
+                news(f"a {notice} notice has come for {ranks_text(new)}; the job is left to save its work")
+
+    def _consider_silent(self, result: RankResult, contact: Contact, now: float) -> None:
+        since, seen = self._silent_since[result.rank], self._sighting or Sighting(None)
+        is_stopped = seen.phase == "stopped" and self._looked_at >= since
+        if self._gone_at < math.inf or is_stopped or contact.notice == "preemption":
+            self._give_up(result, contact)
+            return
+        # An API that is out of reach too says only that we are offline.
+        is_offline = isinstance(seen.obstacle, ApiError)
+        limit = self._timeout or (math.inf if is_offline else DEFAULT_SECONDS)
+        is_unheard = seen.phase is None and now >= max(since, self._api_heard_at) + limit
+        doomed_at = max(since, min(self._failed_at, since + self._silence_limit))
+        if doomed_at <= now:
+            is_late = now >= doomed_at + self._seconds_for_the_api and (self._looked_at >= now or not self._sighting)
+            if is_unheard or (is_late and not is_offline):
+                self._give_up(result, contact)
+        elif is_unheard:
+            raise self._unfollowed(f"{result} has been out of reach for {now - since:.0f} s")
+        elif self._had_maintenance() and now >= max(since, self._under_repair_at) + self._seconds_for_the_api:
+            raise self._unfollowed(f"{result} has not come back after the TPU's maintenance")
+
+    def _give_up(self, result: RankResult, contact: Contact = Contact()) -> None:  # noqa: B008
+        sign: Interruption | None = contact.notice if contact.notice in NOTICES else result.interruption  # type: ignore[assignment]
+        heard = min(result.heard, self._clock.monotonic())
+        self._given_up[result.rank] = result._replace(outcome="lost", interruption=sign, heard=heard)
+
+    def _unfollowed(self, cause: str) -> UnfollowedError:
+        job_id = self._watch.job.id
+        hint = f"`tpuctl logs NAME --job {job_id} --follow` follows it, and the same `tpuctl run` takes it up."
+        return UnfollowedError(f"{cause}, and job {job_id} may still be running", hint)
+
+    def _stop_the_rest(self, ranks: Sequence[RankResult], contacts: Mapping[int, Contact], now: float) -> None:
+        """Only once every worker has had the chance to tell of a notice, since a rank may have failed of another's."""
+        is_gone = self._gone_at < math.inf
+        if self._stopped_at < math.inf or (self._watch.job.keeps_going and not is_gone):
+            return
+        if all(each.status is not None for each in ranks):
+            return
+        if not any(each.outcome in (*_USERS_WORD, "stopped") for each in ranks):
+            if self._asked_at == math.inf:
+                self._asked_at = now
+                self._watch.ask()
+                return
+            has_heard_all = all(each.has_answered or each.is_silent for each in contacts.values())
+            if not has_heard_all and now < self._asked_at + _SECONDS_TO_ANSWER:
+                return
+            if now < min(self._saving_until, self._gone_at + _SECONDS_OF_NOTICE):
+                return
+        self._stopped_at = now
+        self._watch.stop("stopped")
+
+    def _had_maintenance(self) -> bool:
+        """A healthy TPU keeps the time of its last one, which means nothing if it was before the job's start."""
+        last = self._sighting and self._sighting.last_maintenance
+        return self._under_repair_at > -math.inf or bool(last and last >= math.floor(self._watch.job.started))
+
+    def _look_if_due(self, now: float) -> None:
+        if now >= self._next_look and self._gone_at == math.inf:
+            self._look(now)
+            self._looks += 1
+            self._next_look = self._clock.monotonic() + _LOOKS.pause_after(self._looks)
+
+    def _look(self, now: float) -> None:
+        if not self._lookup.source.is_live:
+            return
+        self._sighting = seen = self._lookup.look_again()
+        self._looked_at = now
+        if seen.phase:
+            self._api_heard_at = now
+        if seen.phase == "gone":
+            self._gone_at = now
+        if self._silent_since and (seen.phase == "pending" or seen.is_under_maintenance):
+            self._under_repair_at = now
 
 
 @contextmanager
 def judging(lookup: Lookup, clock: Clock = time) -> Iterator[None]:
-    """A worker's failure in the block becomes a GoneError if the TPU is to blame."""
+    """For workers that fail while no job is being followed. That becomes a GoneError if the TPU is to blame."""
     try:
         yield
     except (OutOfReachError, WorkerError) as error:
-        if not lookup.source.is_live:
+        if not lookup.source.is_live or isinstance(error, UnfollowedError) or getattr(error, "rank", None):
             raise
-        failure = JobFailure.of(error, clock.monotonic(), is_supervised=False)
-        while not (blame := judge(failure, _phase(obstacle := lookup.look_again()), clock.monotonic())):
-            clock.sleep(max(0, min(_SECONDS_BETWEEN_LOOKS, failure.ask_until - clock.monotonic())))
-        if blame == "tpu-gone":
-            raise _went_away(f"{obstacle}; {error}") from None
-        if blame == "tpu-not-ready":
-            warn(str(obstacle))
+        until = clock.monotonic() + (_SECONDS_TO_ANSWER if isinstance(error, OutOfReachError) else 0)
+        while (seen := lookup.look_again()).phase != "gone" and (left := until - clock.monotonic()) > 0:
+            clock.sleep(min(_LOOKS.first, left))
+        if seen.phase == "gone":
+            raise _went_away(f"{seen.obstacle}; {error}") from None
+        if seen.phase in ("pending", "stopped"):
+            warn(str(seen.obstacle))
         raise
 
 
 def check_not_gone(lookup: Lookup) -> None:
     """For a long wait for the workers."""
-    if lookup.source.is_live and _phase(obstacle := lookup.look_again()) == "gone":
-        raise _went_away(str(obstacle))
+    if lookup.source.is_live and (seen := lookup.look_again()).phase == "gone":
+        raise GoneError(f"the TPU went away: {seen.obstacle}", _GET_ANOTHER)
 
 
-def _phase(obstacle: TpuctlError | None) -> Phase | None:
-    if isinstance(obstacle, (GoneError, NotFoundError)):
-        return "gone"
-    return "pending" if isinstance(obstacle, NotReadyError) else None if obstacle else "ready"
-
-
-def _went_away(cause: str) -> GoneError:
-    return GoneError(f"the TPU went away: {cause}", "Request a new one, and run the job again.")
+def _went_away(cause: str) -> TakenError:
+    return TakenError(f"the TPU went away: {cause}", _GET_ANOTHER)

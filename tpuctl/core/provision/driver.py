@@ -109,11 +109,11 @@ class Driver:
         if isinstance(action, Look):
             has_lock = self._lock is None or self._lock.take()  # first, since what is seen without it may change
             event = self._provider.find(action, seconds)
-            return event._replace(has_lock=has_lock) if isinstance(event, Seen) else event
+            return event._replace(has_lock=has_lock, date=self._clock.time()) if isinstance(event, Seen) else event
         assert isinstance(action, StartJob) and self._run_job
         step()
         try:
-            self._run_job(action, max(seconds_left, _LEAST_SECONDS))
+            self._run_job(action, action.seconds or max(seconds_left, _LEAST_SECONDS))
         except TpuctlError as error:
             return JobEnded(error)
         return JobEnded()

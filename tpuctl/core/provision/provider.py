@@ -35,6 +35,7 @@ class Allocation(NamedTuple):
     lacks_a_slice: bool = False  # it is degraded only because one is being deleted, or cannot be seen
     differences: tuple[str, ...] = ()  # from the order
     part_of: Target | None = None  # where it is one slice of another
+    term_ends: float | None = None  # when it is due to be taken back, in seconds since 1970
 
     def __str__(self) -> str:
         return f"{self.target} in {self.target.zone}"
@@ -107,6 +108,7 @@ class Seen(NamedTuple):
     allocations: tuple[Allocation, ...]
     finished: Mapping[str, Refusal | None] = {}
     has_lock: bool = True  # the driver clears it if another process on this machine has the name's lock
+    date: float = 0  # in seconds since 1970, which the driver fills in
 
 
 class Unread(NamedTuple):

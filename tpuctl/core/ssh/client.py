@@ -5,7 +5,6 @@ Everything is given with -o, so the user's own config still supplies whatever is
 
 import getpass
 import hashlib
-import math
 import os
 import shutil
 import stat
@@ -16,7 +15,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 from tpuctl.core.base.errors import InputError
-from tpuctl.core.jobs import SILENCE_SECONDS
 from tpuctl.core.settings import Settings
 from tpuctl.core.ssh.keys import gclouds_key, key_exists
 from tpuctl.core.ssh.options import Setting, SshOptions, checked_user, path_value
@@ -24,7 +22,7 @@ from tpuctl.core.ssh.tpu_folder import TpuFolder
 
 _KEPT_SECONDS = 300  # that an idle connection waits for the next call
 _CONNECT_SECONDS, _TUNNEL_SECONDS = 10, 30
-_KEEP_ALIVES = 3
+_KEEP_ALIVES, _SECONDS_BETWEEN_KEEP_ALIVES = 3, 10  # after which a silent connection is given up
 # A socket's path has at most 104 bytes on macOS, and ssh adds 17 to it while it is being made.
 _LONGEST_SOCKET_FOLDER, _SOCKET_NAME_LENGTH = 64, 20
 
@@ -45,13 +43,12 @@ class SshHost(NamedTuple):
 
 
 class SshClient:
-    """`options` are complete. A connection is given up once it has been silent for `silence` seconds."""
+    """`options` are complete."""
 
     def __init__(self, options: SshOptions, settings: Settings) -> None:
         self.options = options
         self.key = options.ssh_key or gclouds_key(settings)
         self.offers_one_key = False  # else an agent's other keys are offered too
-        self.silence: float = SILENCE_SECONDS
         self._settings = settings
         self._default_users: dict[TpuFolder, str | None] = {}
 
@@ -88,7 +85,7 @@ class SshClient:
         """Up to the address, after which the remote command may follow."""
         settings = [
             *self.login_settings(host),
-            ("ServerAliveInterval", str(math.ceil(self.silence / _KEEP_ALIVES))),
+            ("ServerAliveInterval", str(_SECONDS_BETWEEN_KEEP_ALIVES)),
             ("ServerAliveCountMax", str(_KEEP_ALIVES)),
         ]
         # A connection is shared only among calls that would have made the same one.

@@ -1,4 +1,4 @@
-"""Opening a shell on every worker. Only this is ever tried again, and until it is over nothing has run.
+"""Opening a shell on every worker. Until that is over nothing has run, so it is safe to try again.
 
 It goes in rounds. Each tries all the workers that are not reached yet, a few handshakes at a time. Between rounds a
 refused key may be published, or there is a pause in which a new TPU's sshd may come up.
@@ -26,6 +26,15 @@ _QUICK_ROUNDS = 2
 _SECONDS_BETWEEN_CHECKS = 10
 _LOGIN_SECONDS = 35  # beyond the time to connect; by then a shared connection that has died is known to be dead
 _UNATTENDED = (("BatchMode", "yes"), ("RequestTTY", "no"), ("RemoteCommand", "none"))
+
+
+def open_shell(pool: ShellPool, client: SshClient, host: SshHost, scripts: Sequence[str]) -> Shell:
+    """It does not wait for the connection."""
+    return pool.add(Shell(host, client.command(host, _UNATTENDED), scripts))
+
+
+def handshakes_at_once(host: SshHost) -> int:
+    return _TUNNELS if host.tunnel else _HANDSHAKES
 
 
 class Reached(NamedTuple):
@@ -102,7 +111,7 @@ class Connector:
     def _round(self, hosts: Sequence[SshHost], scripts: Sequence[str], total: int) -> None:
         waiting = deque(hosts)
         trying: dict[Shell, Deadline] = {}
-        at_once = _TUNNELS if hosts[0].tunnel else _HANDSHAKES
+        at_once = handshakes_at_once(hosts[0])
         while waiting or trying:
             step("connecting", len(self._shells), total)
             if waiting and len(trying) < at_once:
@@ -111,7 +120,7 @@ class Connector:
                     cause = f"{host} was not tried before the timeout"
                     self._failures.setdefault(host.rank, OutOfReachError(cause, "Raise `timeout`."))
                     continue
-                shell = self._pool.add(Shell(host, self._client.command(host, _UNATTENDED), scripts))
+                shell = open_shell(self._pool, self._client, host, scripts)
                 trying[shell] = self._deadline.within(self._client.connect_seconds + _LOGIN_SECONDS)
                 self._pool.poll(0)
             else:

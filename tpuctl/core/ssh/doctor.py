@@ -216,9 +216,8 @@ def _jobs(answered: Answered) -> Iterator[tuple[WorkerReport, Finding]]:
     for job in dict.fromkeys(job for report, _ in answered for job in report.running_jobs):
         ranks = [report.rank for report, _ in answered if job in report.running_jobs]
         problem = f"job {job.id} is not running here, but is on {ranks_text(ranks)}, which may be waiting for this one"
-        advice = f"End it with `tpuctl cancel NAME --job {job.id}`, and start it on every worker."
-        if job.is_detached:
-            advice = f"`tpuctl logs NAME --job {job.id}` may say why. {advice}"
+        advice = f"`tpuctl logs NAME --job {job.id}` may say why. "
+        advice += f"End it with `tpuctl cancel NAME --job {job.id}`, and start it on every worker."
         for report, _ in answered:
             if job not in report.running_jobs:
                 yield report, Finding("job", "fault", problem, advice)

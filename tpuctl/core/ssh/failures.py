@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from tpuctl.core.base.errors import AccessError, InputError, TpuctlError, counted
-from tpuctl.core.jobs.model import LostError, OutOfReachError
+from tpuctl.core.jobs.model import OutOfReachError
 from tpuctl.core.ssh.shell import Shell
 
 _SSHS_OWN_STATUS = 255
@@ -48,8 +48,8 @@ def connection_failure(shell: Shell) -> TpuctlError:
     return OutOfReachError(f"{host} cannot be reached: {reason}", _HINTS[host.route])
 
 
-def lost_connection(shell: Shell) -> LostError:
-    return LostError(f"the connection to {shell.host} was lost", "`tpuctl doctor` checks each worker.")
+def lost_connection(shell: Shell) -> OutOfReachError:
+    return OutOfReachError(f"the connection to {shell.host} was lost", "`tpuctl doctor` checks each worker.")
 
 
 def last_error_line(shell: Shell) -> str:

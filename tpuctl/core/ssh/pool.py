@@ -87,7 +87,7 @@ class ShellPool:
             after_poll()
 
     def send_heartbeats(self, seconds: float) -> None:
-        """From now until it is closed. They come from a thread, so a job lives on while we wait for a slow reader."""
+        """From now until it is closed. They come from a thread, so a job has its client while we wait for the API."""
 
         def send() -> None:
             while not self._is_closed.wait(seconds):

@@ -1,19 +1,33 @@
 """What workers say of jobs: the record that each keeps so that any machine can find a job, and how its ranks ended."""
 
 import json
-import time
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from typing import cast, get_args
 
-from tpuctl.core.jobs.model import Job, Outcome, RankResult
-from tpuctl.core.jobs.runner import STDERR, STDOUT, Cursor, Output
+from tpuctl.core.base.messages import warn
+from tpuctl.core.jobs.model import NOTICES, Interruption, Job, Notice, Outcome, RankResult
+from tpuctl.core.jobs.ranks import ranks_text
 from tpuctl.core.ssh.client import SshHost
-from tpuctl.core.ssh.shell import Answer, Shell
+from tpuctl.core.ssh.shell import Shell
 
-_STORED: dict[str, type] = {"id": str, "started": float, "workers": int, "command": str}
-_STORED |= {"is_detached": bool, "keeps_going": bool, "grace": float}
-# By the reason that a worker gives for having stopped a job.
+_SINCE_FORMAT_1: dict[str, type] = {"id": str, "started": float, "workers": int}
+_SINCE_FORMAT_1 |= {"is_detached": bool, "keeps_going": bool, "grace": float}
+_SINCE_FORMAT_2: dict[str, type] = {"attempt": int, "mark": str, "is_setup": bool}
+# By the reason that a worker gives for a job's end.
 _OUTCOMES: dict[str, Outcome] = {"time-limit": "timed-out", "cancelled": "cancelled", "stopped": "stopped"}
+_OUTCOMES["signal"] = "failed"
+_NO_REASON = "-"
+# By what a worker says that a job has left.
+_WARNINGS = {
+    "killed": "the command ended, and what it had left running on {ranks} was stopped: {text}. To leave a program "
+    "running, make it the command and add `detach=True`",
+    "container": "a container that the job started may still be running on {ranks}, and hold the chips. "
+    "`tpuctl run NAME --workers {numbers} -- {text}` stops it, and `docker ps` there shows its name",
+    "survivors": "some of the job's processes outlived KILL on {ranks}: they are another user's, or stuck",
+    "pruned": "the job's output on {ranks} has been deleted, to make room for that of later jobs",
+}
 
 
 def result_on(host: SshHost, outcome: Outcome = "not-started") -> RankResult:
@@ -22,64 +36,70 @@ def result_on(host: SshHost, outcome: Outcome = "not-started") -> RankResult:
 
 def listed_jobs(shells: Iterable[Shell]) -> dict[Job, list[RankResult]]:
     """From each shell's answer to `begin` or `list_jobs`, with the latest job last."""
-    found: dict[Job, list[RankResult]] = {}
+    found: dict[str, list[RankResult]] = {}
     for shell in shells:
         for text in shell.answer.texts("job"):
-            state, brace, about = text.partition("{")
-            if job := _read_job(brace + about):
-                found.setdefault(job, []).append(_in_state(result_on(shell.host), state))
-    return dict(sorted(found.items(), key=lambda item: item[0].started))
+            ending, brace, about = text.partition("{")
+            found.setdefault(brace + about, []).append(with_ending(shell, ending))
+    jobs = ((job, results) for text, results in found.items() if (job := _read_job(text)))
+    return dict(sorted(jobs, key=lambda item: item[0].started))
 
 
 def job_text(job: Job) -> str:
-    return json.dumps({name: getattr(job, name) for name in _STORED})
+    return json.dumps(job._asdict())
 
 
 def _read_job(text: str) -> Job | None:
     """None for a record that a full disk has cut short."""
     with suppress(ValueError, LookupError, TypeError):
         about = json.loads(text)
-        return Job(**{name: kind(about[name]) for name, kind in _STORED.items()})
+        stored = _SINCE_FORMAT_1 | {name: kind for name, kind in _SINCE_FORMAT_2.items() if name in about}
+        return Job(command=_words(about["command"]), **{name: kind(about[name]) for name, kind in stored.items()})
     return None
 
 
-def _in_state(result: RankResult, state: str) -> RankResult:
-    """A worker says "running", "lost", or STATUS TIME [REASON]. A full disk may have cut the last short."""
-    outcome: Outcome = "running" if state.strip() == "running" else "lost"
-    with suppress(ValueError):
-        status, ended, *reason = state.split()
-        result = result._replace(status=int(status), ended=float(ended.replace(",", ".")))
-        outcome = _OUTCOMES.get(reason[0], "lost") if reason else "failed" if result.status else "succeeded"
-    return result._replace(outcome=outcome, heard=time.monotonic())
+def _words(command: str | list[str]) -> tuple[str, ...]:
+    """Format 1 has a shell line, which may have been cut inside a quote."""
+    try:
+        return tuple(map(str, shlex.split(command) if isinstance(command, str) else command))
+    except ValueError:
+        return (str(command),)
 
 
-class JobAnswer(Answer):
-    """The answer to a call that runs or shows a job. It keeps its rank's entry of `results` up to date."""
+def with_ending(shell: Shell, text: str) -> RankResult:
+    """A worker gives the job's boot id, and then running, stopping, lost, or STATUS TIME [REASON [NOTICE]]."""
+    boot, *words = text.split()
+    result, has_rebooted = result_on(shell.host, "lost"), boot != shell.boot
+    if words in (["running"], ["stopping"]):
+        return result._replace(outcome="running", is_stopping=words == ["stopping"])
+    try:
+        status, ended = int(words[0]), float(words[1].replace(",", "."))
+    except (ValueError, IndexError):
+        return result._replace(interruption="reboot" if has_rebooted else None)
+    reason, notice = words[2] if words[2:] else _NO_REASON, read_notice("".join(words[3:]))
+    outcome: Outcome = "failed" if status else "succeeded"
+    if reason != _NO_REASON:
+        outcome = _OUTCOMES.get(reason, "lost")
+    result = result._replace(outcome=outcome, status=status, ended=ended, notice=notice)
+    sign = cast(Interruption, notice) if notice in NOTICES else None
+    if reason == "signal":
+        sign = sign or ("reboot" if has_rebooted else "signal")
+    is_taken = sign not in (None, "signal") and outcome in ("succeeded", "failed")
+    return result._replace(outcome="lost" if is_taken else outcome, interruption=sign)
 
-    def __init__(self, rank: int, results: dict[int, RankResult], output: list[Output], after: Cursor) -> None:
-        super().__init__()
-        self.positions = {stream: after.get((rank, stream), 0) for stream in (STDOUT, STDERR)}
-        self._rank = rank
-        self._results = results
-        self._output = output
 
-    def on_output(self, stream: int, content: bytes) -> None:
-        self.positions[stream] += len(content)
-        self._output.append(Output(self._rank, stream, content, self.positions[stream]))
+def read_notice(word: str) -> Notice:
+    return cast(Notice, word) if word in get_args(Notice) else "unknown"
 
-    def on_message(self, kind: str, text: str) -> None:
-        super().on_message(kind, text)
-        if kind in ("started", "exited"):
-            self._note(text if kind == "exited" else "running")
 
-    def conclude(self) -> None:
-        """The call has finished, or its shell is lost."""
-        result = self._results[self._rank]
-        if result.status is None and not self.texts("running"):
-            # With a status and no start, it had been done before, or could not be.
-            self._note("lost" if self.status is None or result.outcome != "not-started" else f"{self.status} inf")
-        for stream in self.positions:
-            self.on_output(stream, b"")
-
-    def _note(self, state: str) -> None:
-        self._results[self._rank] = _in_state(self._results[self._rank], state)
+def warn_of_what_is_left(texts_by_rank: Mapping[int, Iterable[str]]) -> None:
+    """From each worker's `left` messages."""
+    ranks_by_text: dict[str, list[int]] = {}
+    for rank, texts in texts_by_rank.items():
+        for text in texts:
+            ranks_by_text.setdefault(text, []).append(rank)
+    for message, ranks in ranks_by_text.items():
+        kind, _, text = message.partition(" ")
+        if kind in _WARNINGS:
+            named = ranks_text(ranks)
+            warn(_WARNINGS[kind].format(ranks=named, numbers=named.split()[1], text=" ".join(text.split())))

@@ -2,9 +2,9 @@
 
 A message is a line that begins with a random token, and may land in the middle of a job's own line:
 
-    loss 0.3<TOKEN>exited 255 1767000000.5\\n1\\n
+    loss 0.3<TOKEN>notice none\\n1\\n
 
-is the output "loss 0.31\\n" and the message `exited 255 1767000000.5`. So a command's status never passes through
+is the output "loss 0.31\\n" and the message `notice none`. So a command's status never passes through
 ssh's own, and a connection that ends before `finished` is known to be lost.
 """
 
@@ -22,6 +22,7 @@ from tpuctl.core.ssh.client import SshHost
 from tpuctl.core.ssh.scripts import Word, call_line, definitions
 
 REMOTE_COMMAND = "exec bash -s"  # which every login shell reads alike
+_CLIENT = os.urandom(6).hex()  # with the process id, what the workers know a job's client by
 _CHUNK_BYTES = 1 << 16
 _KEPT_ERROR_BYTES = 4096
 _LONGEST_MESSAGE = 1 << 22
@@ -57,6 +58,7 @@ class Shell:
 
     def __init__(self, host: SshHost, ssh_command: Sequence[str], scripts: Sequence[str]) -> None:
         self.host = host
+        self.scripts = scripts
         self.is_lost = False
         self.bytes_sent = 0
         # In a session of its own, Ctrl-C reaches only us, and the connection lasts until the job has been stopped.
@@ -81,7 +83,12 @@ class Shell:
         self._unsent = b""
         self._write_lock = threading.Lock()
         self._outbox.append(iter([definitions("shell", *scripts)]))
-        self.call(["begin", self._token, host.name])
+        self._greeting = self.call(["begin", self._token, host.name, f"{_CLIENT}-{os.getpid()}"])
+
+    @property
+    def boot(self) -> str:
+        """The worker's boot id."""
+        return "".join(self._greeting.texts("boot"))
 
     @property
     def is_busy(self) -> bool:
@@ -100,20 +107,26 @@ class Shell:
         """The end of the last call's standard error, which is ssh's too."""
         return self._recent_errors.decode(errors="replace").strip()
 
-    def call(self, words: Sequence[Word], answer: Answer | None = None, payload: Iterable[bytes] = ()) -> Answer:
-        """The function must read all of the `payload`."""
+    def call(
+        self,
+        words: Sequence[Word],
+        answer: Answer | None = None,
+        payload: Iterable[bytes] = (),
+        then: Sequence[Word] = (),
+    ) -> Answer:
+        """The function must read all of the `payload`. If it succeeds, `then` is called too."""
         self.answer = answer or Answer()
         self._unfinished = {STDOUT, STDERR}
         self._recent_errors = b""
-        self._outbox += [iter([call_line(words)]), iter(payload)]
+        self._outbox += [iter([call_line(*filter(None, (words, then)))]), iter(payload)]
         return self.answer
 
-    def ask_to_stop(self, reason: str) -> None:
-        """To a shell whose job has ended meanwhile, either line does nothing."""
-        self._outbox.append(iter([b":\n" if reason == "cancelled" else b"#\n"]))
+    def sign(self, word: str) -> None:
+        """For a call that watches a job. It is a comment, so it does nothing if that call has ended."""
+        self._outbox.append(iter([f"#{word}\n".encode()]))
 
     def heartbeat(self) -> None:
-        """Tell a job's supervisor that we are still here. Any thread may."""
+        """Say that the job's client is still here. Any thread may."""
         with self._write_lock, suppress(OSError):
             if not (self.has_unsent or self.is_lost):
                 os.write(self.descriptors[0], b"\n")
@@ -145,7 +158,6 @@ class Shell:
         return bool(chunk)
 
     def disconnect(self) -> None:
-        """A job that is still attached takes this as the client's going."""
         with self._write_lock:
             self.is_lost = True
             self._pipes[0].close()

@@ -11,11 +11,12 @@ from tpuctl.core.cluster.source import HostIdentity, LoginKeys
 from tpuctl.core.jobs.judge import check_not_gone
 from tpuctl.core.jobs.runner import Lookup
 from tpuctl.core.ssh.client import SshClient, SshHost
-from tpuctl.core.ssh.connecting import Connector, Reached
+from tpuctl.core.ssh.connecting import Connector, Reached, open_shell
 from tpuctl.core.ssh.failures import RefusedError
 from tpuctl.core.ssh.keys import key_exists, make_key, usable_public_key
 from tpuctl.core.ssh.options import SshOptions, checked_user
 from tpuctl.core.ssh.pool import ShellPool, raise_file_limit
+from tpuctl.core.ssh.shell import Shell
 from tpuctl.core.ssh.tpu_folder import TpuFolder
 
 # In which a worker's guest agent should have put a key in place. One that was published before may still be on its way.
@@ -60,6 +61,10 @@ class SshWorkers:
             if isinstance(failure, RefusedError):
                 failure.hint = self._why_not_published(may_write) or failure.hint
         return reached
+
+    def reopen(self, lost: Shell) -> Shell:
+        """One like it, which is not connected yet."""
+        return open_shell(self.pool, self.client, lost.host, lost.scripts)
 
     @cached_property
     def _login_keys(self) -> dict[Tpu, LoginKeys]:

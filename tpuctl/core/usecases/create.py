@@ -73,7 +73,8 @@ class Creation:
             run_id=new_run_id(),
             timeout=seconds_for_a_wait(query, (spec.valid_for or 0) * len(zones)),
             valid_for=spec.valid_for,
-            is_for_a_term=order.tier == "flex-start",
+            term=spec.flex_start,
+            recovers_without_end=query.timeout is None,
         )
         self.driver: Driver | None = None  # whose state says how far it has come, whatever ended it
 

@@ -1,4 +1,4 @@
-"""Coming back to a job, from any machine: its logs, and cancelling it. All that is known of it is on the workers."""
+"""Coming back to jobs, from any machine: listing them, their logs, and cancelling. All of them is on the workers."""
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -7,16 +7,52 @@ from tpuctl.core.base import arguments
 from tpuctl.core.base.errors import NotFoundError, TpuctlError, quoted
 from tpuctl.core.base.messages import news, warn
 from tpuctl.core.cluster.query import TpuQuery
+from tpuctl.core.jobs.endings import summary
 from tpuctl.core.jobs.follow import Follower
 from tpuctl.core.jobs.judge import judging
-from tpuctl.core.jobs.model import Job, JobResult, RankResult, chosen_ranks, running_ranks
+from tpuctl.core.jobs.lines import Transcript
+from tpuctl.core.jobs.model import QUICK_SECONDS, Job, JobResult, RankResult, running_ranks
 from tpuctl.core.jobs.ranks import ranks_text
-from tpuctl.core.jobs.runner import Runner
+from tpuctl.core.jobs.request import chosen_ranks
+from tpuctl.core.jobs.runner import Reading, Runner
 from tpuctl.core.settings import Settings
 from tpuctl.core.ssh.options import SshOptions
 from tpuctl.core.usecases.resolve import Resolution
 
 _JOBS_NAMED = 5
+_MOST_LINES = 2**31
+
+
+def list_jobs(
+    query: TpuQuery | None = None, settings: Settings | None = None, *, ssh: SshOptions | None = None
+) -> tuple[JobResult, ...]:
+    """This user's jobs on the workers, newest first. A worker that is out of reach gets a warning, unless all are."""
+    resolution = Resolution(query, settings)
+    with judging(resolution), closing(resolution.runner(ssh)) as runner:
+        jobs = runner.jobs()
+        workers = runner.submitted().workers
+        try:
+            runner.check_reached()
+        except TpuctlError as error:
+            if all(each.outcome == "unreachable" for each in workers):
+                raise
+            warn(str(error))
+    found = (JobResult(job, _on_all_its_ranks(job, results, workers)) for job, results in reversed(list(jobs.items())))
+    return tuple(each for each in found if not (each.job and each.job.is_setup and each.state == "succeeded"))
+
+
+def _on_all_its_ranks(job: Job, results: Sequence[RankResult], workers: Sequence[RankResult]) -> tuple[RankResult, ...]:
+    """Those that do not answer, or have no record of it, must not pass for a success."""
+    known = {each.rank: each for each in results}
+    absent = sorted(
+        (each for each in workers if each.rank not in known), key=lambda each: each.outcome != "unreachable"
+    )
+    for each in absent[: max(0, job.workers - len(known))]:
+        if each.outcome == "unreachable":
+            known[each.rank] = each
+        elif not job.is_setup:  # which has a record only where it had not run before
+            known[each.rank] = each._replace(outcome="lost")
+    return tuple(known[rank] for rank in sorted(known))
 
 
 def logs(
@@ -27,25 +63,40 @@ def logs(
     job: str | None = None,
     workers: Sequence[int] | None = None,
     follow: bool = False,
+    tail: int | None = None,
+    timestamps: bool = False,
 ) -> JobResult:
-    """Read the output of the latest detached job, or of the one with this id. Following it ends as `run` would have."""
+    """Read the output of the latest job, or of the one with this id. Following it ends as `run` would have."""
     job, workers = arguments.optional(arguments.text)("job", job), chosen_ranks("workers", workers)
-    follow, resolution = arguments.flag("follow", follow), Resolution(query, settings)
+    follow, timestamps = arguments.flag("follow", follow), arguments.flag("timestamps", timestamps)
+    if (tail := arguments.optional(arguments.whole_number)("tail", tail)) is not None and tail < 0:
+        raise arguments.wrong_argument("tail", "a number of lines from 0 up", tail)
+    resolution, reading = Resolution(query, settings), Reading({}, tail and min(tail, _MOST_LINES), timestamps)
     with judging(resolution), closing(resolution.runner(ssh)) as runner:
         jobs = runner.jobs(workers, needs_all=follow)
         if follow:
             runner.check_reached()
-        chosen = _chosen(runner, [each for each in jobs if each.is_detached], job, "detached job")[-1]
-        follower = Follower(runner, chosen)
+        chosen = max(_chosen(runner, list(jobs), job), key=lambda each: _interest(JobResult(each, tuple(jobs[each]))))
         with suppress(TpuctlError):  # those that are out of reach may have it
             runner.check_reached()
-            if not workers and (count := len(jobs[chosen])) < chosen.workers:
+            if not workers and (count := len(jobs[chosen])) < chosen.workers and not chosen.is_setup:
                 warn(f"job {chosen.id} ran on {chosen.workers} workers, but only {count} of these have its record")
-        result = follower.follow(owns_job=False) if follow else follower.read(follow=False)
+        if timestamps and not chosen.mark:
+            warn(f"job {chosen.id} was started by an earlier tpuctl, which kept no times")
+        watch = runner.watch(chosen, "follow" if follow else "read", reading)
+        follower = Follower(watch, resolution, Transcript(with_times=timestamps))
+        result = follower.follow() if follow else follower.read()
         if not follow:
-            news(f"job {chosen.id}: {_summary(result.workers)}")
+            news(f"job {chosen.id}: {summary(result.workers)}")
         runner.check_reached()
     return result
+
+
+def _interest(result: JobResult) -> tuple[bool, float]:
+    """A quick look at the workers, whose output its own `run` has shown, does not hide the job that came before it."""
+    assert result.job
+    is_quick = result.state == "succeeded" and (result.ended or 0) - result.job.started < QUICK_SECONDS
+    return result.job.is_detached or not (is_quick or (result.job.is_setup and result.ended)), result.job.started
 
 
 def cancel(
@@ -59,34 +110,22 @@ def cancel(
     job, resolution = arguments.optional(arguments.text)("job", job), Resolution(query, settings)
     with judging(resolution), closing(resolution.runner(ssh)) as runner:
         jobs = runner.jobs()
-        chosen = max(
-            _chosen(runner, list(jobs), job, "job"), key=lambda each: (bool(running_ranks(jobs[each])), each.started)
-        )
+        chosen = max(_chosen(runner, list(jobs), job), key=lambda each: (bool(running_ranks(jobs[each])), each.started))
         unended = {each.rank for each in jobs[chosen] if each.status is None}
-        runner.cancel(chosen, "cancelled")
-        results = tuple(runner.status(chosen))
+        results = tuple(runner.cancel(chosen, "cancelled"))
         if ranks := [each.rank for each in results if each.rank in unended and each.outcome == "cancelled"]:
-            news(f"job {chosen.id} is cancelled on {ranks_text(ranks)}: {chosen.command}")
+            news(f"job {chosen.id} is cancelled on {ranks_text(ranks)}: {chosen.line}")
         runner.check_reached()
     if not unended:
         news(f"job {chosen.id} had already ended")
     return JobResult(chosen, results)
 
 
-def _chosen(runner: Runner, jobs: Sequence[Job], job_id: str | None, noun: str) -> list[Job]:
+def _chosen(runner: Runner, jobs: Sequence[Job], job_id: str | None) -> list[Job]:
     if candidates := [job for job in jobs if job_id in (None, job.id)]:
         return candidates
     runner.check_reached()  # it may be on just the others
     if jobs:
         latest = ", ".join(job.id for job in reversed(jobs[-_JOBS_NAMED:]))
-        raise NotFoundError(f"the workers have no {noun} {quoted(job_id)}", f"The latest are: {latest}.")
-    hint = "Only a job that was run with `detach=True` is kept once it ends."
-    raise NotFoundError(f"the workers have no {noun} of this user", hint)
-
-
-def _summary(results: Sequence[RankResult]) -> str:
-    by_ending: dict[str, list[int]] = {}
-    for result in results:
-        status = f" with status {result.status}" if result.outcome == "failed" else ""
-        by_ending.setdefault(result.outcome.replace("-", " ") + status, []).append(result.rank)
-    return "; ".join(f"{ending} on {ranks_text(ranks)}" for ending, ranks in by_ending.items())
+        raise NotFoundError(f"the workers have no job {quoted(job_id)}", f"The latest are: {latest}.")
+    raise NotFoundError("the workers have no job of this user", "`tpuctl run` starts one.")

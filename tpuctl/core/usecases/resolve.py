@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from tpuctl.core.backends.registry import Backends, runner_class
 from tpuctl.core.base import arguments
 from tpuctl.core.base.deadline import Deadline
-from tpuctl.core.base.errors import GoneError, InputError, TpuctlError, blaming
+from tpuctl.core.base.errors import GoneError, InputError, NotFoundError, NotReadyError, TpuctlError, blaming
 from tpuctl.core.base.limits import MAX_FILES
 from tpuctl.core.base.messages import Listener, ignore, listening, warn, warnings_to
 from tpuctl.core.cluster.model import Cluster, Tpu
@@ -22,7 +22,7 @@ from tpuctl.core.inputs.kinds import naming_wrong_kinds
 from tpuctl.core.settings import Settings
 
 if TYPE_CHECKING:
-    from tpuctl.core.jobs.runner import Runner
+    from tpuctl.core.jobs.runner import Runner, Sighting
     from tpuctl.core.ssh.options import SshOptions
 
 T = TypeVar("T")
@@ -53,6 +53,7 @@ class Resolution:
         self.query = arguments.instance_or_default("query", query, TpuQuery)
         self.settings = arguments.instance_or_default("settings", settings, Settings)
         self.deadline = Deadline(self.query.seconds)
+        self.given_timeout = self.query.timeout
         self._backends = Backends(self.query, self.settings, self.deadline)
 
     @cached_property
@@ -80,17 +81,24 @@ class Resolution:
         warn(*cluster.notes)
         return cluster
 
-    def look_again(self) -> TpuctlError | None:
-        """What stands in the way of using the very same slices now."""
+    def look_again(self) -> "Sighting":
+        from tpuctl.core.jobs.runner import Sighting
+
         names = [self.source.full_name(tpu) for tpu in self.cluster.slices]
         query = replace(self.query, names=names, queued_resource=False, wait=False, timeout=_SECONDS_FOR_A_LOOK)
         try:
             with warnings_to(ignore):  # they were given at the first look
-                now = Resolution(query, self.settings).cluster
+                now = Resolution(query, self.settings).cluster.slices
+        except (GoneError, NotFoundError) as error:
+            return Sighting("gone", error)
+        except NotReadyError as error:
+            return Sighting("stopped" if any(tpu.phase == "stopped" for tpu in error.slices) else "pending", error)
         except TpuctlError as error:
-            return error
-        replaced = (old for old, new in zip(self.cluster.slices, now.slices, strict=True) if old.id != new.id)
-        return next((GoneError(f"another TPU has the name {old.title} now") for old in replaced), None)
+            return Sighting(None, error)
+        if replaced := [old for old, new in zip(self.cluster.slices, now, strict=True) if old.id != new.id]:
+            return Sighting("gone", GoneError(f"another TPU has the name {replaced[0].title} now"), is_replaced=True)
+        last = max(filter(None, (tpu.last_maintenance for tpu in now)), default=None)
+        return Sighting("ready", None, False, any(tpu.is_under_maintenance for tpu in now), last)
 
     def runner(self, ssh: "SshOptions | None") -> "Runner":
         """It is chosen from the target, so before any wait. Only a file has to be read to tell what it describes."""

@@ -3,23 +3,27 @@
 import getpass
 import hashlib
 import json
+import math
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import closing, suppress
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tpuctl.core.base import arguments
-from tpuctl.core.base.errors import InputError, blaming
+from tpuctl.core.base.arguments import duration_text
+from tpuctl.core.base.errors import InputError, blaming, counted, is_urgent
 from tpuctl.core.base.limits import MAX_SETUP_BYTES
-from tpuctl.core.base.messages import ignore, listener_for, listening, warnings_to
+from tpuctl.core.base.messages import ignore, listener_for, listening, news, warn, warnings_to
 from tpuctl.core.cluster.model import check_ranks
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.inputs.files import read_script
-from tpuctl.core.jobs.follow import Follower
+from tpuctl.core.jobs.attempts import Attempts
 from tpuctl.core.jobs.judge import judging
-from tpuctl.core.jobs.model import InUseError, JobRequest, JobResult, still_running
+from tpuctl.core.jobs.model import JobResult
+from tpuctl.core.jobs.request import JobRequest
 from tpuctl.core.jobs.runner import JobPlan, Runner
 from tpuctl.core.provision import MAX_PREEMPTIONS
 from tpuctl.core.provision.provider import Resource, Write
@@ -31,6 +35,8 @@ from tpuctl.core.usecases.resolve import Resolution
 if TYPE_CHECKING:
     from tpuctl.core.provision.supervisor.state import StartJob
 
+_SECONDS_BEFORE_AN_URGENT_DELETE = 2.5  # for the job to end; with the check for other jobs, that is within 5 s
+
 
 @dataclass(frozen=True)
 class RunResult(JobResult):
@@ -40,6 +46,9 @@ class RunResult(JobResult):
     retries: int = 0
     left: tuple[Resource, ...] = ()
     requests: tuple[Write, ...] = ()
+    attempts: int = 0
+    seconds_waited: float = 0
+    seconds_run: float = 0
 
 
 def run(
@@ -57,11 +66,12 @@ def run(
     ssh = arguments.instance_or_default("ssh", ssh, SshOptions)
     resolution, job_run = Resolution(query, settings), _Run(request, ssh)
     try:
-        if request.create is None:
-            with judging(resolution):
-                job_run.attempt(resolution.runner(ssh))
-        else:
-            job_run.supervise(replace(resolution.query, wait=True), request.create, resolution.settings)
+        with closing(job_run):
+            if request.create is None:
+                with judging(resolution):
+                    job_run.attempt(resolution)
+            else:
+                job_run.supervise(replace(resolution.query, wait=True), request.create, resolution.settings)
     except BaseException as error:
         vars(error)["result"] = job_run.result
         raise
@@ -76,42 +86,55 @@ class _Run:
         self._request = request
         self._ssh = ssh
         self._named_ranks = [*(request.workers or ()), *(request.show or ())]
+        self._log_dir = request.log_dir
         self._logged: set[int] = set()
         self._listener = listener_for("output")
+        self._open: tuple[Resolution, Runner] | None = None  # kept, so that a check for other jobs costs little
+        self._began = time.time()
         with blaming("setup"):
-            self._plan = JobPlan(request, read_script(request.setup, MAX_SETUP_BYTES) if request.setup else None)
+            plan = JobPlan(request, read_script(request.setup, MAX_SETUP_BYTES) if request.setup else None)
+        self._attempts = Attempts(plan, self._seconds_for_an_end)
 
-    def attempt(self, runner: Runner) -> None:
+    def attempt(self, resolution: Resolution) -> None:
         """The local files are read first, so that a mistake in them costs no wait for a TPU."""
-        follower = None
-        with closing(runner), listening(output=self._pass_on):
-            try:
-                plan, count = runner.prepare(self._plan), runner.worker_count()
-                check_ranks(self._named_ranks, count)
-                self._start_logs(self._request.workers or range(count))
-                follower = Follower(runner, runner.submit(plan))
-                if not self._request.detach:
-                    follower.follow(owns_job=True)
-            finally:
-                so_far = follower.with_output(runner.submitted().workers) if follower else runner.submitted()
-                self.result = RunResult(so_far.job, so_far.workers)
-                if so_far.job:  # the number rises only if the command had started
-                    self._plan = self._plan._replace(attempt=self._plan.attempt + 1)
+        runner, attempts = self._runner_for(resolution), self._attempts
+        try:
+            plan, count = runner.prepare(attempts.plan), runner.worker_count()
+            check_ranks(self._named_ranks, count)
+            self._start_logs(self._request.workers or range(count))
+            with listening(output=self._pass_on):
+                attempts.make(runner, resolution, plan)
+        finally:
+            self.result = RunResult(attempts.result.job, attempts.result.workers)
+            self._note_times()
 
     def supervise(self, query: TpuQuery, spec: TpuSpec, settings: Settings) -> None:
         """Whatever can be checked before a TPU is billed is checked first."""
         from tpuctl.core.provision.supervisor.cleanup import leftovers  # which a plain run does not need
         from tpuctl.core.usecases.create import Creation
 
+        last_used: str | None = None
+
         def start_job(action: "StartJob", seconds: float) -> None:
+            nonlocal last_used
             names = [each.full_name for each in action.allocation.slices]
             here = replace(query, names=names, zone=None, queued_resource=False, wait=False, timeout=seconds)
-            (_check_is_free if action.only_checks else self.attempt)(Resolution(here, settings).runner(self._ssh))
+            resolution, is_same = Resolution(here, settings), last_used == action.allocation.identity
+            resolution.given_timeout, last_used = query.timeout, action.allocation.identity
+            if action.purpose == "run":
+                self.attempt(resolution)
+            elif action.purpose == "check-free":
+                self._attempts.check_is_free(self._runner_for(resolution))
+            elif is_same and self._open:
+                self._open[0].deadline.restart(seconds)
+                self._attempts.check_is_idle(self._open[1])
+            else:
+                self._attempts.check_is_idle(self._runner_for(resolution))
 
         request = self._request
         creation = Creation(query, spec, settings, "job-done")
         with warnings_to(ignore):  # each attempt gives them
-            Resolution(query, settings).runner(self._ssh).prepare(self._plan)
+            Resolution(query, settings).runner(self._ssh).prepare(self._attempts.plan)
         if creation.order.spec.internal_ips and self._ssh.completed(settings).ssh_route == "external":
             raise InputError("a TPU with `internal_ips` has no external address", "Drop one of that and `external`.")
         if creation.order.workers is not None:
@@ -131,30 +154,62 @@ class _Run:
             if state := creation.driver and creation.driver.state:
                 left = tuple(leftovers(state))
                 self.result = replace(self.result, preemptions=state.preemptions, retries=state.failures, left=left)
+                self._give_account()
+
+    def close(self) -> None:
+        if self._open:
+            (_, runner), self._open = self._open, None
+            runner.close()
+
+    def _runner_for(self, resolution: Resolution) -> Runner:
+        self.close()
+        self._open = resolution, resolution.runner(self._ssh)
+        return self._open[1]
+
+    def _seconds_for_an_end(self, reason: BaseException) -> float:
+        return _SECONDS_BEFORE_AN_URGENT_DELETE if self._request.delete_after and is_urgent(reason) else math.inf
+
+    def _note_times(self) -> None:
+        count, seconds_run = self._attempts.count, self._attempts.seconds_run
+        waited = max(0, time.time() - self._began - seconds_run)
+        self.result = replace(self.result, attempts=count, seconds_waited=waited, seconds_run=seconds_run)
+
+    def _give_account(self) -> None:
+        self._note_times()
+        if not self._request.detach:
+            counts = f"{counted(self.result.attempts, 'attempt')}, {counted(self.result.preemptions, 'preemption')}"
+            waited, ran = map(duration_text, (self.result.seconds_waited, self.result.seconds_run))
+            news(f"in all: {counts}, {waited} waited, {ran} run")
 
     def _start_logs(self, ranks: Iterable[int]) -> None:
-        """Empty those of an earlier job. Those of an earlier attempt at this one are added to."""
-        if (folder := self._request.log_dir) is not None:
-            os.makedirs(folder, exist_ok=True)
-            for rank in set(ranks) - self._logged:
-                Path(folder, f"{rank}.log").write_bytes(b"")
-                self._logged.add(rank)
+        """Empty those of an earlier job. Those of an earlier attempt at this one are added to.
+
+        A bad folder is an error only before anything has begun.
+        """
+        if (folder := self._log_dir) is not None:
+            with self._logging(is_optional=self._attempts.count > 0):
+                os.makedirs(folder, exist_ok=True)
+                for rank in set(ranks) - self._logged:
+                    Path(folder, f"{rank}.log").write_bytes(b"")
+                    self._logged.add(rank)
 
     def _pass_on(self, rank: int, stream: int, lines: bytes) -> None:
-        if self._request.log_dir is not None:
+        if self._log_dir is not None:
             # Opened for each write, since open files are what a large TPU runs out of.
-            with Path(self._request.log_dir, f"{rank}.log").open("ab") as log:
+            with self._logging(is_optional=True), Path(self._log_dir, f"{rank}.log").open("ab") as log:
                 log.write(lines)
         if self._request.show is None or rank in self._request.show:
             self._listener(rank, stream, lines)
 
-
-def _check_is_free(runner: Runner) -> None:
-    with closing(runner):
-        jobs = runner.jobs(needs_all=True)
-        runner.check_reached()
-    if lines := still_running(jobs):
-        raise InUseError(f"the TPU is in use by another run: {lines[0]}")
+    @contextmanager
+    def _logging(self, *, is_optional: bool) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if not is_optional:
+                raise
+            folder, self._log_dir = self._log_dir, None
+            warn(f"nothing more is written to {folder}: {error}. The job runs on, and `tpuctl logs` has its output")
 
 
 def command_mark(name: str, command: Sequence[str]) -> str:

@@ -88,6 +88,7 @@ def of_request(request: Field, target: Target, nodes: Mapping[str, Field], order
     slices = _slices_by_status(members, nodes) if state == states.ACTIVE else {}
     if gravest := next((each for each in _OF_MEMBERS if each in slices), None):
         status, state = _OF_MEMBERS[gravest], f"{state}, but {slices[gravest]}"
+    present = [member for member in members if member.name in nodes]
     first, *_ = planned = resources.read_planned_slices(request)
     node = resources.requested_nodes(request)[0][1]
     return Allocation(
@@ -104,12 +105,13 @@ def of_request(request: Field, target: Target, nodes: Mapping[str, Field], order
         differences=_differences(planned, inventory.tier_of_request(request), request["reservationName"], node, order),
         lacks_a_slice=gravest == "deleting",
         has_survivors="dead" in slices and not slices.keys() <= set(OVER),
+        term_ends=min(filter(None, (resources.term_end(nodes[each.name]) for each in present)), default=None),
     )
 
 
 def _node_status(tpu: Tpu) -> tuple[Status, str]:
     """Other ill health does not count, since a job may cause that itself."""
-    if tpu.state == states.READY and tpu.health == "UNHEALTHY_MAINTENANCE":
+    if tpu.state == states.READY and tpu.is_under_maintenance:
         return "degraded", "under maintenance"
     return states.node_status(tpu.state), str(tpu.state)
 

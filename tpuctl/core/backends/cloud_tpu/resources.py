@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tpuctl.core.backends.cloud_tpu.states import ACTIVE, READY, UNSPECIFIED
 from tpuctl.core.backends.secrets import without_metadata
+from tpuctl.core.base.arguments import timestamp
 from tpuctl.core.base.limits import MAX_DEVICES, MAX_SLICES
 from tpuctl.core.cluster import TPU_API
 from tpuctl.core.cluster.addresses import read_worker
@@ -90,8 +91,9 @@ def read_node(node: Field, *, addresses: bool = True) -> Tpu:
     accelerator_type, topology = _hardware(node)
     symptoms = [(_symptom(symptom), _worker_with(symptom)) for symptom in node["symptoms"].items()]
     # A healthy node may still carry the description of an old fault.
-    if node["healthDescription"] and health != "HEALTHY":
-        symptoms.insert(0, (node["healthDescription"].text(), None))
+    description = node["healthDescription"].optional_text() or ""
+    if description and health != "HEALTHY":
+        symptoms.insert(0, (description, None))
     return Tpu(
         name=target.name,
         project=target.project,
@@ -109,7 +111,14 @@ def read_node(node: Field, *, addresses: bool = True) -> Tpu:
         is_in_multislice=node["multisliceNode"].flag(),
         id=node["id"].optional_text(),
         source=TPU_API,
+        is_under_maintenance=health == "UNHEALTHY_MAINTENANCE",
+        last_maintenance=timestamp(description) if "maintenance event" in description else None,
     )
+
+
+def term_end(node: Field) -> float | None:
+    """When a flex-start node is to be taken back. Only v2alpha1 says."""
+    return timestamp(node["schedulingConfig"]["terminationTimestamp"].optional_text())
 
 
 def worker_count(node: Field) -> int:

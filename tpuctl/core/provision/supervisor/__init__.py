@@ -8,12 +8,13 @@ blindly, and a run that starts after a crash needs no more than its first look. 
 
     acquiring   nothing is held: use what is there, clear what is ours and dead, or ask the next zone
     monitoring  a TPU is held: wait for it, run the job, and act on a failure
-    cleanup     the outcome is known: delete what is ours, if we were told to
+    cleanup     the outcome is known: delete what is ours, if we were told to and no job runs there
 
 With the zones a and b, a job that is preempted once goes like this:
 
     Look a,b: nothing         Ask a: accepted            Look a,b: waiting        Look a: ready
-    StartJob: lost            Look a: ready              Look a: terminating      Look a,b: dead
+    StartJob: taken           Look a: ready              Look a: terminating      Look a,b: dead
     Delete a: accepted        Look a,b: nothing          Ask b: accepted          Look a,b: ready
-    StartJob: succeeded       Look b: ready              Delete b: accepted       Look b: nothing, so Finish
+    StartJob: succeeded       Look b: ready              StartJob: no job runs    Look b: ready
+    Delete b: accepted        Look b: nothing, so Finish
 """

@@ -2,6 +2,7 @@
 
 import math
 
+from tpuctl.core.base.deadline import Backoff
 from tpuctl.core.base.errors import ApiError, GoneError, InputError, NotReadyError, TpuctlError
 from tpuctl.core.cluster.model import LIVE, OVER
 from tpuctl.core.cluster.targets import region_of
@@ -9,6 +10,8 @@ from tpuctl.core.provision import MINUTES_IN_A_ZONE
 from tpuctl.core.provision.provider import Allocation, Ask, Refusal
 from tpuctl.core.provision.supervisor.state import Goal, Request, State
 from tpuctl.core.provision.supervisor.transitions import end, remove, wait
+
+_ROUNDS = Backoff(first=2, growth=1.5, longest=120)  # through zones that have all refused
 
 
 def usable(state: State) -> Allocation | None:
@@ -41,6 +44,8 @@ def acquire(state: State) -> State:
     parts = next((each for each in state.known if token and each.token == token), None)
     if others := [each for each in state.known if each is not parts]:
         return remove(state, others[0])
+    if state.now < min(state.next_round_at, state.ends_at):
+        return wait(state, "no zone has a TPU to give, so they will be asked again")
     if request and not request.refusal:
         if state.now < request.repeat_at or state.now >= state.ends_at:
             return wait(state, str(request.last_error), ApiError)
@@ -87,7 +92,7 @@ def ask_in(zone: str, goal: Goal, number: int, seconds_left: float) -> Ask:
 
 
 def _move_on(state: State, request: Request, refusal: Refusal) -> State:
-    """The zones are tried once, unless it was only our own default that ended a wait in one of them."""
+    """The zones are tried once, unless a job has lost its TPU, or only our own default ended a wait in one."""
     if refusal.error:
         return end(state, refusal.error)
     zone, limit = request.ask.zone, request.ask.valid_for
@@ -99,19 +104,27 @@ def _move_on(state: State, request: Request, refusal: Refusal) -> State:
         refusals=(*state.refusals, f"{zone}: {refusal.reason.rstrip('.')}"),
         goes_round_again=state.goes_round_again or (has_expired and state.goal.valid_for is None),
     )
-    if state.now >= state.ends_at or not (state.untried or state.goes_round_again):
-        cause = f"{'timed out: ' if state.untried else ''}no TPU could be had; {'; '.join(state.refusals)}"
-        return end(state, NotReadyError(cause, "Try again later or in other zones, or ask Google for more quota."))
+    if state.now >= state.ends_at or not (state.untried or state.goes_round_again or state.is_recovering):
+        return _give_up(state)
     state = state.with_news(f"no TPU in {zone}: {refusal.reason}")
-    return _ask(
-        state if state.untried else state._replace(untried=state.goal.zones, refusals=(), goes_round_again=False)
-    )
+    if state.untried or state.goes_round_again:
+        return _ask(state)
+    state = state._replace(rounds=state.rounds + 1, next_round_at=state.now + _ROUNDS.pause_after(state.rounds + 1))
+    return acquire(state)
+
+
+def _give_up(state: State) -> State:
+    is_cut_short = state.untried or state.is_recovering
+    cause = f"{'timed out: ' if is_cut_short else ''}no TPU could be had; {'; '.join(state.refusals)}"
+    return end(state, NotReadyError(cause, "Try again later or in other zones, or ask Google for more quota."))
 
 
 def _ask(state: State) -> State:
     goal = state.goal
     if state.now >= state.ends_at:
-        return wait(state, f"{goal.name} has not been asked for yet")
-    ask = ask_in(state.untried[0], goal, state.asks + 1, state.ends_at - state.now)
+        return _give_up(state) if state.refusals else wait(state, f"{goal.name} has not been asked for yet")
+    if not state.untried:
+        state = state._replace(untried=goal.zones, refusals=(), goes_round_again=False)
+    ask = ask_in(state.untried[0], goal, state.asks + 1, min(state.ends_at - state.now, goal.timeout))
     state = state._replace(asks=state.asks + 1, request=Request(ask, state.now), action=ask)
     return state.with_news(f"asking for {goal.name} in {ask.zone}")

@@ -2,21 +2,37 @@
 
 from dataclasses import replace
 
-from tpuctl.core.base.errors import ApiError
+from tpuctl.core.base.errors import ApiError, TpuctlError, is_urgent
+from tpuctl.core.cluster.model import OVER
+from tpuctl.core.jobs.model import InUseError
 from tpuctl.core.provision.provider import Resource, deleting_command
-from tpuctl.core.provision.supervisor.state import Finish, State
+from tpuctl.core.provision.supervisor.state import Finish, StartJob, State
 from tpuctl.core.provision.supervisor.transitions import end, look, remove, wait, zones_to_clear
 
 _SECONDS_AFTER_A_SECOND_INTERRUPT = 3  # enough to send a delete, though not to see it through
+_SECONDS_FOR_A_CHECK, _SECONDS_FOR_A_HURRIED_CHECK = 20, 1.5
 
 
 def clean_up(state: State) -> State:
     if ours := [allocation for allocation in state.known if state.owns(allocation)]:
-        return remove(state, ours[0])
+        first = ours[0]
+        may_have_jobs = first.status not in OVER and (state.was_ready or first.identity in state.adopted)
+        if may_have_jobs and state.goal.delete_after and not (state.is_idle or state.removal_of(first)):
+            is_hurried = is_urgent(state.reason) or state.interrupts > 1
+            seconds = _SECONDS_FOR_A_HURRIED_CHECK if is_hurried else _SECONDS_FOR_A_CHECK
+            return state._replace(action=StartJob(first, "check-idle", seconds))
+        return remove(state, first)
     is_overdue = state.request and state.request.has_failed_to_show(state.now)
     if (zone := state.expected_in) and not is_overdue:
         return wait(state, f"{state.goal.name} was asked for in {zone}, and may still appear", ApiError)
     return state._replace(action=Finish())
+
+
+def after_check(state: State, error: TpuctlError | None) -> State:
+    """Nothing is deleted under a job. Workers that cannot be asked are no reason to go on paying for them."""
+    if isinstance(error, InUseError):
+        return state._replace(kept_because=str(error), action=Finish())
+    return look(state._replace(is_idle=True))
 
 
 def after_interrupt(state: State, reason: BaseException) -> State:
@@ -46,6 +62,7 @@ def leftovers(state: State) -> list[Resource]:
             why = (
                 ", since this run only found it" if goal.delete_after and is_held and not state.owns(allocation) else ""
             )
+            why = f", since {state.kept_because}" if state.kept_because else why
             seen = f"last seen as {allocation.state}"
             message = f"{allocation} {still}exists{why}, {seen}; {allocation.deleting_command} deletes it"
             left.append(Resource(allocation.target.full_name, allocation.state, message))

@@ -64,7 +64,7 @@ def step(state: State, event: Event, now: float) -> State:
     if isinstance(event, Unread):
         return _after_failed_look(state, event.error)
     if isinstance(event, JobEnded):
-        return monitoring.after_job(state, event.error)
+        return (cleanup.after_check if state.is_ending else monitoring.after_job)(state, event.error)
     if not isinstance(event, Interrupted):
         return look(_after_reply(state, event))
     if isinstance(state.action, (Ask, Delete)):
@@ -89,7 +89,8 @@ def _after_seeing(state: State, seen: Seen) -> State:
         *(allocation for allocation in state.known if allocation.zone not in zones),
     )
     state = state._replace(known=known, looked_at=state.action.at, has_lock=seen.has_lock, adopted=adopted)
-    return _after_look(state._replace(zones_read=state.zones_read.union(zones), first_with=first_with), seen)
+    state = state._replace(zones_read=state.zones_read.union(zones), first_with=first_with, date=seen.date)
+    return _after_look(state, seen)
 
 
 def _still_dead(allocation: Allocation, state: State) -> Allocation:
@@ -110,7 +111,7 @@ def _decide(state: State) -> State:
 def _after_failed_look(state: State, error: TpuctlError) -> State:
     """Nothing is concluded from it. Before any look has succeeded, the settings may be what is wrong."""
     if state.failure:
-        return monitoring.after_failure(state, state.failure, None)
+        return monitoring.after_failure(state, state.failure)
     if state.looked_at is None:
         may_pass = state.goal.waits and isinstance(error, (TransientApiError, GarbledReplyError, TimedOutError))
     else:

@@ -1,9 +1,9 @@
 """While a TPU is held: wait for it, run the job, and act when the job or the TPU fails."""
 
-from tpuctl.core.base.errors import ApiError, GoneError, NotReadyError, TpuctlError, counted
-from tpuctl.core.cluster.model import OVER, phase_of
-from tpuctl.core.jobs.judge import JobFailure, judge
-from tpuctl.core.jobs.model import outcome_of
+from tpuctl.core.base.errors import ApiError, GoneError, NotFoundError, NotReadyError, TpuctlError, WorkerError, counted
+from tpuctl.core.cluster.model import OVER
+from tpuctl.core.jobs.judge import SECONDS_FOR_THE_API
+from tpuctl.core.jobs.model import InUseError, LostError, TakenError, UnfollowedError
 from tpuctl.core.provision.provider import Allocation, Refusal
 from tpuctl.core.provision.supervisor.state import Request, StartJob, State
 from tpuctl.core.provision.supervisor.transitions import end, look, remove, wait
@@ -12,74 +12,85 @@ MAX_REPAIRS = 100
 _SECONDS_PAST_EXPIRY = 10  # in which the API should fail a request by itself
 _SECONDS_TO_FAIL = 20  # for which a caller who does not wait still watches a request, if there are other zones
 _SECONDS_FOR_A_JOB_TO_END = 60  # that of a run which was killed is stopped by its workers
+_LEAST_EARLY, _MOST_EARLY = 60, 900  # seconds before the end of its term, for a TPU to have been taken early
 
 
 def take(state: State, allocation: Allocation) -> State:
     if not state.made(allocation):
         origin = "was left by an interrupted run of this command" if state.owns(allocation) else "exists already"
         state = state._replace(request=None).with_news(f"{allocation} {origin}")
-    state = state._replace(held=allocation, was_ready=False)
-    return monitor(state.with_fresh_time() if allocation.status == "ready" else state)
+    state = state._replace(held=allocation, was_ready=False, was_preempted=False, term_ends=None)
+    return monitor(_recovered(state) if allocation.status == "ready" else state)
 
 
 def monitor(state: State) -> State:
     assert state.held
     allocation = next((each for each in state.known if each.identity == state.held.identity), None)
     if allocation is None or allocation.status == "deleting" or allocation.ended_by == "person":
-        return _after_deletion(state, state.held)
+        return _after_deletion(state, state.held, allocation)
     if allocation.status == "ready" and state.held.status != "ready":
-        state = state.with_fresh_time()  # for reaching it, however long its creation or repair took
-    state = state._replace(held=allocation)
+        state = _recovered(state)
+    state = state._replace(held=allocation, term_ends=allocation.term_ends or state.term_ends)
     if allocation.status in OVER:
         return _after_loss(state, allocation)
     if allocation.status == "stopped":
         return end(state, GoneError(f"{allocation.condition}: somebody stopped it", "Start it again, or delete it."))
-    if state.failure:
-        return after_failure(state, state.failure, allocation)
+    if state.failure and allocation.status == "ready":
+        return after_failure(state, state.failure)
+    if cause := state.failure or state.taken:
+        return _after_interruption(state, allocation, cause)
     return _use(state, allocation) if allocation.status == "ready" else _wait_for(state, allocation)
 
 
 def after_job(state: State, error: TpuctlError | None) -> State:
+    """The judge has settled why a job ended. What is left is to see what has become of its TPU."""
     assert isinstance(state.action, StartJob)
-    if error is None and state.action.only_checks:
-        return look(state._replace(is_in_use=False).with_fresh_time())
-    outcome = outcome_of(error)
-    if error is None or outcome in ("cancelled", "not-started"):  # another try would be wrong, or useless
-        return end(state, error)
-    if outcome == "running":  # another run's job is
+    only_checked = state.action.purpose != "run"
+    if error is None:
+        return look(state._replace(is_in_use=False).with_fresh_time()) if only_checked else end(state, None)
+    if isinstance(error, InUseError) and only_checked:
         ends_at = min(state.ends_at, state.now + _SECONDS_FOR_A_JOB_TO_END)
         return wait(state._replace(is_in_use=True, ends_at=ends_at), str(error))
-    if outcome == "unreachable":
-        is_over = state.now >= state.ends_at and isinstance(error, ApiError)
-        return end(state, error) if is_over else wait(state, str(error))
-    failure = JobFailure.of(error, state.now, is_supervised=True)
-    state = state._replace(failure=failure, ends_at=failure.ask_until)
-    if failure.ask_until > state.now:
-        state = state.with_news(f"{error}; asking the API whether the TPU was taken")
-    return look(state)
+    if isinstance(error, TakenError):
+        state = state._replace(taken=error, taken_at=state.now, has_run=True, is_recovering=True)
+        state = state._replace(was_preempted=error.sign == "preemption")
+        return look(state.with_fresh_time().with_news(str(error)))
+    if isinstance(error, UnfollowedError):  # the next attempt takes it up
+        return look(state._replace(has_run=True).with_fresh_time().with_news(f"{error}. {error.hint}"))
+    if isinstance(error, (WorkerError, LostError)):
+        is_cancelled = isinstance(error, WorkerError) and error.rank and error.rank.outcome == "cancelled"
+        return end(state, error) if is_cancelled else look(state._replace(failure=error, has_run=True))
+    if isinstance(error, InUseError) or not isinstance(error, (ApiError, GoneError, NotFoundError, NotReadyError)):
+        return end(state, error)  # another try would be wrong, or useless
+    if not isinstance(error, ApiError) and state.has_run and state.goal.recovers_without_end:
+        state = state.with_fresh_time()  # a notice of maintenance may stand for an hour
+    is_over = state.now >= state.ends_at and isinstance(error, ApiError)
+    return end(state, error) if is_over else wait(state, str(error))
 
 
-def after_failure(state: State, failure: JobFailure, allocation: Allocation | None) -> State:
-    """For a look at a TPU that is not gone, or with no `allocation`, for one that failed."""
-    blame = judge(failure, allocation and phase_of(allocation.status), state.now)
-    if blame is None:
-        return wait(state, "the API has reported no preemption so far")
-    if allocation and blame == "tpu-not-ready":
-        return _wait_for_repair(state, allocation, failure)
+def after_failure(state: State, failure: TpuctlError) -> State:
+    """For a look that has found the TPU ready, or has failed."""
     if state.failures >= state.goal.retries:
-        return end(state, failure.error)
+        return end(state, failure)
     state = state._replace(failure=None, failures=state.failures + 1).with_fresh_time()
-    return look(state.with_news(f"running the job again: retry {state.failures} of {state.goal.retries}"))
+    return look(state.with_news(f"{failure}; running it again: retry {state.failures} of {state.goal.retries}"))
+
+
+def _recovered(state: State) -> State:
+    """Reaching a TPU that is ready has the usual timeout, however long its creation or repair took."""
+    return state._replace(is_recovering=False).with_fresh_time()
 
 
 def _use(state: State, allocation: Allocation) -> State:
     if not state.was_ready:
         state = state._replace(was_ready=True, request=None).with_news(f"{allocation} is ready")
+        if state.goal.term and state.made(allocation) and not state.term_ends:
+            state = state._replace(term_ends=state.date + state.goal.term)
     if state.goal.until != "job-done":
         return end(state, None)
     # The same command may be running on another machine, and then the TPU was not left by it.
     is_unchecked = allocation.identity in state.adopted and state.is_in_use is not False
-    return state._replace(action=StartJob(allocation, only_checks=is_unchecked), waiting_for="")
+    return state._replace(action=StartJob(allocation, "check-free" if is_unchecked else "run"), waiting_for="")
 
 
 def _wait_for(state: State, allocation: Allocation) -> State:
@@ -111,23 +122,34 @@ def _may_yet_fail(state: State, request: Request, allocation: Allocation) -> boo
     return watches and state.now < min(request.asked_at + _SECONDS_TO_FAIL, state.ends_at)
 
 
-def _wait_for_repair(state: State, allocation: Allocation, failure: JobFailure) -> State:
+def _after_interruption(state: State, allocation: Allocation, cause: TpuctlError) -> State:
+    """The job has ended through no fault of its own, and the API does not say that its TPU has gone."""
+    is_expected_to_go = state.taken and state.was_preempted
+    if is_expected_to_go and state.now < min(state.taken_at + SECONDS_FOR_THE_API, state.ends_at):
+        return wait(state, "the API has not reported the preemption yet")
     if state.repairs >= MAX_REPAIRS:
-        cause = (
-            f"{allocation.condition}, and the job has been started again after {MAX_REPAIRS} repairs: {failure.error}"
-        )
-        return end(state, NotReadyError(cause, "Delete it, and ask for a new one."))
-    state = state._replace(failure=None, repairs=state.repairs + 1).with_fresh_time()
-    return wait(state.with_news("the TPU was at fault, so the job will be started again"), allocation.condition)
+        said = f"{allocation.condition}, and the job has been started again after {MAX_REPAIRS} repairs: {cause}"
+        return end(state, NotReadyError(said, "Delete it, and ask for a new one."))
+    is_recovering = allocation.status != "ready" or bool(is_expected_to_go)
+    state = state._replace(failure=None, taken=None, repairs=state.repairs + 1, is_recovering=is_recovering)
+    state = state.with_fresh_time().with_news("the TPU was at fault, so the job will be started again")
+    return _use(state, allocation) if allocation.status == "ready" else wait(state, allocation.condition)
 
 
-def _after_deletion(state: State, held: Allocation) -> State:
+def _after_deletion(state: State, held: Allocation, seen: Allocation | None) -> State:
+    """Only a queued resource says who ended it. A node by itself just goes, so there a worker's word decides."""
     request = state.request
     if request and request.refusal:  # it went because it could not be made, or we took it back
         return look(state._replace(held=None))
     if request and request.operation:
         return wait(state, f"{held} has gone, and the API has not said why yet")
-    cause = f"{held} was deleted, and not by this run, so it is not made again"
+    if held.target.queued:
+        cause = f"{held} was deleted, and not by this run, so it is not made again"
+    elif state.was_preempted and not any(each is not seen for each in state.known if each.zone == held.zone):
+        return _after_loss(state, held._replace(state="gone, after a worker's preemption notice"))
+    else:
+        who = "somebody may have deleted it, or Google may have taken it back"
+        cause = f"{held} was deleted, and not by this run: {who}. No worker told of a notice, so it is not made again"
     return end(state, _gone(state, cause, "Run the command again if you want a new one."))
 
 
@@ -143,7 +165,7 @@ def _after_loss(state: State, allocation: Allocation) -> State:
     if allocation.ended_by == "unknown":
         cause = f"{allocation.condition}, and nothing says that it was preempted, so it is not made again"
         return end(state, _gone(state, cause, f"Run {allocation.deleting_command}, and then this command again."))
-    if goal.is_for_a_term and state.was_ready:
+    if goal.term and state.was_ready and not _is_early(state, goal.term):
         return end(state, _gone(state, f"{allocation.condition}: its time is up", "Ask for a longer `flex_start`."))
     if state.preemptions >= goal.max_preemptions:
         cause = f"{allocation.condition}, after {counted(state.preemptions, 'earlier preemption')}"
@@ -154,15 +176,27 @@ def _after_loss(state: State, allocation: Allocation) -> State:
         held=None,
         request=None,
         failure=None,
+        taken=None,
+        is_recovering=state.has_run,
         is_in_use=None,
         preemptions=state.preemptions + 1,
         untried=goal.zones[after:] + goal.zones[:after],
         refusals=(),
         goes_round_again=False,
+        rounds=0,
     )
     news = f"preemption {state.preemptions} of at most {goal.max_preemptions}: {allocation.condition}"
-    return look(state.with_fresh_time().with_news(news))
+    state = state.with_fresh_time().with_news(news)
+    if state.is_recovering:
+        limit = "for as long as it takes" if goal.recovers_without_end else f"for up to {goal.timeout:g} s"
+        state = state.with_news(f"waiting for a new TPU {limit}")
+    return look(state)
+
+
+def _is_early(state: State, term: float) -> bool:
+    margin = min(max(term / 10, _LEAST_EARLY), _MOST_EARLY)
+    return state.term_ends is not None and state.date < state.term_ends - margin
 
 
 def _gone(state: State, cause: str, hint: str) -> TpuctlError:
-    return GoneError(f"{cause}; {state.failure.error}" if state.failure else cause, hint)
+    return GoneError(f"{cause}; {state.failure}" if state.failure else cause, hint)

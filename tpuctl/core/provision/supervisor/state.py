@@ -7,16 +7,21 @@ from typing import Literal, NamedTuple
 from tpuctl.core.base.errors import TpuctlError
 from tpuctl.core.cluster.model import OVER
 from tpuctl.core.cluster.targets import Target
-from tpuctl.core.jobs.judge import JobFailure
+from tpuctl.core.jobs.model import TakenError
 from tpuctl.core.provision import MAX_PREEMPTIONS
 from tpuctl.core.provision.provider import Allocation, Ask, Delete, Look, Refusal, Reply, Seen, Unread
 
 
 class StartJob(NamedTuple):
-    """Run the job; or if it `only_checks`, just see whether another is running."""
+    """Run the job, or only look at the TPU's jobs. Its `seconds`, if it has any, take the place of the timeout."""
 
     allocation: Allocation
-    only_checks: bool = False
+    purpose: Literal[
+        "run",
+        "check-free",  # whether the run that made it has gone
+        "check-idle",  # whether it can be deleted
+    ] = "run"
+    seconds: float | None = None
 
 
 class Finish(NamedTuple):
@@ -46,7 +51,8 @@ class Goal(NamedTuple):
     run_id: str
     timeout: float
     valid_for: float | None = None
-    is_for_a_term: bool = False  # the TPU is meant to be taken back at a set time, which is no preemption
+    term: float | None = None  # the TPU is meant to be taken back after so many seconds, which is no preemption
+    recovers_without_end: bool = False  # once the job has lost its TPU, `timeout` does not bound the wait for another
     max_preemptions: int = MAX_PREEMPTIONS
     retries: int = 0
     delete_after: str | None = None  # stands for the command, if what it makes is to be deleted at its end
@@ -114,10 +120,13 @@ class State(NamedTuple):
     zones_read: frozenset[str] = frozenset()
     looked_at: float | None = None  # when the last look that succeeded began
     has_lock: bool = True
+    date: float = 0  # of that look, in seconds since 1970
 
     untried: tuple[str, ...] = ()  # the zones of this round, with the present one first
     refusals: tuple[str, ...] = ()  # of the others
     goes_round_again: bool = False
+    rounds: int = 0  # since the job lost its TPU
+    next_round_at: float = -math.inf
     asks: int = 0
     request: Request | None = None
     removal: Removal | None = None
@@ -125,17 +134,25 @@ class State(NamedTuple):
 
     held: Allocation | None = None
     was_ready: bool = False
+    term_ends: float | None = None  # as a date
     lost: str | None = None  # the identity of the one that was last held, and died
     first_with: Mapping[str | None, str] = {}  # for each token, the identity that it was first seen on
     adopted: frozenset[str] = frozenset()  # identities
     is_in_use: bool | None = None  # whether another run's job is on the adopted one; None until that is checked
-    failure: JobFailure | None = None
+    failure: TpuctlError | None = None  # the job's own, until the next look
+    taken: TakenError | None = None  # how the job last ended, while nothing has been done about that
+    taken_at: float = 0
+    was_preempted: bool = False  # a worker of the held TPU has said so
+    has_run: bool = False
+    is_recovering: bool = False  # the job has lost its TPU, and has not got one again
     preemptions: int = 0
     failures: int = 0
     repairs: int = 0
 
     is_ending: bool = False
     interrupts: int = 0
+    is_idle: bool = False  # no job was found on what is to be deleted
+    kept_because: str | None = None  # it is not deleted after all
     reason: BaseException | None = None  # for the end; None is success
     unfinished: TpuctlError | None = None  # why something could not be deleted
 
@@ -143,7 +160,8 @@ class State(NamedTuple):
         return self._replace(news=(*self.news, message))
 
     def with_fresh_time(self) -> "State":
-        return self._replace(ends_at=self.now + self.goal.timeout)
+        has_no_end = self.goal.recovers_without_end and self.is_recovering and not self.is_ending
+        return self._replace(ends_at=math.inf if has_no_end else self.now + self.goal.timeout)
 
     def made(self, allocation: Allocation) -> bool:
         """A later one with the same token has copied it, unless it is a slice that is following its request away."""

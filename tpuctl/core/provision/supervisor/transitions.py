@@ -21,10 +21,8 @@ def wait(state: State, condition: str, kind: type[TpuctlError] = NotReadyError) 
     if state.now >= state.ends_at:
         return give_up(state, kind(f"timed out: {condition}", "Try again, or raise `timeout`."))
     polls = state.polls + 1 if condition == state.waiting_for else 1
-    latest = min(state.ends_at, state.failure.ask_until) if state.failure else state.ends_at
-    return look(
-        state._replace(waiting_for=condition, polls=polls), min(_POLLING.pause_after(polls), latest - state.now)
-    )
+    pause = min(_POLLING.pause_after(polls), state.ends_at - state.now)
+    return look(state._replace(waiting_for=condition, polls=polls), pause)
 
 
 def remove(state: State, allocation: Allocation) -> State:
@@ -48,7 +46,7 @@ def remove(state: State, allocation: Allocation) -> State:
 
 def end(state: State, reason: BaseException | None) -> State:
     """The one way out. Deleting has a timeout of its own, since running out of time is one reason to end."""
-    state = state._replace(is_ending=True, reason=reason, failure=None).with_fresh_time()
+    state = state._replace(is_ending=True, reason=reason, failure=None, taken=None).with_fresh_time()
     return look(state) if state.goal.delete_after and zones_to_clear(state) else state._replace(action=Finish())
 
 

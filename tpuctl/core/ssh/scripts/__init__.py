@@ -22,13 +22,13 @@ def definitions(*names: str) -> bytes:
     return b'read -r -N %d code && eval "$code"\n%s' % (len(code), code)
 
 
-def call_line(words: Iterable[Word]) -> bytes:
-    r"""A call that ends by reporting its status. With the braces, a line that is cut short does nothing.
+def call_line(*calls: Iterable[Word]) -> bytes:
+    r"""Calls that go on while they succeed, and then report. With the braces, a line that is cut short does nothing.
 
     >>> print(call_line(["greet", "it's $5\n", 7]).decode(), end="")
     { $'greet' $'it\x27s $5\x0a' $'7'; finish $?; }
     """
-    return b"{ %s; finish $?; }\n" % b" ".join(map(_quoted, words))
+    return b"{ %s; finish $?; }\n" % b" && ".join(b" ".join(map(_quoted, words)) for words in calls)
 
 
 def _quoted(word: Word) -> bytes:

@@ -1,11 +1,13 @@
-# shellcheck shell=bash disable=SC2034,SC2154
-# Starting a job and supervising it. Its files are ID.record, and later ID.stopping and ID.status. A detached job
-# also has ID.stdout and ID.stderr, and only a detached job's files are kept after its end.
+# shellcheck shell=bash disable=SC2015,SC2034,SC2154
+# Starting a job and supervising it. The supervisor belongs to no connection, and ends with the job.
+
+shutdown_seconds=120 # a machine that has sent TERM to every process is down within these
 
 # describe_job ID MARK ABOUT GRACE SILENCE TIME_LIMIT WORKDIR VARIABLE... -- COMMAND...
 # A variable is NAME=VALUE, or NAME to unset it.
 describe_job() {
-    job=$state/jobs/$1 mark=$2 about=$3 grace=$4 silence=$5 time_limit=$6 workdir=$7
+    locate "$1"
+    mark=$2 about=$3 grace=$4 silence=$5 time_limit=$6 workdir=$7 done_file=
     shift 7
     variables=()
     while [[ $1 != -- ]]; do
@@ -15,41 +17,49 @@ describe_job() {
     arguments=("${@:2}")
 }
 
-make_private() {
-    # shellcheck disable=SC2174
-    [[ -d $1 ]] || mkdir -p -m 700 -- "$1"
+# describe_setup KEY SCRIPT, then the arguments of describe_job up to --
+# KEY stands for this TPU and this content.
+describe_setup() {
+    local file=$state/setup/$1
+    describe_job "${@:3}" "$file"
+    done_file=$file.done
+    [[ -e $done_file ]] || has_folder && return
+    make_private "$state/setup" && printf %s "$2" > "$file" && chmod +x -- "$file"
 }
 
-# A job still runs where its record cannot be written, so that a full disk can be cleared with one.
-run_attached() {
-    describe_job "$@"
-    make_private "$state/jobs" 2> /dev/null
-    (supervise attached) 3>&1 4>&2 2> /dev/null
-    local status=$?
-    rm -f -- "$job".{record,stopping,status}
-    return "$status"
+has_folder() {
+    [[ -d ${job%/*} ]] || { has_memory && [[ -d ${spare%/*} ]]; }
 }
 
-run_detached() {
-    describe_job "$@"
-    make_private "$state/jobs" || return
-    read -r _ < <(exec < /dev/null 3>> "$job.stdout" 4>> "$job.stderr" 2> /dev/null && supervise detached)
-    [[ -s $job.record ]] && return
-    echo "the job's record cannot be written in $state/jobs" >&2
+# start_job attached|detached SECONDS
+# The job that was described, unless its folder is there: so a client that had no answer may ask again. It returns once
+# the command has run for SECONDS, or has ended.
+start_job() {
+    local round
+    if make_folder 2> /dev/null; then
+        [[ $1 == attached ]] && note_heartbeat
+        { read -r _ && read -r -t "$2" _; } < <(exec < /dev/null 2> /dev/null && supervise "$1")
+    else
+        for ((round = 0; round < 30; round++)); do
+            has_folder && ! get record _ || break
+            sleep 0.1
+        done
+    fi
+    get record _ && return
+    echo "its record can be written neither in $job_folders nor in $memory" >&2
     return 1
 }
 
-# run_setup KEY SCRIPT, then the arguments of describe_job up to --
-# KEY stands for this TPU and this content.
-run_setup() {
-    local file=$state/setup/$1
-    [[ -e $file.done ]] && return
-    make_private "$state/setup" && printf %s "$2" > "$file" && chmod +x -- "$file" || return
-    run_attached "${@:3}" "$file" && : > "$file.done"
+make_folder() {
+    has_folder && return 1
+    make_private "$job_folders" && mkdir -- "${job%/*}" && return
+    ! has_folder && make_spare
 }
 
-# Becomes the command. The variables are set last, since they may have any name, and PATH is among them.
+# Becomes the command, and says so on descriptor 5 unless that is sure to fail. No command runs without a record. The
+# variables are set last, since they may have any name, and PATH is among them.
 launch() {
+    put record "$supervisor $supervisor_start $boot $BASHPID $grace $mark $about" || exit 126
     cd || exit 126
     [[ -d $workdir ]] || mkdir -p -- "$workdir" || exit 126
     CDPATH='' cd -- "$workdir" || exit 126
@@ -59,69 +69,122 @@ launch() {
         if [[ $1 == *=* ]]; then export "$1"; else unset "$1"; fi
         shift
     done
-    if [[ $2 != */* ]] && ! type -P -- "$2" > /dev/null; then
+    if type -P -- "$2" > /dev/null; then
+        echo started >&5
+    elif [[ $2 != */* ]]; then
         echo "tpuctl: $2: command not found" >&2
         exit 127
     fi
-    exec "$@"
-}
-
-# The client sends an empty line every few seconds, and a sign to stop the job.
-watch_client() {
-    local sign
-    while true; do
-        read -r -n 1 -t "$silence" sign || { stop_job silence; return; }
-        [[ $sign ]] && { stop_for "$sign"; return; }
-        # Without its supervisor, the job's end would never be reported.
-        is_supervised || { stop_job silence; return; }
-    done
+    exec "$@" 5>&-
 }
 
 # supervise attached|detached
-# Runs in a subshell, with the job's output on descriptors 3 and 4. Succeeds if the job did, and was not stopped.
+# Runs in a subshell, whose standard output closes once the status is written.
 supervise() {
-    local helpers=() helper status reason='' round
-    trap : PIPE
-    supervisor=$BASHPID job_boot=$boot
+    local helpers=() collectors=() pid status ended reason asked='' signalled='' was_woken is_quick=''
+    SECONDS=0 supervisor=$BASHPID job_boot=$boot group=''
     read_process "$supervisor"
     supervisor_start=$process_start
+    trap : PIPE
+    trap 'was_woken=yes signalled=$SECONDS' TERM HUP
+    trap 'was_woken=yes; stop_as_asked' USR1
+    exec 3> >(collect stdout > /dev/null)
+    collectors+=($!)
+    exec 4> >(collect stderr > /dev/null 3>&-)
+    collectors+=($!)
     # With job control, each of these gets a process group of its own, and SIGINT is not ignored in it.
     set -m
-    launch < /dev/null >&3 2>&4 3>&- 4>&- &
+    launch 5>&1 >&3 2>&4 3>&- 4>&- &
     group=$!
-    if [[ $1 == attached ]]; then
-        watch_client <&0 &
+    exec 3>&- 4>&-
+    if [[ $time_limit ]]; then
+        { sleep "$time_limit" && request_stop time-limit; } > /dev/null &
         helpers+=($!)
     fi
-    if [[ $time_limit ]]; then
-        { sleep "$time_limit" && stop_job time-limit; } > /dev/null 3>&- 4>&- &
+    if [[ $silence ]]; then
+        { wait_for_silence && request_stop silence; } > /dev/null &
         helpers+=($!)
     fi
     set +m
-    echo "$supervisor $supervisor_start $boot $group $grace $mark $about" > "$job.record"
-    [[ $1 == attached || -s $job.record ]] || stop_job unrecorded
-    tell started
 
-    wait "$group"
-    status=$?
-    read -r reason < "$job.stopping"
-    ending="$status ${EPOCHREALTIME:-$(date +%s.%N)} $reason"
-    tell exited "$ending"
-    if ((status != 0)) || [[ $reason ]]; then
-        stop_job exited || tell survivors
-    else
-        # After a success only the group is cleared, so a daemon stays. One may need a moment to leave the group.
-        for ((round = 0; round < 10; round++)); do
-            kill -0 -- "-$group" || break
-            sleep 0.1
-        done
-        ((round < 10)) || mark='' stop_job exited || tell survivors
-    fi
-    # A helper that is in stop_job ignores this, and finishes.
-    for helper in "${helpers[@]}"; do
-        ((helper > 1)) && kill -- "-$helper"
+    # A trap ends a wait early, and bash remembers the status of a child that has ended.
+    while was_woken=; wait "$group"; status=$?; [[ $was_woken ]] && ((status > 128)); do :; done
+    ended=$EPOCHREALTIME reason=$asked
+    read_notice
+    # With no metadata server to say otherwise, a death by TERM may be the machine's shutdown too.
+    [[ $notice == unknown && ! $reason ]] && ((status == 143)) && signalled=$SECONDS
+    [[ ! $reason ]] && may_be_shutting_down && reason=signal
+    ending="$status $ended ${reason:--} $notice"
+    clear_up
+    for pid in "${helpers[@]}"; do
+        ((pid > 1)) && kill -- "-$pid"
     done
-    wait
-    echo "$ending" > "$job.status"
-    ((status == 0)) && [[ ! $reason ]]
+    for pid in "${collectors[@]}"; do
+        wait_for_collector "$pid"
+    done
+    [[ $ending == "0 $ended - "* ]] && ! is_under_notice && [[ $done_file ]] && : > "$done_file"
+    put status "$ending"
+    exec > /dev/null
+    list_segments stdout && ((${#segments[@]} < 2)) && list_segments stderr && ((${#segments[@]} < 2)) &&
+        [[ $1 == attached ]] && ((SECONDS < quick_seconds)) && is_quick=yes
+    prune_jobs "$is_quick"
+}
+
+may_be_shutting_down() {
+    [[ $signalled ]] && ((SECONDS - signalled < shutdown_seconds))
+}
+
+stop_as_asked() {
+    [[ $asked ]] && return
+    get stopping asked || asked=stopped
+    : "${group:=$!}"
+    stop_members TERM
+}
+
+# For what the command has left running. While the machine is going away that may be what saves, so it is waited for.
+clear_up() {
+    local -A members=()
+    local round
+    while [[ ! $asked ]] && { is_under_notice || may_be_shutting_down; } && find_members && has_members; do
+        sleep 0.5
+        read_notice
+    done
+    [[ $asked ]] && return
+    asked=ended
+    if ((status != 0)); then
+        stop_members TERM
+        return
+    fi
+    # After a success only the group is cleared, so a daemon stays. One may need a moment to leave the group.
+    for ((round = 0; round < 10; round++)); do
+        kill -0 -- "-$group" || return
+        sleep 0.1
+    done
+    mark='' find_members
+    name_members
+    mark='' stop_members TERM
+}
+
+# wait_for_collector PID
+# Until it has stored all that the job wrote. It outlives the job if a daemon holds its pipe, which is then empty.
+wait_for_collector() {
+    local round
+    for ((round = 0; round < 3000; round++)); do
+        read_process "$1" || return
+        # shellcheck disable=SC2162
+        ((round < 10)) || read -t 0 < "/proc/$1/fd/0" || return
+        sleep 0.01
+    done
+}
+
+# Succeeds once the job's client has not been heard for the silence limit.
+wait_for_silence() {
+    local heard last
+    read_uptime
+    last=$uptime
+    while sleep 0.5; do
+        get client _ heard && ((heard > last)) && last=$heard
+        read_uptime
+        ((uptime - last > silence)) && return
+    done
 }

@@ -1,14 +1,15 @@
-# shellcheck shell=bash disable=SC2034
-# What every shell has: messages to the client, and a look at processes and at the records of jobs.
+# shellcheck shell=bash disable=SC2015,SC2034,SC2154
+# What every shell has: messages to the client, and a look at processes and at the files of jobs.
 
-# begin TOKEN NAME
-# A message is a line that begins with the token, which no job knows. Records are kept under the worker's name because
-# workers may share a home, and "v1" is their format's version.
+# begin TOKEN NAME CLIENT
+# A message is a line that begins with the token, which no job knows. Files are kept under the worker's name because
+# workers may share a home, and "v1" and "v2" are their formats' versions.
 begin() {
-    token=$1
-    state=$HOME/.tpuctl/v1/$2
+    token=$1 client=$3
+    state=$HOME/.tpuctl/v1/$2 job_folders=$HOME/.tpuctl/v2/$2/jobs memory=/dev/shm/tpuctl-$UID
     read -r boot < /proc/sys/kernel/random/boot_id
-    list_jobs
+    tell boot "$boot"
+    list_jobs ''
 }
 
 tell() {
@@ -38,26 +39,72 @@ is_running() {
     read_process "$1" && [[ $process_start == "$2" ]]
 }
 
+# locate ID
+# The job's files are $job.NAME. One that the disk has no room for is $spare.NAME, in memory.
+locate() {
+    job=$job_folders/$1/job is_v1=
+    [[ -e $state/jobs/$1.record ]] && job=$state/jobs/$1 is_v1=yes
+    spare=$memory$job
+}
+
+# Any user could have made a folder of that name.
+has_memory() {
+    [[ -O $memory && ! -L $memory ]]
+}
+
+# get NAME VARIABLE...
+# Fails for a line that a full disk has cut short.
+get() {
+    { has_memory && read -r "${@:2}" < "$spare.$1"; } || read -r "${@:2}" < "$job.$1"
+} 2> /dev/null
+
 # read_record ID
 # Sets the variables that describe a job. jobs.sh writes the file.
 read_record() {
-    job=$state/jobs/$1
-    { read -r supervisor supervisor_start job_boot group grace mark about < "$job.record"; } 2> /dev/null
+    locate "$1"
+    get record supervisor supervisor_start job_boot group grace mark about
 }
 
 is_supervised() {
     [[ $job_boot == "$boot" ]] && is_running "$supervisor" "$supervisor_start"
 }
 
-# A line for each job: running, lost or its status file, and what the client said about it.
-list_jobs() {
-    local file ending
-    for file in "$state"/jobs/*.record; do
+# Sets `ending` to the status file's line, or to running, stopping or lost. The supervisor is looked at first, since it
+# writes the status just before it goes.
+read_ending() {
+    local written
+    ending=lost
+    if is_supervised; then
+        ending=running
+        get stopping _ && ending=stopping
+    fi
+    get status written && ending=$written
+    return 0
+}
+
+# Sets `ids`, oldest first.
+read_ids() {
+    local file files=("$state"/jobs/*.record "$job_folders"/*)
+    has_memory && files+=("$memory$job_folders"/*)
+    ids=()
+    for file in "${files[@]}"; do
+        # A job may have a folder in both places.
+        [[ -e $file ]] && ! [[ $file == "$memory$job_folders"/* && -e ${file#"$memory"} ]] || continue
         file=${file##*/}
-        read_record "${file%.record}" || continue
-        ending=lost
-        is_supervised && ending=running
-        [[ -s $job.status ]] && read -r ending < "$job.status"
-        tell job "$ending" "$about"
+        ids+=("${file%.record}")
     done
+}
+
+# list_jobs [all]
+# A line for each job: its boot, its ending, and what the client said about it. Without `all`, it leaves out those whose
+# end somebody has been told of, so that a long history costs a new command nothing.
+list_jobs() {
+    local id
+    read_ids
+    for id in "${ids[@]}"; do
+        [[ ! $1 && (-e $job_folders/$id/job.seen || -e $memory$job_folders/$id/job.seen) ]] && continue
+        [[ ! $1 && (-e $state/jobs/$id.seen || -s $state/jobs/$id.status) ]] && continue
+        read_record "$id" && read_ending && tell job "$job_boot" "$ending" "$about"
+    done
+    return 0
 }

@@ -1,5 +1,7 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2015,SC2154
 # Ending a job's processes, and no others. The variables of read_record say which job.
+#
+# The supervisor does this in a trap, where a bare `return` would give the status from before the trap.
 
 # Adds to `members`, which maps ids to start times. A process is the job's if it has the job's mark in its environment,
 # if it is in the job's group, or if its parent is the job's. So a child that calls setsid is found by the mark, and one
@@ -28,12 +30,13 @@ find_members() {
         found+=(${children[$pid]})
         unset "starts[$pid]"
     done
+    return 0
 }
 
 has_members() {
     local pid
     for pid in "${!members[@]}"; do
-        is_running "$pid" "${members[$pid]}" && return
+        is_running "$pid" "${members[$pid]}" && return 0
     done
     return 1
 }
@@ -49,40 +52,79 @@ signal_members() {
     [[ $own_group ]] && kill -s "$1" -- "-$own_group"
 } 2> /dev/null
 
-# Succeeds for the first caller only. On a full disk there is no file to tell by, and every caller is the first.
-claim_stop() {
-    (set -o noclobber && echo "$1" > "$job.stopping") 2> /dev/null || [[ ! -s $job.stopping ]]
-}
+# Writes down what the members are. Options are left out, since they may hold a secret.
+name_members() {
+    local pid words names=''
+    for pid in "${!members[@]}"; do
+        mapfile -d '' -n 2 words < "/proc/$pid/cmdline" || continue
+        [[ ${words[1]} == -* || ${words[1]} == *=* ]] && unset 'words[1]'
+        ((${#words[@]} && ${#names} < 200)) && names+=", ${words[*]//[^[:print:]]/ }"
+    done
+    [[ $names ]] && put killed "${names:2:300}"
+} 2> /dev/null
 
-# stop_job REASON
-# TERM, the grace period, KILL. Several callers may be in here at once, but only the first sends TERM, since a second
-# one could cut short a checkpoint. Fails if something outlives KILL.
-stop_job() {
+# stop_members [TERM]
+# TERM if asked, the grace period, KILL. Several callers may be in here at once, but only one sends TERM, since a second
+# one could cut short a checkpoint.
+stop_members() {
     local -A members=()
-    local round is_first=
-    trap '' TERM
-    claim_stop "$1" && is_first=yes
+    local round containers=() is_stubborn=yes
     find_members
-    if [[ $is_first ]]; then
+    find_containers
+    if [[ $1 ]]; then
         signal_members TERM
         signal_members CONT
     fi
     # The record has the grace period in tenths of a second.
     for ((round = 0; round < grace; round++)); do
         has_members || find_members
-        has_members || return 0
+        has_members || { is_stubborn=; break; }
         sleep 0.1
     done
+    ((${#containers[@]})) && stop_containers "$is_stubborn"
+    [[ $is_stubborn ]] || return 0
     for ((round = 0; round < 30; round++)); do
         find_members
         has_members || return 0
         signal_members KILL
         sleep 0.1
     done
-    return 1
+    put survivors yes
 }
 
-# stop_for SIGN
-stop_for() {
-    if [[ $1 == : ]]; then stop_job cancelled; else stop_job stopped; fi
+# request_stop REASON
+# It is safe to repeat. The supervisor does the stopping, and so knows of it even where no file can be written. One that
+# has gone cannot, and nor can one of format 1.
+request_stop() {
+    local first=TERM
+    get status _ && return
+    if get stopping _; then first=; else put stopping "$1"; fi
+    if is_supervised && [[ ! $is_v1 ]]; then
+        ((supervisor > 1)) && kill -USR1 "$supervisor"
+    else
+        (trap '' TERM HUP && stop_members "$first")
+    fi
+} 2> /dev/null
+
+# cancel_job ID REASON
+# It returns once the supervisor has written down the job's end, so that the next command sees that.
+cancel_job() {
+    local round
+    read_record "$1" || return 0
+    request_stop "$2"
+    for ((round = 0; round < grace + 100; round++)); do
+        is_supervised && ! get status _ || break
+        sleep 0.1
+    done
+    tell_what_is_left
+    read_ending
+    tell job "$job_boot" "$ending" "$about"
+}
+
+tell_what_is_left() {
+    local name text
+    for name in killed container survivors pruned; do
+        get "$name" text && tell left "$name" "$text"
+    done
+    return 0
 }

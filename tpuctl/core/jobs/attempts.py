@@ -1,0 +1,187 @@
+"""One request's attempts on any runner: each takes up the request's abandoned job, or else starts a new one."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+
+from tpuctl.core.base.deadline import Clock
+from tpuctl.core.base.errors import NotReadyError, TpuctlError, WorkerError
+from tpuctl.core.base.messages import ignore, listening, news, warn
+from tpuctl.core.jobs.endings import SIGNS, failure_of, summary
+from tpuctl.core.jobs.follow import Follower
+from tpuctl.core.jobs.lines import Transcript
+from tpuctl.core.jobs.model import (
+    NOTICES,
+    InUseError,
+    Job,
+    JobResult,
+    RankResult,
+    running_ranks,
+    still_running,
+)
+from tpuctl.core.jobs.ranks import ranks_text
+from tpuctl.core.jobs.runner import JobPlan, Lookup, Reading, Runner, Watch
+
+Jobs = Mapping[Job, Sequence[RankResult]]
+_CANNOT_RUN = (126, 127)  # a shell's statuses for a command that it cannot run, or cannot find
+
+
+class Attempts:
+    """`result` is that of the latest, whatever ended it.
+
+    `patience` says, for an interrupt, for how many seconds at most the job's end is waited for.
+    """
+
+    def __init__(
+        self,
+        plan: JobPlan,
+        patience: Callable[[BaseException], float] = lambda _: math.inf,
+        clock: Clock = time,
+    ) -> None:
+        self.plan = plan
+        self.result = JobResult()
+        self.count = 0
+        self.seconds_run = 0.0
+        self.unfinished: Job | None = None  # which may be running, and has not been told to stop
+        self._patience = patience
+        self._clock = clock
+        self._transcripts: dict[str, Transcript] = {}  # of each job that it has followed
+
+    def make(self, runner: Runner, lookup: Lookup, plan: JobPlan) -> None:
+        """`plan` is its own, as the runner has prepared it. It raises unless the job succeeded, or is detached."""
+        request, follower = plan.request, None
+        try:
+            earlier = runner.jobs(request.workers, needs_all=True, only_news=True)
+            runner.check_reached()
+            if abandoned := self._settle(runner, earlier):
+                news(f"taking up job {abandoned.id}, which this command started earlier: {summary(earlier[abandoned])}")
+                cursor = self._transcripts.get(abandoned.id, Transcript()).cursor
+                role, reading = ("read", Reading(tail=0)) if request.detach else ("own", Reading(cursor))
+                watch = runner.watch(abandoned, role, reading)  # type: ignore[arg-type]
+            else:
+                watch = runner.submit(plan._replace(attempt=self.plan.attempt))
+            follower = self._follower(watch, lookup)
+            self._see_through(follower, watch, runner)
+        finally:
+            self.result = follower.result if follower else runner.submitted()
+
+    def check_is_free(self, runner: Runner) -> None:
+        """For a TPU that an earlier run of this command made: raise unless that run has gone."""
+        jobs = runner.jobs(needs_all=True, only_news=True)
+        runner.check_reached()
+        if not self._abandoned(runner, jobs) and (lines := still_running(jobs)):
+            raise InUseError(f"the TPU is in use by another run: {lines[0]}")
+
+    def check_is_idle(self, runner: Runner) -> None:
+        """Before the TPU is deleted: raise if any job runs there that has not been told to stop."""
+        jobs: Jobs = {}
+        try:
+            jobs = runner.jobs(only_news=True)
+            runner.check_reached()
+        except TpuctlError:
+            if self.unfinished:
+                raise InUseError(f"job {self.unfinished.id} may still be running on it") from None
+        for job, results in jobs.items():
+            is_over = job.id in self._transcripts and job != self.unfinished
+            if not is_over and any(each.outcome == "running" and not each.is_stopping for each in results):
+                raise InUseError(f"job {job.id} is still running on it ({job.line})")
+
+    def _follower(self, watch: Watch, lookup: Lookup) -> Follower:
+        job = self.unfinished = watch.job
+        self.count += job.id not in self._transcripts
+        self.plan = self.plan._replace(attempt=job.attempt + 1)
+        transcript, limit = self._transcripts.setdefault(job.id, Transcript()), self.plan.request.silence_limit
+        return Follower(watch, lookup, transcript, silence_limit=limit, clock=self._clock)
+
+    def _see_through(self, follower: Follower, watch: Watch, runner: Runner) -> None:
+        if self.plan.request.detach:
+            _check_has_started(follower, watch, runner)
+            return
+        began = self._clock.time()
+        try:
+            follower.own(patience=self._patience)
+        except BaseException as error:
+            if follower.is_left_running and not isinstance(error, TpuctlError):
+                warn(f"job {watch.job.id} is left running. The same command takes it up, and `tpuctl cancel` ends it")
+            raise
+        finally:
+            self.seconds_run += self._clock.time() - began
+            self.unfinished = watch.job if follower.is_left_running else None
+
+    def _settle(self, runner: Runner, jobs: Jobs) -> Job | None:
+        """The job to take up, if there is one. Else nothing of this request's runs any more when it returns."""
+        abandoned = self._abandoned(runner, jobs)
+        others = {job: results for job, results in jobs.items() if job != abandoned}
+        if self.count and not abandoned:
+            _check_has_no_notice(runner)
+        for job, results in others.items():
+            if self._is_left_over(runner, job, results):
+                news(f"ending what is left of job {job.id}: {summary(results)}")
+                others[job] = runner.cancel(job, "stopped")
+                runner.check_reached()
+        for job, results in others.items():
+            result, is_own = JobResult(job, tuple(results)), job.is_of(self.plan.request) and not job.is_detached
+            is_news = result.state in ("failed", "timed-out", "lost") or (is_own and result.state == "succeeded")
+            if is_news and job.id not in self._transcripts:
+                warn(f"while nobody followed job {job.id} ({job.line}), it came to this: {summary(results)}")
+        warn(*still_running(others))
+        runner.mark_seen([job for job, results in others.items() if not running_ranks(results)])
+        return abandoned
+
+    def _abandoned(self, runner: Runner, jobs: Jobs) -> Job | None:
+        """A detached job is not abandoned to a request that is detached too, which asks for one more."""
+        request = self.plan.request
+        for job, results in reversed(list(jobs.items())):
+            if job == self.unfinished and len(results) == job.workers and not runner.has_client(job):
+                return job  # it may have ended meanwhile, and its end has not been judged
+            is_same = job.is_of(request) and not job.is_setup and not (job.is_detached and request.detach)
+            is_live = running_ranks(results) and not any(_was_told_to_stop(each) for each in results)
+            if is_same and is_live and len(results) == job.workers and job.id not in self._transcripts:
+                if not runner.has_client(job):
+                    return job
+                if self.count:
+                    raise InUseError(f"another run of this command has started job {job.id}")
+            elif job == self.unfinished and is_live and len(results) == job.workers:
+                raise InUseError(f"another run of this command has taken up job {job.id}")
+        return None
+
+    def _is_left_over(self, runner: Runner, job: Job, results: Sequence[RankResult]) -> bool:
+        """Part of a job of this request's that will come to nothing: it is being stopped, or never started in full."""
+        if not running_ranks(results) or job.is_setup:
+            return False
+        if job.id in self._transcripts:
+            return True
+        is_doomed = len(results) < job.workers or any(_was_told_to_stop(each) for each in results)
+        return is_doomed and job.is_of(self.plan.request) and not runner.has_client(job)
+
+
+def _was_told_to_stop(result: RankResult) -> bool:
+    return result.is_stopping or result.outcome in ("stopped", "cancelled")
+
+
+def _check_has_no_notice(runner: Runner) -> None:
+    """A job that was started again under a notice would only be interrupted again."""
+    notices = runner.notices()
+    for notice in NOTICES:
+        if ranks := [rank for rank in notices if notices[rank] == notice]:
+            raise NotReadyError(f"{ranks_text(ranks)} {SIGNS[notice]}, which still stands")  # type: ignore[index]
+
+
+def _check_has_started(follower: Follower, watch: Watch, runner: Runner) -> None:
+    """On all or on none, since part of a job would hold its chips and wait for ever."""
+    try:
+        with closing(watch), listening(output=ignore):
+            results = follower.read().workers
+        if unstarted := [each for each in results if each.status in _CANNOT_RUN or each.interruption == "reboot"]:
+            error = failure_of(unstarted[:1], "the command")
+            assert error
+            if isinstance(error, WorkerError) and (said := unstarted[0].stderr.decode(errors="replace").splitlines()):
+                error.args = (f"the job could not be started on {unstarted[0]}: {said[-1]}",)
+                error.hint = "Check the command's name, and that the workers have it."
+            raise error
+    except (TpuctlError, KeyboardInterrupt):
+        if watch.job in runner.jobs(only_news=True):
+            runner.cancel(watch.job, "cancelled")
+            runner.mark_seen([watch.job])
+        raise

@@ -1,0 +1,95 @@
+"""What is asked for: the options of `run`, checked."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tpuctl.core.base import arguments
+from tpuctl.core.base.arguments import flag, number, optional, path
+from tpuctl.core.base.errors import InputError, quoted
+from tpuctl.core.base.frozen import FrozenDict
+from tpuctl.core.cluster.launch import framework_name
+from tpuctl.core.jobs import GRACE_SECONDS
+from tpuctl.core.settings.tpu_spec import TpuSpec
+
+_RESERVED = ("BASHOPTS", "BASH_VERSINFO", "EUID", "PPID", "SHELLOPTS", "UID", "TPUCTL_JOB_MARK")
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobRequest:
+    """The options of `run`. Times are in seconds. `workdir` is a path on the workers, and the other paths are here."""
+
+    command: Sequence[str]
+    workers: Sequence[int] | None = None
+    env: Mapping[str, str] = field(default_factory=FrozenDict, repr=False)
+    sync: str | None = None
+    workdir: str | None = None
+    setup: str | None = None
+    framework: str = "jax"
+    self_contained: bool = False
+    coordinator_port: int | None = None
+    megascale_port: int | None = None
+    show: Sequence[int] | None = None
+    log_dir: str | None = None
+    keep_going: bool = False
+    detach: bool = False
+    time_limit: float | None = None
+    grace: float = GRACE_SECONDS
+    silence_limit: float = math.inf
+    create: TpuSpec | None = None
+    delete_after: bool = False
+    max_preemptions: int | None = None
+    retries: int | None = None
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        arguments.check_fields(
+            self,
+            command=arguments.sequence_of(path),  # which refuses NUL
+            workers=chosen_ranks,
+            env=arguments.mapping_of(arguments.secret_text),
+            framework=framework_name,
+            show=optional(arguments.collection_of(arguments.whole_number)),
+            create=optional(arguments.instance_of(TpuSpec)),
+            **dict.fromkeys(("sync", "workdir", "setup", "log_dir"), optional(path)),
+            **dict.fromkeys(("self_contained", "keep_going", "detach", "delete_after", "dry_run"), flag),
+            **dict.fromkeys(("coordinator_port", "megascale_port"), optional(arguments.port)),
+            **dict.fromkeys(("max_preemptions", "retries"), optional(arguments.whole_number)),
+            **dict.fromkeys(("grace", "silence_limit"), number),
+            time_limit=optional(number),
+        )
+        if not self.command or not self.command[0]:
+            raise InputError("there is no command to run", "Give one, as in `tpuctl run train -- python train.py`.")
+        for name in self.env:
+            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+                raise InputError(f"{quoted(name)} is not a variable's name", "Use letters, digits and underscores.")
+            if name in _RESERVED:
+                raise InputError(f"`env` cannot set {name}, which is kept for the worker's shell", "Use another name.")
+        for name in ("sync", "workdir", "setup"):
+            if getattr(self, name) == "":
+                raise InputError(f"`{name}` is empty", "Give it a path, or leave it out.")
+        for name in ("time_limit", "grace", "max_preemptions", "retries"):
+            if not 0 <= (getattr(self, name) or 0) < math.inf:
+                raise arguments.wrong_argument(name, "finite, and not negative", getattr(self, name))
+        if self.time_limit == 0:
+            raise InputError("`time_limit` should be above 0", "Give a longer one, or leave it out.")
+        if not self.silence_limit >= 1:
+            raise InputError("`silence_limit` should be at least a second", "Give a longer one, or leave it out.")
+        for name in ("delete_after", "max_preemptions", "retries", "dry_run"):
+            if (value := getattr(self, name)) is not None and value is not False:
+                if self.create is None:
+                    raise InputError(f"`{name}` needs `create`", "Add it, or leave that out.")
+                if self.detach and name != "dry_run":
+                    cause = f"`detach` cannot be combined with `{name}`"
+                    raise InputError(cause, "Nothing watches a job that is detached.")
+
+
+def chosen_ranks(name: str, value: Any) -> tuple[int, ...] | None:
+    """None stands for all. An empty choice is refused, so that it is never taken for that."""
+    if value is None:
+        return None
+    if ranks := arguments.collection_of(arguments.whole_number)(name, value):
+        return tuple(sorted(set(ranks)))
+    raise arguments.wrong_argument(name, "at least one rank", value)
