@@ -51,5 +51,7 @@ def test_a_detached_job_of_a_release_is_followed_and_cancelled(tpuctl, pod, rele
     job = released("run train --detach", *bash("echo up; exec sleep 300")).stdout.read().strip()
     follower = tpuctl.start("logs train --follow")
     assert by_rank(follower.stdout.readline() + follower.stdout.readline()) == {0: ["up"], 1: ["up"]}
+    (listed,) = tpuctl("jobs train -o json").json["jobs"]
+    assert (listed["id"], listed["state"], listed["command"]) == (job, "running", bash("echo up; exec sleep 300")[1:])
     assert f"job {job} is cancelled on ranks 0-1" in tpuctl("cancel train").err and pod.count("sleep 300") == 0
     assert follower.wait(30) == 9 and "was cancelled" in follower.stderr.read()

@@ -26,6 +26,7 @@ class Process:
     machine: "Machine"
     result: RankResult
     written: int = 0
+    has_shown_notice: bool = False
     ends_at: float = math.inf
     ending: dict = field(default_factory=dict)
 
@@ -55,7 +56,7 @@ class Running:
     processes: list
     client: object = None
     is_seen: bool = False
-    is_finished: bool = False  # its work was all done
+    was_listed: bool = False  # at the latest look at its TPU's jobs
     saves_in: tuple = (0, 0)  # each rank's seconds, from a notice to its exit
     status_on_term: int = 143
 
@@ -160,9 +161,8 @@ class Machines:
             world.deaths -= 1
             processes[-1].end_by(self._now, status=1)
             return
-        world.work_left -= seconds
+        world.work_left = max(0, world.work_left - seconds)
         if world.work_left <= 0:
-            running.is_finished = True
             for each in processes:
                 each.end_by(self._now, status=0)
 
@@ -212,6 +212,8 @@ class Runner:
         found = (each for each in self._machines.jobs if each.processes[0].machine in here and not each.is_seen)
         self._listed = {each.job: each for each in found}
         answering = {job: self._results(each) for job, each in self._listed.items()}
+        for job, results in answering.items():
+            self._listed[job].was_listed = bool(results)
         return {job: results for job, results in answering.items() if results}
 
     def _results(self, running):
@@ -278,6 +280,7 @@ class Watch:
                 self._contacts[rank] = self._contacts[rank]._replace(is_silent=True)
                 continue
             self._contacts[rank] = Contact(False, process.machine.notice, True)
+            process.has_shown_notice = process.machine.notice != "none"
             self._results[rank] = process.result._replace(heard=min(self._results[rank].heard, self._heard(process)))
             if count := process.written - self._positions[rank]:
                 batch.append(Output(rank, STDOUT, b"\n" * count, process.written))

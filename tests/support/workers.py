@@ -225,10 +225,10 @@ class FakeWorkers:
         worker.metadata |= NO_NOTICE
         self.bring_up(rank)
 
-    def give_small_disk(self, rank, size):
-        """Its home becomes a file system of that size, which only the worker sees."""
+    def give_small_disk(self, rank, size, path=None):
+        """Its home, or that path, becomes a file system of that size, which only the worker sees."""
         worker = self.workers[rank]
-        worker.mounts[worker.home] = f"mount -t tmpfs -o size={size} tmpfs {worker.home}"
+        worker.mounts[path or worker.home] = f"mount -t tmpfs -o size={size} tmpfs {path or worker.home}"
         self.take_down(rank)
         self.bring_up(rank)
 

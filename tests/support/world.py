@@ -68,7 +68,7 @@ class World:
         self.machines = Machines(self)
         self.work_left, self.deaths = 100, 0
         self.starts = []  # the zone of each
-        self.timeout = None  # as the user gave it
+        self.timeout = None if self.goal.recovers_without_end else self.goal.timeout  # as the user gave it
         self.said = []
         self.driver = None
         self.script = []  # pairs of a condition and what happens, once, when it first holds

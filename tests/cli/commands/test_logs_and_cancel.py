@@ -1,4 +1,4 @@
-"""Detached jobs, and coming back to them."""
+"""Coming back to a job."""
 
 import os
 import re
@@ -43,10 +43,10 @@ def test_ctrl_c_on_a_follower_leaves_the_job(tpuctl, pod):
 
 
 def test_the_latest_job_is_the_default(tpuctl, pod):
-    assert "no detached job" in tpuctl.fails(3, "logs train")
+    assert "no job" in tpuctl.fails(3, "logs train")
     first = tpuctl("run train --detach", bash("echo first; exec sleep 300")).out.strip()
     second = tpuctl("run train --detach -- echo second").out.strip()
-    tpuctl("run train -- echo attached")
+    tpuctl("run train -- echo quick")
     assert tpuctl("logs train -f --workers 0").out == "[0] second\n"
     assert tpuctl(f"logs train --workers 0 --job {first}").out == "[0] first\n"
     assert f"{second}, {first}" in tpuctl.fails(3, "cancel train --job ../other")
@@ -60,7 +60,18 @@ def test_cancel_ends_an_attached_job_and_its_client(tpuctl, pod):
     wait_until(lambda: pod.count("sleep 300") == 2)
     tpuctl("cancel train")
     assert pod.count("sleep 300") == 0 and job.wait(30) == 9 and "was cancelled" in job.stderr.read()
-    assert not list(pod.folder.glob("*/home/.tpuctl/**/jobs/*"))
+
+
+def test_an_attached_job_is_read_while_it_runs_and_after(tpuctl, pod):
+    tpuctl("run train --detach -- echo earlier")
+    job = tpuctl.start("run train", bash(f"{UNTIL_TOLD}; exit 3"))
+    job.stdout.readline(), job.stdout.readline()
+    assert by_rank(tpuctl("logs train").out) == {0: ["one"], 1: ["one"]}
+    follower = tpuctl.start("logs train --follow --workers 0")
+    follower.stdout.readline()
+    follower.kill(), follower.wait()
+    (pod.workers[0].home / "go").touch()
+    assert job.wait(30) == 9 and tpuctl("logs train --workers 0").lines == ["[0] one", "[0] two"]
 
 
 def test_cancel_does_what_it_can_and_names_the_rest(tpuctl, cloud, pod):
@@ -94,3 +105,5 @@ def test_a_record_as_version_1_wrote_it_is_read(tpuctl, pod):
         tpuctl.write(os.path.join(pod.workers[0].home, f".tpuctl/v1/train-w0/jobs/j.{suffix}"), text)
     result = tpuctl("logs train -f", code=9)
     assert result.out == "[0] out\n" and "only 1 of these" in result.err and "with status 3" in result.err
+    untimed = tpuctl("logs train --timestamps --tail 1")
+    assert untimed.out == "[0] out\n" and "kept no times" in untimed.err

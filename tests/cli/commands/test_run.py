@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cloud import Fault, node
-from tests.support.command import TPUCTL
+from tests.support.command import TPUCTL, wait_until
 from tests.support.workers import bash, by_rank
 
 AWKWARD = ["a b", "", "it's", '"$HOME"', "$(touch marker)", "`touch marker`; *", "-n", "--", "x\ny\\", "é\udcff!"]
@@ -47,9 +47,9 @@ def test_arguments_and_values_stay_text(tpuctl, pod):
 def test_values_show_in_no_processes_arguments(tpuctl, pod):
     secret = os.urandom(8).hex()
     job = tpuctl.start(
-        f"run train --env A={secret} --env=B={secret} --env C", bash("echo $A$B$C; sleep 300"), env={"C": secret}
+        f"run train --env A={secret} --env=B={secret} --env C", bash("echo $A$B$C | rev; sleep 300"), env={"C": secret}
     )
-    assert job.stdout.readline().endswith(f"{secret * 3}\n")
+    assert job.stdout.readline().endswith(f"{secret[::-1] * 3}\n")
     seen = subprocess.run(["ps", "-eww", "-o", "args"], capture_output=True, text=True, errors="replace").stdout
     assert "--env A --env=B --env C" in seen and secret not in seen
     assert not [path for path in pod.folder.rglob("*") if path.is_file() and secret.encode() in path.read_bytes()]
@@ -146,11 +146,32 @@ def test_it_waits_for_a_tpu_that_is_not_ready(tpuctl, cloud, pod):
     assert "waiting: TPU train is CREATING" in tpuctl("run train --wait -- true").err
 
 
-def test_a_job_runs_where_nothing_can_be_written(tpuctl, pod):
-    (pod.workers[1].home / ".tpuctl").touch()
-    assert sorted(tpuctl("run train -- echo ok").lines) == ["[0] ok", "[1] ok"]
-    assert "could not be started on rank 1" in tpuctl.fails(9, "run train --detach -- sleep 300")
-    assert pod.count("sleep 300") == 0
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        (["pyhton", "train.py"], "pyhton: command not found"),
+        (["./train.py"], "train.py: No such file"),
+        (["/etc/passwd"], "Permission denied"),
+        (["bash", "-c", "[ $TPUCTL_RANK = 0 ] && exec sleep 300; pyhton"], "pyhton: command not found"),
+    ],
+)
+def test_a_detached_command_that_cannot_be_run(tpuctl, pod, command, said):
+    assert said in tpuctl.fails(9, "run train --detach --", command) and pod.count("sleep 300") == 0
+
+
+def test_a_log_dir_that_fills_is_one_warning(tpuctl, pod):
+    (tpuctl.folder / "logs").mkdir()
+    (tpuctl.folder / "logs/0.log").symlink_to("/dev/full")
+    result = tpuctl("run train --log-dir logs", bash("echo one; sleep 0.3; echo two"))
+    assert by_rank(result.out) == {0: ["one", "two"], 1: ["one", "two"]}
+    assert re.fullmatch(r"warning: nothing more is written to logs: .*No space left.*\n", result.err)
+
+
+def test_output_that_cannot_be_written_does_not_reach_the_job(tpuctl, pod):
+    result = tpuctl.shell(
+        "tpuctl run train -- bash -c 'echo one; sleep 0.5; echo two; sleep 0.2; touch done' > /dev/full"
+    )
+    assert (result.code, pod.files("done"), result.err.count("warning: ")) == (1, ["", ""], 1)
 
 
 def test_a_terminal_shows_progress_and_then_clears_it(tpuctl, pod):
@@ -168,13 +189,12 @@ def test_the_limit_on_open_files_is_raised_or_named(tpuctl, make_pod):
     assert (soft.code, len(soft.lines), hard.code) == (0, 8, 2) and "`ulimit -n 56`" in hard.err
 
 
-def test_a_slow_reader_neither_ends_the_job_nor_is_buffered_for(tpuctl, pod):
-    job = tpuctl.start("run train --workers 0 --silence-limit 2", bash("seq 3000000; touch done"))
-    job.stdout.readline()
-    with pytest.raises(subprocess.TimeoutExpired):
-        job.wait(3)
-    assert pod.files("done")[0] is None
-    assert job.stdout.read().endswith("\n[0] 3000000\n") and job.wait() == 0
+def test_a_reader_that_has_stopped_holds_up_nothing_and_misses_nothing(tpuctl, pod):
+    job = tpuctl.start("run train --workers 0 --report report.json -- seq 3000000", stderr=subprocess.STDOUT)
+    report = tpuctl.folder / "report.json"
+    wait_until(lambda: report.exists() and "succeeded" in report.read_text())
+    assert job.poll() is None
+    assert job.stdout.read() == "".join(f"[0] {number}\n" for number in range(1, 3000001)) and job.wait() == 0
 
 
 def test_a_reader_that_goes_ends_the_job(tpuctl, pod):

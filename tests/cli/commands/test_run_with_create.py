@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 
 import pytest
 
@@ -41,10 +42,8 @@ def test_a_job_outlives_a_preemption(tpuctl, pod, service):
     job = tpuctl.start(CREATE, options, "-- sh job.sh")
     assert job.stdout.readline() == "[0] attempt 0 of one\n"
     tpuctl.write("code/version", "another")
-    pod.take_down(0)
-    for connection in pod.connections():
-        os.kill(connection, signal.SIGKILL)
-    assert any("asking the API whether" in line for line in job.stderr)  # so the API is late with the news
+    pod.power_off(0)
+    assert any("lost the connection" in line for line in job.stderr)  # so the API is late with the news
     service.preempt(service.find("train", "nodes"))
     assert job.wait(60) == 0 and job.stdout.read() == "[0] attempt 1 of another\n"
     assert service.sent() == ["POST z-a", "DELETE z-a", "POST z-b", "DELETE z-b"] and service.states() == {}
@@ -61,7 +60,44 @@ def test_a_signal_stops_the_job_and_deletes_the_tpu(tpuctl, pod, service, number
     assert (job.wait(30), service.states(), pod.count("sleep 300")) == (128 + number, {}, 0)
 
 
-def test_so_does_a_terminal_that_closes_during_a_wait(tpuctl, service):
+def test_after_term_the_delete_does_not_wait_out_the_grace_period(tpuctl, pod, service):
+    job = tpuctl.start(CREATE, "--grace 1h", bash("trap '' TERM; exec sleep 300"))
+    wait_until(lambda: pod.count("sleep 300"))
+    job.terminate()
+    assert (job.wait(30), service.states()) == (143, {})
+
+
+def test_a_reader_that_has_stopped_does_not_keep_the_tpu(tpuctl, pod, service):
+    job = tpuctl.start(CREATE, "-- seq 1000000", stderr=subprocess.STDOUT)
+    wait_until(lambda: len(service.writes) == 2 and service.states() == {})
+    lines = job.stdout.read().splitlines()
+    assert job.wait(30) == 0 and lines.index("[0] 1000000") == lines.index("[0] 1") + 999999 and "in all" in lines[-1]
+
+
+@pytest.mark.parametrize("code", [0, 143])
+def test_the_tpu_stays_under_another_job(tpuctl, pod, service, code):
+    job = tpuctl.start(CREATE, bash("echo up; until [ -e go ]; do sleep 0.05; done"))
+    job.stdout.readline()
+    other = tpuctl("run train --detach -- sleep 300").out.strip()
+    job.terminate() if code else (pod.workers[0].home / "go").touch()
+    assert (job.wait(30), service.states(), pod.count("sleep 300")) == (code, {f"{ZONE}/train": "ACTIVE"}, 1)
+    assert f"still exists, since job {other} is still running on it" in job.stderr.read().strip().splitlines()[-2]
+
+
+def test_a_lost_runs_job_is_taken_up_and_its_tpu_deleted(tpuctl, pod, relay, service):
+    line = "echo $TPUCTL_ATTEMPT >> starts; echo up; until [ -e go ]; do sleep 0.05; done"
+    first = tpuctl.start(CREATE, bash(line))
+    first.stdout.readline()
+    relay.stall()
+    first.kill(), first.wait()
+    relay.cut(), relay.restore()
+    again = tpuctl.start(CREATE, bash(line))
+    assert again.stdout.readline() == "[0] up\n"
+    (pod.workers[0].home / "go").touch()
+    assert (again.wait(30), service.states(), len(service.writes), pod.files("starts")[0]) == (0, {}, 2, "0\n")
+
+
+def test_a_terminal_that_closes_during_a_wait_deletes_the_tpu(tpuctl, service):
     service.stuck = {"WAITING_FOR_RESOURCES"}
     ours, theirs = os.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)

@@ -1,97 +1,123 @@
-"""The rules of following, on a runner that plays a script."""
+"""The rules of following, on simulated workers and a clock that only sleeping moves."""
+
+import math
+from types import SimpleNamespace
 
 import pytest
 
-from tpuctl.core import Job, RankResult, WorkerError, listening
+from tests.support.machines import REQUEST, Runner
+from tests.support.world import World
+from tpuctl.core import ApiError, GoneError, JobRequest, WorkerError, listening
 from tpuctl.core.jobs.follow import Follower
-from tpuctl.core.jobs.model import LostError
-from tpuctl.core.jobs.runner import STDERR, STDOUT, Output
+from tpuctl.core.jobs.runner import JobPlan
 
 
-class Scripted:
-    """Each step is a rank with its output or its ending, or an exception. A rank that is told to stop does so last."""
+class Followed(World):
+    """A job on two slices that exist, with no supervisor."""
 
-    def __init__(self, *steps, keeps_going=False):
-        self.job = Job("j", 0, 2, "x", False, keeps_going, 1)
-        self.steps, self.cursors, self.cancelled, self.heard = list(steps), [], [], []
-        self._ranks = [RankResult(rank, f"w{rank}", "a", "running") for rank in (0, 1)]
+    def __init__(self, request=REQUEST, timeout=None, has_api=True):
+        super().__init__(seconds=lambda state: 10**6 if state == "going down" else 0)
+        self.timeout, self.attempts, self.work_left, self.heard = timeout, "us", 10_000, []
+        self.nodes = [self.service.add(name, queued=False) for name in "ab"]
+        self.service.advance()
+        self.runner = Runner(self.machines, self, self.nodes)
+        self.runner.source = SimpleNamespace(is_live=has_api)
+        self.follower = Follower(self.runner.submit(JobPlan(request)), self.runner, clock=self.clock)
+        self.ranks = self.machines.jobs[0].processes
 
-    def status(self, job):
-        return list(self._ranks)
+    def at(self, seconds, happens):
+        self.when(lambda: self.clock.now >= seconds, happens)
 
-    def cancel(self, job, reason):
-        self.cancelled.append(reason)
-        self.steps += [(each.rank, reason, 143) for each in self._ranks if each.outcome == "running"]
+    def fail(self, rank):
+        self.ranks[rank].end_by(self.clock.now, status=3)
 
-    def logs(self, job, after, *, follow):
-        self.cursors.append(dict(after))
-        while self.steps:
-            if isinstance(step := self.steps.pop(0), BaseException):
-                raise step
-            rank, what, value = step
-            if isinstance(what, int):
-                yield [Output(rank, what, value, after.get((rank, what), 0) + len(value))]
-            elif self._ranks[rank].outcome == "running":
-                now = sum(each.outcome != "running" for each in self._ranks)
-                self._ranks[rank] = self._ranks[rank]._replace(outcome=what, status=value, ended=now, heard=now)
-                yield [Output(rank, stream, b"", after.get((rank, stream), 0)) for stream in (STDOUT, STDERR)]
+    def stall(self, rank, seconds=math.inf):
+        self.ranks[rank].machine.is_stalled_until = self.clock.now + seconds
 
-    def follow(self, owns_job=True, output=None):
-        with listening(output=output or (lambda *message: self.heard.append(message)), news=self.heard.append):
-            return Follower(self, self.job).follow(owns_job=owns_job)
+    def outcomes(self):
+        return [each.result.outcome for each in self.ranks]
 
-
-def test_lines_are_whole_and_a_last_one_needs_no_end():
-    runner = Scripted((0, 1, b"a"), (1, 2, b"x\ny"), (0, 1, b"b\n"), (1, "succeeded", 0), (0, "succeeded", 0))
-    result = runner.follow()
-    assert runner.heard == [(1, 2, b"x\n"), (0, 1, b"ab\n"), (1, 2, b"y")] and runner.cancelled == []
-    assert [(each.stdout, each.stderr) for each in result.workers] == [(b"ab\n", b""), (b"", b"x\ny")]
+    def own(self, output=None):
+        with listening(
+            output=output or (lambda *message: self.heard.append(message)), news=self.news, warning=self.news
+        ):
+            self.follower.own()
 
 
-@pytest.mark.parametrize(("ending", "kind"), [(("failed", 3), WorkerError), (("lost", None), LostError)])
-@pytest.mark.parametrize("owns_job", [False, True])
-def test_the_first_bad_end_stops_the_others_once_and_is_named(ending, kind, owns_job):
-    runner = Scripted((1, *ending), (0, 1, b"saving\n"))
-    with pytest.raises(kind, match=r"rank 1 .*other ranks: 1 stopped"):
-        runner.follow(owns_job)
-    assert runner.cancelled == ["stopped"] and runner.heard == [(0, 1, b"saving\n")]
+def throw(error):
+    raise error
+
+
+def test_the_first_failure_stops_the_others_and_is_named():
+    job = Followed()
+    job.at(10, lambda: job.fail(1))
+    with pytest.raises(WorkerError, match=r"rank 1 .*other ranks: 1 stopped"):
+        job.own()
+    assert job.clock.now < 25
 
 
 def test_a_job_that_keeps_going_is_not_stopped():
-    runner = Scripted((1, 2, b"boom\n"), (1, "failed", 3), (0, "succeeded", 0), keeps_going=True)
-    with pytest.raises(WorkerError, match="1 succeeded") as caught:
-        runner.follow()
-    assert runner.cancelled == [] and caught.value.rank.stderr == b"boom\n"
+    job = Followed(JobRequest(command=["x"], keep_going=True))
+    job.at(10, lambda: job.fail(1))
+    job.at(500, lambda: job.ranks[0].end_by(job.clock.now, status=0))
+    with pytest.raises(WorkerError, match="1 succeeded"):
+        job.own()
 
 
-def test_an_interrupt_stops_its_own_job_and_reads_on_from_its_cursor():
-    runner = Scripted((0, 1, b"sav"), KeyboardInterrupt(), (0, 1, b"ed\n"))
+@pytest.mark.parametrize("timeout", [None, 5])
+def test_a_silent_worker_is_waited_for_while_the_api_says_that_the_tpu_lives(timeout):
+    job = Followed(timeout=timeout)
+    job.at(10, lambda: job.stall(1, 20_000))
+    job.own()
+    assert sum(len(lines) for rank, _, lines in job.heard if rank == 1) == job.ranks[1].written
+
+
+@pytest.mark.parametrize(("timeout", "seconds"), [(None, 60), (500, 500)])
+def test_with_no_api_it_is_waited_for_until_the_timeout_and_the_job_is_left(timeout, seconds):
+    job = Followed(timeout=timeout, has_api=False)
+    job.stall(1)
+    with pytest.raises(ApiError, match="may still be running"):
+        job.own()
+    assert seconds <= job.clock.now < seconds + 10 and job.outcomes() == ["running"] * 2
+
+
+@pytest.mark.parametrize(("admits_at", "kind"), [(170, GoneError), (200, WorkerError)])
+def test_after_a_failure_the_api_has_three_minutes_to_explain_a_silent_worker(admits_at, kind):
+    job = Followed()
+    job.stall(0), job.fail(1)
+    job.at(admits_at, lambda: setattr(job.nodes[0], "state", "PREEMPTED"))
+    with pytest.raises(kind):
+        job.own()
+
+
+def test_a_worker_that_comes_back_after_anothers_failure_is_stopped():
+    job = Followed()
+    job.stall(0, 100), job.fail(1)
+    with pytest.raises(WorkerError, match="1 stopped"):
+        job.own()
+    assert job.clock.now < 120
+
+
+def test_an_interrupt_stops_the_job_and_reads_on():
+    job = Followed()
+    job.at(10, lambda: throw(KeyboardInterrupt))
     with pytest.raises(KeyboardInterrupt):
-        runner.follow()
-    assert runner.heard == ["stopping the job on 2 workers", (0, 1, b"saved\n")]
-    assert runner.cursors == [{}, {(0, 1): 3}] and runner.steps == []
-
-
-def test_a_second_interrupt_leaves_at_once():
-    runner = Scripted(KeyboardInterrupt(), KeyboardInterrupt())
-    with pytest.raises(KeyboardInterrupt):
-        runner.follow()
-    assert runner.cancelled == ["stopped"] and len(runner.steps) == 2
+        job.own()
+    assert job.said == ["stopping the job on 2 workers"] and job.outcomes() == ["stopped"] * 2
+    assert sum(len(lines) for *_, lines in job.heard) == sum(each.written for each in job.ranks)
 
 
 def test_an_interrupt_leaves_a_job_that_is_only_watched():
-    runner = Scripted(KeyboardInterrupt())
+    job = Followed()
+    job.at(10, lambda: throw(KeyboardInterrupt))
     with pytest.raises(KeyboardInterrupt):
-        runner.follow(owns_job=False)
-    assert runner.cancelled == []
+        job.follower.follow()
+    assert not any(each.result.is_stopping for each in job.ranks)
 
 
-def test_output_with_nowhere_to_go_stops_the_job_and_is_not_written_again():
-    def closed(*message):
-        runner.heard.append(message)
-        raise BrokenPipeError
-
-    runner = Scripted((0, 1, b"a\n"), (0, 1, b"b\n"))
-    with pytest.raises(BrokenPipeError):
-        runner.follow(output=closed)
-    assert runner.heard == [(0, 1, b"a\n")] and runner.steps == []
+@pytest.mark.parametrize(("error", "outcome"), [(BrokenPipeError, "stopped"), (OSError, "running")])
+def test_only_a_readers_leaving_stops_the_job_and_nothing_is_written_again(error, outcome):
+    job = Followed()
+    with pytest.raises(error):
+        job.own(output=lambda *message: job.heard.append(message) or throw(error))
+    assert len(job.heard) == 1 and job.outcomes() == [outcome] * 2

@@ -1,26 +1,28 @@
-"""The judge with nothing but a source, on a clock that only sleeping moves. The supervisor's tests cover its side."""
+"""The judge, for workers that fail before a job is followed. The tests of following cover the rest."""
 
 from types import SimpleNamespace
 
 import pytest
 
 from tests.support.clock import FakeClock
-from tpuctl.core import AccessError, GoneError, InputError, NotFoundError, NotReadyError, WorkerError, warnings_to
+from tpuctl.core import AccessError, GoneError, InputError, NotReadyError, WorkerError, warnings_to
 from tpuctl.core.jobs.judge import judging
-from tpuctl.core.jobs.model import LostError
+from tpuctl.core.jobs.model import OutOfReachError
+from tpuctl.core.jobs.runner import Sighting
 
-PREEMPTED, REPAIRING = GoneError("it is PREEMPTED"), NotReadyError("it is REPAIRING")
+READY, GONE = Sighting("ready"), Sighting("gone", GoneError("it is PREEMPTED"))
+REPAIRING = Sighting("pending", NotReadyError("it is REPAIRING"))
 
 
 @pytest.mark.parametrize(
     ("error", "looks", "kind", "seconds", "warnings"),
     [
-        (WorkerError, [None], WorkerError, 0, []),
-        (WorkerError, [PREEMPTED], GoneError, 0, []),
+        (WorkerError, [READY], WorkerError, 0, []),
+        (WorkerError, [GONE], GoneError, 0, []),
         (WorkerError, [REPAIRING], WorkerError, 0, ["it is REPAIRING"]),
-        (LostError, [None] * 5, LostError, 5, []),
-        (LostError, [None, REPAIRING, NotFoundError("not found")], GoneError, 3, []),
-        (LostError, [AccessError("denied")] * 5, LostError, 5, []),
+        (OutOfReachError, [READY] * 6, OutOfReachError, 5, []),
+        (OutOfReachError, [READY, REPAIRING, GONE], GoneError, 2, []),
+        (OutOfReachError, [Sighting(None, AccessError("denied"))] * 6, OutOfReachError, 5, []),
         (InputError, [], InputError, 0, []),
     ],
 )
@@ -34,6 +36,6 @@ def test_only_a_silent_worker_is_waited_on_and_only_the_apis_word_counts(error, 
 
 def test_a_source_with_no_api_is_not_asked():
     clock = FakeClock()
-    with pytest.raises(LostError), judging(SimpleNamespace(source=SimpleNamespace(is_live=False)), clock):
-        raise LostError("lost")
+    with pytest.raises(OutOfReachError), judging(SimpleNamespace(source=SimpleNamespace(is_live=False)), clock):
+        raise OutOfReachError("lost")
     assert clock.now == 0

@@ -1,7 +1,7 @@
 from hypothesis import given, strategies as st
 
 from tpuctl.core.base.limits import MAX_LINE_BYTES
-from tpuctl.core.jobs.follow import Lines
+from tpuctl.core.jobs.lines import Lines
 
 
 @given(st.lists(st.text("a\r\n", max_size=6).map(str.encode)))

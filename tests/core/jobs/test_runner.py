@@ -7,7 +7,7 @@ import pytest
 from tests.support.command import wait_until
 from tpuctl.core import JobRequest, TpuQuery, WorkerError
 from tpuctl.core.backends.registry import BACKENDS
-from tpuctl.core.jobs.runner import STDERR, STDOUT, JobPlan
+from tpuctl.core.jobs.runner import STDERR, STDOUT, JobPlan, Reading
 from tpuctl.core.usecases.resolve import Resolution
 
 TARGETS = {"ssh.runner:SshRunner": "over_ssh"}
@@ -38,21 +38,34 @@ def sleepers(target):
 
 def submit(runner, line, setup=None, **options):
     request = JobRequest(command=["bash", "-c", line], grace=0.2, **options)
-    return runner.submit(runner.prepare(JobPlan(request, setup)))
+    plan = runner.prepare(JobPlan(request, setup))
+    runner.jobs(request.workers, needs_all=True)
+    return runner.submit(plan)
 
 
-def read(runner, job, after=(), follow=True):
+def detached(runner, line, **options):
+    read(watch := submit(runner, line, detach=True, **options))
+    watch.close()
+    return watch.job
+
+
+def watching(runner, job, role="follow", **reading):
+    runner.jobs()
+    return runner.watch(job, role, Reading(**reading))
+
+
+def read(watch):
     """What each rank and stream had, and the cursor after it."""
-    found, cursor = {}, dict(after)
-    for batch in runner.logs(job, dict(after), follow=follow):
-        for rank, stream, content, position in batch:
-            cursor[rank, stream] = position
-            found[rank, stream] = found.get((rank, stream), b"") + content
-    return {key: content for key, content in found.items() if content}, cursor
+    found, cursor = {}, {}
+    while not watch.is_read:
+        for each in watch.read():
+            cursor[each.rank, each.stream] = each.position
+            found[each.rank, each.stream] = found.get((each.rank, each.stream), b"") + each.content
+    return found, cursor
 
 
-def endings(runner, job):
-    return [(each.rank, each.outcome, each.status) for each in runner.status(job)]
+def endings(results):
+    return [(each.rank, each.outcome, each.status) for each in results]
 
 
 def test_each_registered_runner_is_here():
@@ -69,23 +82,19 @@ def test_preparing_needs_no_tpu_and_sends_nothing(tpuctl, cloud, new_runner):
 @pytest.mark.parametrize("detach", [False, True])
 def test_each_rank_gets_its_variables_and_has_its_own_output_and_status(new_runner, detach):
     runner = new_runner()
-    job = submit(
-        runner,
-        "echo $TPUCTL_RANK/$TPUCTL_WORKERS $TPUCTL_JOB; echo $A >&2; exit $TPUCTL_RANK",
-        detach=detach,
-        env={"A": "$b"},
+    line = "echo $TPUCTL_RANK/$TPUCTL_WORKERS $TPUCTL_JOB; echo $A >&2; exit $TPUCTL_RANK"
+    watch = (
+        watching(runner, detached(runner, line, env={"A": "$b"})) if detach else submit(runner, line, env={"A": "$b"})
     )
-    output = read(runner, job)[0]
+    output, job = read(watch)[0], watch.job
     assert [output[rank, STDOUT].decode() for rank in (0, 1)] == [f"0/2 {job.id}\n", f"1/2 {job.id}\n"]
     assert output[0, STDERR] == output[1, STDERR] == b"$b\n" and runner.worker_count() == job.workers == 2
-    assert endings(runner, job) == [(0, "succeeded", 0), (1, "failed", 1)]
-    assert (runner.submitted().job, list(runner.submitted().workers)) == (job, runner.status(job))
+    assert endings(watch.ranks()) == [(0, "succeeded", 0), (1, "failed", 1)]
 
 
 def test_only_the_chosen_ranks_run(new_runner):
-    runner = new_runner()
-    job = submit(runner, "echo $TPUCTL_RANK", workers=[1])
-    assert read(runner, job)[0] == {(1, STDOUT): b"1\n"} and endings(runner, job) == [(1, "succeeded", 0)]
+    watch = submit(new_runner(), "echo $TPUCTL_RANK", workers=[1])
+    assert read(watch)[0] == {(1, STDOUT): b"1\n"} and endings(watch.ranks()) == [(1, "succeeded", 0)]
 
 
 def test_a_setup_that_fails_on_one_rank_starts_the_job_on_none(new_runner, sleepers):
@@ -98,62 +107,54 @@ def test_a_setup_that_fails_on_one_rank_starts_the_job_on_none(new_runner, sleep
 
 def test_the_status_is_true_with_no_follower_and_from_another_client(new_runner):
     first = new_runner()
-    earlier, job = (
-        submit(first, "true", detach=True),
-        submit(first, "[ $TPUCTL_RANK = 1 ] && exit 3; exec sleep 300", detach=True),
-    )
+    earlier, job = detached(first, "true"), detached(first, "[ $TPUCTL_RANK = 1 ] && exit 3; exec sleep 300")
     first.close()
     other = new_runner()
     assert list(other.jobs()) == [earlier, job]
-    wait_until(lambda: endings(other, job) == [(0, "running", None), (1, "failed", 3)])
+    wait_until(lambda: endings(other.jobs()[job]) == [(0, "running", None), (1, "failed", 3)])
+    other.mark_seen([earlier])
+    assert list(other.jobs(only_news=True)) == [job] and not other.has_client(job)
 
 
 def test_a_cursor_goes_on_from_its_byte_in_another_client(new_runner, sleepers):
     line = "trap 'printf é2; printf b >&2; exit' TERM; printf 1; printf aaa >&2; sleep 300 & wait"
     first = new_runner()
-    job = submit(first, line, detach=True, workers=[0])
+    job = detached(first, line, workers=[0])
     wait_until(sleepers)
-    before, cursor = read(first, job, follow=False)
-    assert before == {(0, STDOUT): b"1", (0, STDERR): b"aaa"} and read(first, job, cursor, follow=False)[0] == {}
-    first.cancel(job, "cancelled")
-    other = new_runner()
-    other.jobs()
-    assert read(other, job, cursor)[0] == {(0, STDOUT): "é2".encode(), (0, STDERR): b"b"}
+    before, cursor = read(watching(first, job, "read"))
+    assert (
+        before == {(0, STDOUT): b"1", (0, STDERR): b"aaa"} and read(watching(first, job, "read", after=cursor))[0] == {}
+    )
+    first.jobs(), first.cancel(job, "cancelled")
+    assert read(watching(new_runner(), job, after=cursor))[0] == {(0, STDOUT): "é2".encode(), (0, STDERR): b"b"}
 
 
 @pytest.mark.parametrize("reason", ["cancelled", "stopped"])
 @pytest.mark.parametrize("detach", [False, True])
-def test_cancelling_while_reading_gives_its_reason_and_may_be_repeated(new_runner, sleepers, reason, detach):
+def test_stopping_while_reading_gives_its_reason_and_may_be_repeated(new_runner, sleepers, reason, detach):
     runner = new_runner()
-    job = submit(runner, UP_UNTIL_STOPPED, detach=detach)
-    for _ in runner.logs(job, {}, follow=True):
-        if sleepers() == 2:
-            break
-    runner.cancel(job, reason), runner.cancel(job, reason)
-    read(runner, job)
-    runner.cancel(job, "cancelled")
-    assert endings(runner, job) == [(0, reason, 143), (1, reason, 143)] and sleepers() == 0
+    watch = watching(runner, detached(runner, UP_UNTIL_STOPPED)) if detach else submit(runner, UP_UNTIL_STOPPED)
+    while sleepers() < 2:
+        watch.read()
+    watch.stop(reason), watch.stop(reason)
+    read(watch), watch.close(), runner.jobs()
+    assert endings(runner.cancel(watch.job, "cancelled")) == [(0, reason, 143), (1, reason, 143)] and sleepers() == 0
 
 
 def test_cancelling_leaves_the_ranks_that_have_ended(new_runner, sleepers):
     runner = new_runner()
-    job = submit(runner, "[ $TPUCTL_RANK = 1 ] || exec sleep 300", detach=True)
-    wait_until(lambda: sleepers() and runner.status(job)[1].outcome == "succeeded")
+    job = detached(runner, "[ $TPUCTL_RANK = 1 ] || exec sleep 300")
+    wait_until(lambda: sleepers() and runner.jobs()[job][1].outcome == "succeeded")
     runner.cancel(job, "stopped")
     assert [each.outcome for each in new_runner().jobs()[job]] == ["stopped", "succeeded"] and sleepers() == 0
 
 
-def test_closing_stops_an_attached_job_and_leaves_a_detached_one(new_runner, sleepers):
-    for detach, running in ((True, 2), (False, 4)):
-        runner = new_runner()
-        submit(runner, UP_UNTIL_STOPPED, detach=detach)
-        wait_until(lambda running=running: sleepers() == running)
-        runner.close()
+def test_closing_stops_nothing(new_runner, sleepers):
+    runner = new_runner()
+    watch = submit(runner, UP_UNTIL_STOPPED)
+    while sleepers() < 2:
+        watch.read()
+    runner.close()
     other = new_runner()
-    wait_until(
-        lambda: (
-            [job.is_detached for job, ranks in other.jobs().items() for each in ranks if each.outcome == "running"]
-            == [True] * 2
-        )
-    )
-    assert sleepers() == 2
+    assert endings(other.jobs()[watch.job]) == [(0, "running", None), (1, "running", None)]
+    assert not other.has_client(watch.job) and sleepers() == 2

@@ -1,12 +1,12 @@
 """However a job is ended, its processes go from every worker, and no others do."""
 
 import json
-import os
+import re
 import signal
 
 import pytest
 
-from tests.support.command import wait_until
+from tests.support.command import wait_until, write_script
 from tests.support.workers import bash
 
 # Children that leave the group, lose their parent, clear their environment, ignore TERM, or are stopped.
@@ -18,6 +18,14 @@ setsid env -i bash -c "trap '' TERM; exec sleep 300" &
 sleep 300 & sleep 0.2; kill -STOP $!
 trap 'echo term >> signals' TERM
 while true; do sleep 301 & wait; done
+"""
+# Docker's client, whose container ignores TERM and is no child of it.
+DOCKER = """
+case $1 in
+    run) trap '' TERM; sleep 301 ;;
+    ps) echo mine image; echo others another-image ;;
+    kill) [ "$2" = mine ] && kill "$(cat ~/container)" ;;
+esac
 """
 
 
@@ -44,35 +52,26 @@ def test_a_signal_stops_the_job_before_the_client_ends(tpuctl, pod, number):
 @pytest.mark.parametrize("options", ["", "--ssh-option ControlPath=none"])
 def test_a_killed_client(tpuctl, pod, options):
     started(tpuctl, pod, options).kill()
-    wait_until(lambda: not leftovers(pod), seconds=20)  # short of the silence limit
+    wait_until(lambda: not leftovers(pod), seconds=20)
     assert pod.files("signals") == ["term\n"] * 2
 
 
-def test_a_second_ctrl_c_leaves_the_stopping_to_the_workers(tpuctl, pod):
-    job = started(tpuctl, pod, "--grace 3")
+def test_a_second_ctrl_c_kills_at_once(tpuctl, pod):
+    job = started(tpuctl, pod, "--grace 1h")
     job.send_signal(signal.SIGINT)
     wait_until(lambda: all(pod.files("signals")))
     job.send_signal(signal.SIGINT)
-    assert job.wait(30) == 130 and leftovers(pod)
+    assert job.wait(30) == 130
     wait_until(lambda: not leftovers(pod))
+    assert pod.files("signals") == ["term\n"] * 2
 
 
-def test_a_connection_gone_silent_ends_the_job_at_both_ends(tpuctl, cloud, pod):
-    """A stopped sshd neither passes anything on nor closes, as when packets are lost."""
-    cloud.add(pod.node(), pod.node(), pod.node(state="PREEMPTED"))
-    job = started(tpuctl, pod, "--silence-limit 2")
-    for pid in pod.connections():
-        os.kill(pid, signal.SIGSTOP)
-    wait_until(lambda: not leftovers(pod))
-    assert job.wait(30) == 6 and "was lost while the command ran" in job.stderr.read()
-
-
-def test_a_broken_connection_stops_the_others_and_nothing_runs_twice(tpuctl, pod):
-    job = tpuctl.start("run train", bash("echo ran >> count; exec sleep 300"))
+def test_the_same_command_waits_for_a_killed_clients_job_to_stop_and_starts_anew(tpuctl, pod):
+    line = "flock -n lock bash -c \"trap '' TERM; [ -e first ] || { touch first; exec sleep 300; }\""
+    job = tpuctl.start("run train --grace 1.5", bash(line))
     wait_until(lambda: pod.count("sleep 300") == 2)
-    os.kill(pod.connections()[0], signal.SIGKILL)
-    assert job.wait(30) == 7 and "other ranks: 1 stopped" in job.stderr.read()
-    assert leftovers(pod) == [] and pod.files("count") == ["ran\n"] * 2
+    job.kill()
+    assert "taking up" not in tpuctl("run train --grace 1.5", bash(line)).err and leftovers(pod) == []
 
 
 def test_the_grace_period_is_time_to_save(tpuctl, pod):
@@ -90,14 +89,26 @@ def test_only_the_jobs_own_processes_are_signalled(tpuctl, pod):
     assert pod.count("sleep 300") == 3
 
 
-def test_after_a_success_only_a_daemon_stays(tpuctl, pod):
-    assert tpuctl("run train --workers 0", bash("sleep 300 & setsid -f sleep 301; echo done")).out == "[0] done\n"
-    assert leftovers(pod) == ["sleep 301"]
+def test_after_a_success_only_a_daemon_stays_and_the_rest_is_named(tpuctl, pod):
+    result = tpuctl("run train --workers 0", bash("nohup sleep 300 & setsid -f sleep 301; echo done"))
+    assert result.out == "[0] done\n" and leftovers(pod) == ["sleep 301"]
+    assert re.fullmatch(r"warning: .* on rank 0 was stopped: sleep 300\. .* add --detach\n", result.err)
 
 
-def test_a_job_that_kills_its_supervisor_is_still_ended(tpuctl, cloud, pod):
-    cloud.add(pod.node(), None)
-    tpuctl.fails(6, "run train --workers 0 --silence-limit 2", bash("kill -KILL $PPID; exec sleep 300"))
+@pytest.mark.parametrize(
+    ("options", "is_stopped"),
+    [("--name mine image", True), ("--rm --name=mine image x", True), ("image", False), ("image --name mine", False)],
+)
+def test_a_container_is_stopped_if_it_is_surely_the_jobs_and_else_named(tpuctl, pod, options, is_stopped):
+    write_script(pod.workers[0].folder / "bin/docker", DOCKER)
+    tpuctl("ssh train", bash("setsid sleep 300 &> /dev/null & echo $! > ~/container"))
+    said = tpuctl.fails(9, f"run train --workers 0 --time-limit 0.5 --grace 0.2 -- docker run {options}")
+    assert pod.count("sleep 300") == (not is_stopped)
+    assert ("`tpuctl run NAME --workers 0 -- docker kill mine` stops it" in said) is not is_stopped
+
+
+def test_a_job_that_kills_its_supervisor_is_still_ended(tpuctl, pod):
+    assert "not written down" in tpuctl.fails(7, "run train", bash("kill -KILL $PPID; exec sleep 300"))
     wait_until(lambda: not leftovers(pod))
 
 

@@ -59,10 +59,11 @@ def test_a_failure_has_the_result_so_far(tpuctl, pod):
     assert (result.first_failed.status, result.first_failed.stderr, pod.count("sleep 300")) == (3, b"boom\n", 0)
 
 
-def test_a_listeners_own_error_ends_the_job(tpuctl, pod):
+def test_a_listeners_own_error_leaves_the_job(tpuctl, pod):
     with pytest.raises(ZeroDivisionError), library.listening(output=lambda *_: 1 / 0):
         library.run(bash("echo up; exec sleep 300"), TRAIN, tpuctl.settings())
-    wait_until(lambda: not pod.count("sleep 300") and not list(pod.folder.rglob("*.record")))
+    (listed,) = map(public, library.list_jobs(TRAIN, tpuctl.settings()))
+    assert (listed.state, listed.ended, listed.job.command[0]) == ("running", None, "bash")
 
 
 def test_a_detached_job_is_read_diagnosed_and_cancelled(tpuctl, pod):

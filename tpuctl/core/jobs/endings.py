@@ -27,7 +27,9 @@ def failure_of(results: Sequence[RankResult], what: str) -> TpuctlError | None:
     counts = ", ".join(f"{count} {outcome.replace('-', ' ')}" for outcome, count in others.items())
     rest = f"; other ranks: {counts}" if others else ""
     if first.outcome == "lost":
-        why = "its end was not written down" if first.status is None else "it was stopped at the `silence_limit`"
+        why = "it was stopped at the `silence_limit`"
+        if first.status is None:
+            why = "its worker went silent, or its end was not written down"
         return LostError(f"{first} was lost while {what} ran: {why}{rest}", "`tpuctl doctor` checks each worker.")
     happened = {
         "failed": f"failed{' first' if others else ''}",

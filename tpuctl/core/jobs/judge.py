@@ -28,6 +28,7 @@ from tpuctl.core.jobs.model import (
     TakenError,
     UnfollowedError,
     first_failure,
+    running_ranks,
 )
 from tpuctl.core.jobs.ranks import ranks_text
 from tpuctl.core.jobs.runner import Contact, Lookup, Sighting, Watch
@@ -92,7 +93,11 @@ class Judge:
             for each in unsettled:
                 if each.outcome == "running" and each.rank not in self._silent_since:
                     self._give_up(each)
-        return all(each.rank in self._given_up for each in unsettled)
+        if not all(each.rank in self._given_up for each in unsettled):
+            return False
+        if self._stopped_at == math.inf and any(each.status is None for each in ranks):
+            self._watch.stop("stopped")  # a worker that has lost track of the job may still have its processes
+        return True
 
     def verdict(self, what: str) -> TpuctlError | None:
         ranks = self.ranks()
@@ -174,6 +179,8 @@ class Judge:
                 self._give_up(result, contact)
         elif is_unheard:
             raise self._unfollowed(f"{result} has been out of reach for {now - since:.0f} s")
+        elif seen.phase == "pending" and now >= since + (self._timeout or math.inf):
+            raise self._unfollowed(f"timed out: {seen.obstacle}")
         elif self._had_maintenance() and now >= max(since, self._under_repair_at) + self._seconds_for_the_api:
             raise self._unfollowed(f"{result} has not come back after the TPU's maintenance")
 
@@ -192,7 +199,7 @@ class Judge:
         is_gone = self._gone_at < math.inf
         if self._stopped_at < math.inf or (self._watch.job.keeps_going and not is_gone):
             return
-        if all(each.status is not None for each in ranks):
+        if not running_ranks(ranks):
             return
         if not any(each.outcome in (*_USERS_WORD, "stopped") for each in ranks):
             if self._asked_at == math.inf:

@@ -61,8 +61,17 @@ class ShellPool:
             self.drop(shell)
         self._selector.close()
 
-    def poll(self, seconds: float = _POLL_SECONDS) -> bool:
-        """Send what can be sent, wait for something to come, and take it. False if nothing came."""
+    def poll(self, seconds: float = _POLL_SECONDS) -> None:
+        """Send what can be sent, wait for something to come, and take it."""
+        self.send()
+        for key, _ in self._selector.select(seconds):
+            shell, stream = key.data
+            if stream and shell in self._shells and not shell.read(stream):
+                self._forget(key.fd)
+                if stream == STDOUT:
+                    self.drop(shell, has_ended=True)
+
+    def send(self) -> None:
         watched = self._selector.get_map()
         for shell in self._shells:
             if shell.has_unsent:
@@ -71,14 +80,6 @@ class ShellPool:
                     self._forget(shell.descriptors[0])
                 elif shell.descriptors[0] not in watched:
                     self._selector.register(shell.descriptors[0], selectors.EVENT_WRITE, (shell, 0))
-        events = self._selector.select(seconds)
-        for key, _ in events:
-            shell, stream = key.data
-            if stream and shell in self._shells and not shell.read(stream):
-                self._forget(key.fd)
-                if stream == STDOUT:
-                    self.drop(shell, has_ended=True)
-        return bool(events)
 
     def finish(self, shells: Sequence[Shell], after_poll: Callable[[], None] = lambda: None) -> None:
         """Wait until each has answered its call, or is lost."""

@@ -117,7 +117,7 @@ class SshWatch(Watch):
         self._last_word = LastWord()
         self._is_closed = False
         self._call([each for each in self._ranks if not each.shell.is_lost])
-        workers.pool.poll(0)
+        workers.pool.send()
 
     @property
     def is_read(self) -> bool:
@@ -146,7 +146,7 @@ class SshWatch(Watch):
         self._stop_signs = [reason, *(["kill"] if at_once else [])]
         for each in self._ranks:
             self._sign_to_stop(each)
-        self._workers.pool.poll(0)
+        self._workers.pool.send()
 
     def close(self, *, has_seen_end: bool = False) -> None:
         if self._is_closed:

@@ -76,7 +76,7 @@ def logs(
         jobs = runner.jobs(workers, needs_all=follow)
         if follow:
             runner.check_reached()
-        chosen = max(_chosen(runner, list(jobs), job), key=lambda each: _interest(JobResult(each, tuple(jobs[each]))))
+        chosen = max(_chosen(runner, list(jobs), job), key=lambda each: _interest(each, jobs[each]))
         with suppress(TpuctlError):  # those that are out of reach may have it
             runner.check_reached()
             if not workers and (count := len(jobs[chosen])) < chosen.workers and not chosen.is_setup:
@@ -92,11 +92,11 @@ def logs(
     return result
 
 
-def _interest(result: JobResult) -> tuple[bool, float]:
+def _interest(job: Job, results: Sequence[RankResult]) -> tuple[bool, float]:
     """A quick look at the workers, whose output its own `run` has shown, does not hide the job that came before it."""
-    assert result.job
-    is_quick = result.state == "succeeded" and (result.ended or 0) - result.job.started < QUICK_SECONDS
-    return result.job.is_detached or not (is_quick or (result.job.is_setup and result.ended)), result.job.started
+    result = JobResult(job, tuple(results))
+    is_quick = result.state == "succeeded" and (job.is_setup or (result.ended or 0) - job.started < QUICK_SECONDS)
+    return job.is_detached or not is_quick, job.started
 
 
 def cancel(
@@ -110,7 +110,9 @@ def cancel(
     job, resolution = arguments.optional(arguments.text)("job", job), Resolution(query, settings)
     with judging(resolution), closing(resolution.runner(ssh)) as runner:
         jobs = runner.jobs()
-        chosen = max(_chosen(runner, list(jobs), job), key=lambda each: (bool(running_ranks(jobs[each])), each.started))
+        candidates = _chosen(runner, list(jobs), job)
+        running = [each for each in candidates if running_ranks(jobs[each])]
+        chosen = max(running or candidates, key=lambda each: _interest(each, jobs[each]))
         unended = {each.rank for each in jobs[chosen] if each.status is None}
         results = tuple(runner.cancel(chosen, "cancelled"))
         if ranks := [each.rank for each in results if each.rank in unended and each.outcome == "cancelled"]:

@@ -1,11 +1,15 @@
 """Giving back, on every way out."""
 
+import re
+import signal
+
 import pytest
 
 from tests.support.cloud import Fault
 from tests.support.world import MARK, ZONES, Crash, World
-from tpuctl.core.base.errors import AccessError, ApiError, NotReadyError, WorkerError
+from tpuctl.core.base.errors import AccessError, ApiError, NotReadyError, Signalled, WorkerError
 from tpuctl.core.jobs.model import InUseError
+from tpuctl.core.jobs.request import JobRequest
 
 A = ZONES[0]
 COMMAND = f"`tpuctl delete train --project demo --zone {A}` deletes it"
@@ -85,11 +89,32 @@ def test_but_not_while_another_runs_job_is_on_it():
     world.service.add("train", labels={"tpuctl-owner": "x-1", "tpuctl-give-back": MARK})
 
     def work(action, seconds):
-        assert action.only_checks
+        assert action.purpose == "check-free"
         raise InUseError("in use")
 
     world.work = work
     assert "in use" in str(world.run()) and world.service.writes == [] and world.clock.now < 100
+
+
+@pytest.mark.parametrize("ending", [None, KeyboardInterrupt, Signalled(signal.SIGTERM)])
+def test_nothing_is_deleted_under_another_job(ending):
+    world = World()
+    world.on_start = lambda nodes: world.machines.start(nodes, JobRequest(command=["notebook"]))
+    world.when(lambda: ending and world.work_left < 90, lambda: throw(ending))
+    assert bool(world.run()) == bool(ending) and world.service.sent() == [f"POST {A}"]
+    assert re.search(r"still exists, since job \S+ is still running on it \(notebook\), .* deletes it", world.said[-1])
+
+
+def test_a_bug_of_ours_leaves_the_job_and_its_tpu():
+    world = World()
+    world.when(lambda: world.work_left < 90, lambda: throw(ZeroDivisionError))
+    with pytest.raises(ZeroDivisionError):
+        world.run()
+    assert world.machines.running() and world.service.sent() == [f"POST {A}"]
+
+
+def throw(error):
+    raise error
 
 
 def test_a_request_that_is_to_be_deleted_expires_with_the_wait():

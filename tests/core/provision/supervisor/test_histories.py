@@ -1,4 +1,8 @@
-"""In no history may two TPUs live at once, anything be deleted that is not ours, or anything be left unreported."""
+"""The rules that hold in every history.
+
+No two TPUs live at once, nothing is deleted that is not ours, and nothing is left unreported. No job is stopped without
+a word from the user, runs twice at once, or is a success though it was preempted.
+"""
 
 import itertools
 
@@ -7,6 +11,8 @@ import pytest
 from tests.support.cloud import Fault
 from tests.support.histories import History, go_through
 from tests.support.world import ZONES, Crash, World
+from tpuctl.core.jobs.attempts import Attempts
+from tpuctl.core.jobs.judge import Judge
 from tpuctl.core.provision import driver
 from tpuctl.core.provision.supervisor import acquiring, state
 
@@ -15,6 +21,7 @@ def test_seeded_histories():
     broken, seen = go_through(range(300))
     assert broken == {}
     wanted = ["crash", "adoption", "preemption survived", "person", "stranger", "leftover", "deletion of the live"]
+    wanted += ["stall", "reset", "notice", "reboot", "lost client", "job taken up", "TPU kept for a job"]
     assert all(seen[what] for what in [*wanted, "failed write, with effect late", "ended by KeyboardInterrupt"])
 
 
@@ -24,6 +31,11 @@ def test_seeded_histories():
         (state.State, "has_pending_write", False, "two at once|not reported"),
         (acquiring, "obstacle", lambda state: None, "is not ours|deleted while"),
         (driver, "leftovers", lambda state: [], "not reported"),
+        (Attempts, "_settle", lambda *_: None, "twice at once"),
+        (Attempts, "check_is_idle", lambda _, runner: runner.jobs(), "deleted under a job"),
+        (Judge, "verdict", lambda *_: None, "though the job had not"),
+        (Judge, "_consider_silent", lambda judge, result, *_: judge._give_up(result), "without a word|was blamed"),
+        (Judge, "_note_notices", lambda *_: None, "under a notice"),
     ],
 )
 def test_the_histories_catch_a_mistake(monkeypatch, where, name, mistake, rule):

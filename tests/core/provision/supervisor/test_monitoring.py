@@ -1,16 +1,34 @@
 """Why a job died, and what follows."""
 
+import math
+from collections import defaultdict
+
 import pytest
 
 from tests.support.cloud import Fault, html
+from tests.support.tpu_service import NO_CAPACITY, Zone
 from tests.support.world import ZONES, World
-from tpuctl.core.base.errors import GoneError, NotReadyError, WorkerError
+from tpuctl.core.base.errors import ApiError, GoneError, NotReadyError, WorkerError
+from tpuctl.core.gcp.faults import UnreachableError
 
 A, B, C = ZONES
+WITHOUT_END = {"recovers_without_end": True}
+OFFLINE = UnreachableError("no route")
 
 
 def at_start(world, number, happens):
     world.when(lambda: len(world.starts) == number, lambda: happens(world.node()))
+
+
+def first(world):
+    return world.machines.jobs[-1].processes[0].machine
+
+
+def notice(world, status, kind="preemption", seconds=30):
+    """Rank 0 exits at once, and rank 1 takes longer than the grace period to save."""
+    job = world.machines.jobs[-1]
+    job.status_on_term, job.saves_in = status, (0, 18)
+    world.machines.give_notice(first(world), kind, seconds)
 
 
 @pytest.mark.parametrize("spec", [{}, {"no_queue": True}, {"slices": 2}])
@@ -30,18 +48,93 @@ def test_a_request_that_stays_active_with_a_preempted_slice(even_while_forced):
     assert world.run() is None and world.starts == [A, A]
 
 
-@pytest.mark.parametrize(("lag", "kind"), [(24, type(None)), (31, WorkerError)])
-def test_the_api_has_a_grace_period_to_report_a_preemption(lag, kind):
-    world = World(seconds=lambda state: lag if state == "going down" else 1)
+@pytest.mark.parametrize(("lag", "kind"), [(55, type(None)), (175, type(None)), (200, WorkerError)])
+def test_the_api_has_three_minutes_for_a_worker_that_went_without_a_word(lag, kind):
+    world = World(seconds=lambda state: lag if state == "going down" else 1, slices=2)
     at_start(world, 1, world.service.preempt)
     assert type(world.run()) is kind
 
 
-def test_a_failure_is_judged_within_30_seconds_and_not_retried():
+@pytest.mark.parametrize("status", [0, 1, 143])
+@pytest.mark.parametrize("spec", [{}, {"no_queue": True}, {"slices": 2}])
+def test_a_notice_is_a_preemption_whatever_the_status_and_however_late_the_api(status, spec):
+    world, stopped = World(seconds=lambda state: 900 if state == "going down" else 1, spot=True, **spec), []
+    world.machines.on_stop = stopped.append
+    at_start(world, 1, lambda _: notice(world, status))
+    assert (world.run(), world.work_left, len(world.starts), world.driver.state.preemptions) == (None, 0, 2, 1)
+    assert stopped == []
+
+
+def test_a_failure_on_healthy_workers_is_judged_within_seconds_and_not_retried():
     world, times = World(goal={"delete_after": None}), []
     world.deaths = 9
     world.when(lambda: world.deaths < 9, lambda: times.append(world.clock.now))
-    assert isinstance(world.run(), WorkerError) and len(world.starts) == 1 and 20 < world.clock.now - times[0] <= 30
+    assert isinstance(world.run(), WorkerError) and len(world.starts) == 1 and world.clock.now - times[0] <= 10
+
+
+@pytest.mark.parametrize("kind", ["reboot", "maintenance"])
+def test_a_reboot_that_the_api_never_shows_starts_the_job_again(kind):
+    world = World(goal={"max_preemptions": 0})
+    at_start(world, 1, lambda node: notice(world, 0, kind) if kind != "reboot" else world.machines.reboot(first(world)))
+    assert (world.run(), world.starts, world.service.sent()) == (None, [A, A], [f"POST {A}", f"DELETE {A}"])
+
+
+def test_the_job_is_not_started_again_while_a_notice_of_maintenance_stands():
+    world = World(goal=WITHOUT_END)
+    at_start(world, 1, lambda _: notice(world, 0, "maintenance", 3600))
+    assert (world.run(), world.starts) == (None, [A, A]) and world.clock.now > 3600
+
+
+@pytest.mark.parametrize("seconds", [60, 10 * 3600])
+def test_a_client_that_is_offline_changes_nothing(seconds):
+    world = World(goal=WITHOUT_END)
+
+    def go_offline(_):
+        world.machines.offline_until, exchange = world.clock.now + seconds, world.exchange
+        world.exchange = lambda *args: exchange(*args) if world.clock.now >= world.machines.offline_until else OFFLINE
+
+    at_start(world, 1, go_offline)
+    assert (world.run(), world.starts, world.service.states()) == (None, [A], {})
+
+
+def test_with_a_timeout_an_offline_client_gives_up_and_deletes_nothing_under_the_job():
+    world = World(goal={"timeout": 100})
+    world.work_left = 10_000
+    at_start(world, 1, lambda _: setattr(world.machines, "offline_until", math.inf))
+    world.when(lambda: True, lambda: world.service.faults["GET"].extend([(Fault(503), False)] * 30))
+    assert isinstance(world.run(), ApiError) and world.service.sent() == [f"POST {A}"] and world.machines.running()
+    assert "may still be running on it" in world.said[-1]
+
+
+@pytest.mark.parametrize(
+    "shortage", [{"has_capacity": False}, {"has_capacity": False, "failure": NO_CAPACITY}, {"quota": 0}]
+)
+@pytest.mark.parametrize("no_queue", [False, True])
+@pytest.mark.parametrize(("goal", "kind"), [(WITHOUT_END, type(None)), ({"timeout": 3600}, NotReadyError)])
+def test_after_a_preemption_the_wait_has_no_end_but_a_given_timeout(shortage, no_queue, goal, kind):
+    world = World(ZONES[:2], goal=goal, spot=True, no_queue=no_queue)
+
+    def run_out(node):
+        world.service.preempt(node)
+        world.service.zones = defaultdict(lambda: Zone(**shortage))
+
+    at_start(world, 1, run_out)
+    world.when(lambda: world.clock.now > 3 * 3600, lambda: setattr(world.service, "zones", defaultdict(Zone)))
+    assert (type(world.run()), world.service.states()) == (kind, {}) and 3600 < world.clock.now < 3.3 * 3600
+    assert any(("as long as it takes" if goal is WITHOUT_END else "up to 3600 s") in line for line in world.said)
+    assert len(world.service.writes) < 500
+
+
+@pytest.mark.parametrize("has_notice", [False, True])
+def test_a_node_that_vanishes_is_replaced_only_on_a_workers_word(has_notice):
+    world = World(no_queue=True, spot=True)
+    at_start(world, 1, lambda _: has_notice and world.machines.give_notice(first(world), signals=False))
+    world.when(
+        lambda: world.machines.jobs[0].processes[0].written > 6, lambda: world.service.delete_as_a_person(world.node())
+    )
+    ending = world.run()
+    assert len(world.starts) == 1 + has_notice
+    assert ending is None if has_notice else "Google may have taken it back" in str(ending)
 
 
 @pytest.mark.parametrize(
@@ -50,9 +143,9 @@ def test_a_failure_is_judged_within_30_seconds_and_not_retried():
 )
 def test_preemptions_and_failures_have_a_budget_each(retries, max_preemptions, kind, starts):
     world = World(goal={"retries": retries, "max_preemptions": max_preemptions})
-    world.deaths = 2
     for number in (1, 2):
         at_start(world, number, world.service.preempt)
+    at_start(world, 3, lambda _: setattr(world, "deaths", 2))
     assert (type(world.run()), len(world.starts), world.service.states()) == (kind, starts, {})
 
 
@@ -116,10 +209,19 @@ def test_nor_is_what_a_person_put_in_its_place_used_or_deleted():
     assert isinstance(world.run(), GoneError) and world.service.sent() == [f"POST {A}"]
 
 
-def test_the_end_of_flex_start_is_no_preemption():
-    world = World(flex_start=3600)
-    at_start(world, 1, world.service.preempt)
-    assert "time is up" in str(world.run()) and world.service.sent() == [f"POST {A}", f"DELETE {A}"]
+@pytest.mark.parametrize("is_stated", [False, True])
+@pytest.mark.parametrize(("taken_at", "starts"), [(20, 2), (2800, 2), (3500, 1), (3700, 1)])
+def test_flex_start_is_preempted_only_well_before_its_end(is_stated, taken_at, starts):
+    world = World(flex_start=7200 if is_stated else 3600)
+    if is_stated:
+        world.service.describe = lambda _: {"schedulingConfig": {"terminationTimestamp": "1970-01-01T01:00:00.5Z"}}
+    world.work_left = 4000
+    world.when(
+        lambda: world.starts and world.clock.now > taken_at,
+        lambda: world.service.take_back(world.service.find("train")),
+    )
+    ending = world.run()
+    assert len(world.starts) == starts and (ending is None if starts == 2 else "time is up" in str(ending))
 
 
 @pytest.mark.parametrize(("labels", "kind", "left"), [({}, GoneError, 1), ({"tpuctl-owner": "x-1"}, type(None), 0)])

@@ -88,6 +88,8 @@ def _use(state: State, allocation: Allocation) -> State:
             state = state._replace(term_ends=state.date + state.goal.term)
     if state.goal.until != "job-done":
         return end(state, None)
+    if state.has_pending_write and allocation.identity in state.adopted:
+        return wait(state, "an earlier run may have asked for it to be deleted", ApiError)
     # The same command may be running on another machine, and then the TPU was not left by it.
     is_unchecked = allocation.identity in state.adopted and state.is_in_use is not False
     return state._replace(action=StartJob(allocation, "check-free" if is_unchecked else "run"), waiting_for="")

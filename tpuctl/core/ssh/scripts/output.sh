@@ -17,6 +17,7 @@ list_segments() {
     for file in "${files[@]}"; do
         [[ -e $file ]] && segments[${file##*.}]=$file
     done
+    return 0
 }
 
 # read_position DESCRIPTOR
