@@ -9,7 +9,17 @@ from pathlib import Path
 
 from tests.support.command import Command
 
-GROUPS = ("assigning", "resolving", "kubernetes", "running", "selecting", "quality", "training", "histories")
+GROUPS = (
+    "assigning",
+    "resolving",
+    "kubernetes",
+    "running",
+    "following",
+    "selecting",
+    "quality",
+    "training",
+    "histories",
+)
 
 print("| What | Measured | Target |\n|---|---|---|", flush=True)
 for group in sys.argv[1:] or GROUPS:

@@ -1,8 +1,6 @@
 """`run` on real sshd servers on loopback, beside pdsh and gcloud. Clients and servers share this machine's cores."""
 
-import os
 import shutil
-import subprocess
 import tempfile
 from contextlib import closing, contextmanager
 from functools import partial
@@ -16,17 +14,13 @@ from tests.support.workers import FakeWorkers, why_no_workers
 
 ECHO = command("run train -- echo ok")
 PDSH = shutil.which("pdsh")
-GIGABYTE = {
-    "in short lines": "yes 'step 1000, loss 0.123456, 4567 tokens/s'",
-    "with no line break": "tr '\\0' x < /dev/zero",
-}
 
 
 def measure(tpuctl):
     if reason := why_no_workers() or (not (PDSH and GCLOUD) and "needs pdsh and gcloud"):
         yield "`run`", f"not measured: it {reason}", ""
         return
-    with _pod(64) as (small, small_pod, cloud), _pod(256) as (large, large_pod, _):
+    with pod_of(64) as (small, small_pod, cloud), pod_of(256) as (large, large_pod, _):
         ours = partial(_echo, small, ECHO, 64)
         addresses = ",".join(worker.address for worker in small_pod.workers)
         pdsh = partial(_echo, small, [PDSH, "-R", "ssh", "-f", "64", "-w", addresses, "echo ok"], 64)
@@ -55,14 +49,10 @@ def measure(tpuctl):
         limited = ["sh", "-c", 'ulimit -S -n 256 && exec "$@"', "sh", *ECHO]
         few, many = call_medians([ours, partial(_echo, large, limited, 256)], 5, close_both)
         yield "A first one on 256 workers, under a soft limit of 256 open files, over 64", ratio(many, few), "5x"
-        close_both()
-        for name, source in GIGABYTE.items():
-            little, much = (_peak_kilobytes(small, f"{source} | head -c {size}") for size in (10**7, 10**9))
-            yield f"Peak memory under 1 GB {name}, over 10 MB", f"{much / little:.2f}x ({much // 1000} MB)", "flat"
 
 
 @contextmanager
-def _pod(workers):
+def pod_of(workers):
     """With the kind of key that gcloud makes. The other clients take the key and the port from the ssh config."""
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -82,12 +72,3 @@ def _pod(workers):
 def _echo(tpuctl, words, workers, env=None):
     result = tpuctl.program(*words, env=env)
     assert result.code == 0 and result.out.count("ok\n") == workers, result.err
-
-
-def _peak_kilobytes(tpuctl, line):
-    process = subprocess.Popen(
-        [*command("run train --workers 0 -- sh -c"), line], env=tpuctl.env, stdout=subprocess.DEVNULL
-    )
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    assert process.returncode == 0
-    return usage.ru_maxrss

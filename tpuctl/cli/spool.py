@@ -38,10 +38,16 @@ class Spool:
         self._file: IO[bytes] | None = None
         self._changed = threading.Condition()
         self._has_stopped = self._is_closed = False
+        self._is_a_file = False  # which has no reader to wait for
+        with suppress(OSError):
+            self._is_a_file = not os.isatty(descriptor) and os.lseek(descriptor, 0, os.SEEK_CUR) >= 0
         self._thread = start_thread(self._drain)
 
     def write(self, content: bytes, *, is_vital: bool = False) -> None:
         """What `is_vital` is short, and is never left out."""
+        if self._is_a_file:
+            self._send(content)
+            return
         with self._changed:
             while not self.error:
                 if is_vital or not self._waiting or self._in_memory + len(content) <= _MOST_IN_MEMORY:
@@ -86,10 +92,7 @@ class Spool:
                 if not self._waiting:
                     return
                 item = self._waiting[0]
-            try:
-                self._send(item)
-            except OSError as error:
-                self.error = error
+            self._send(item)
             with self._changed:
                 self._waiting.popleft()
                 self._in_memory -= len(item) if isinstance(item, bytes) else 0
@@ -101,7 +104,11 @@ class Spool:
                 self._changed.notify_all()
 
     def _send(self, item: bytes | range) -> None:
-        if isinstance(item, range):
-            assert self._file
-            item = os.pread(self._file.fileno(), len(item), item.start)
-        write_all(self._descriptor, item)
+        try:
+            if isinstance(item, range):
+                assert self._file
+                item = os.pread(self._file.fileno(), len(item), item.start)
+            if not self.error:
+                write_all(self._descriptor, item)
+        except OSError as error:
+            self.error = error

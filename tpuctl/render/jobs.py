@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 _ASCII_CONTROLS = bytes({*range(1, 32), 127} - set(b"\t\n\r"))
 _OTHER_CONTROLS = [*range(0x80, 0xA0), 0x061C, 0x200E, 0x200F, *range(0x2028, 0x202F), *range(0x2066, 0x206A)]
 _ANY_OTHER_CONTROL = re.compile(f"[{''.join(map(chr, _OTHER_CONTROLS))}]")
-_NOT_CONTROLS = bytes(set(range(256)) - set(_ASCII_CONTROLS))
 _COLOUR = re.compile(rb"\x1b\[[0-9;:]*m")
 
 
@@ -21,7 +20,7 @@ def labelled(lines: bytes, label: str) -> bytes:
     r"""A worker's output behind its label, in which nothing can move the cursor, and so pass for another worker's.
 
     A carriage return starts a new labelled line. Colours are dropped, and other control characters are shown as
-    escapes. Each step is one pass in C over many lines, since a worker may write gigabytes.
+    escapes. Each step is done in C over many lines, since a worker may write gigabytes.
 
     >>> print(labelled(b"50%\r[1] done\r\n\x1b[31mred\x1b[0m \x1b[2Aup", "[0] ").decode(), end="")
     [0] 50%
@@ -32,13 +31,15 @@ def labelled(lines: bytes, label: str) -> bytes:
         lines = re.sub(rb"\r+\n?", b"\n", re.sub(rb"(?m)^\r+(?=[^\r\n])", b"", lines))
     if b"\x1b" in lines:
         lines = _COLOUR.sub(b"", lines)
-    for code in set(lines.translate(None, _NOT_CONTROLS)):
-        lines = lines.replace(bytes([code]), b"\\x%02x" % code)
+    for code in _ASCII_CONTROLS:
+        if code in lines:
+            lines = lines.replace(bytes([code]), b"\\x%02x" % code)
     if not lines.isascii():
         text = lines.decode(errors="backslashreplace")
         lines = _ANY_OTHER_CONTROL.sub(lambda match: ascii(match[0])[1:-1], text).encode()
     start = label.encode()
-    return start + lines.removesuffix(b"\n").replace(b"\n", b"\n" + start) + b"\n"
+    spaced = memoryview(lines.replace(b"\n", b"\n" + start))
+    return b"".join([start, spaced[: -len(start) - 1] if lines.endswith(b"\n") else spaced, b"\n"])
 
 
 def report(result: "RunResult", *, is_supervised: bool) -> dict[str, Any]:

@@ -205,7 +205,7 @@ def test_a_rank_that_fails_with_no_client_is_told_of_by_all(tpuctl, pod, relay, 
     line = f"{UNTIL_TOLD}; [ $TPUCTL_RANK = 1 ] && exit 3; exec sleep 300"
     lose(start("run train", bash(line)), relay)
     let_it_end(pod)
-    wait_until(lambda: list(pod.workers[1].home.rglob("job.status")))
+    wait_until(lambda: list(pod.workers[1].home.rglob("*.status")))
     assert "rank 1: failed with status 3; still running on rank 0" in tpuctl("jobs train").out
     for command in ("logs train", "run train -- true"):
         assert "running on rank 0; failed with status 3 on rank 1" in tpuctl(command).err
@@ -218,7 +218,7 @@ def test_an_end_that_nobody_saw_is_told_once(tpuctl, pod, relay, start, status, 
     line = f"{UNTIL_TOLD}; exit {status}"
     lose(start("run train --keep-going", bash(line)), relay)
     let_it_end(pod)
-    wait_until(lambda: len(list(pod.folder.rglob("job.status"))) == 2)
+    wait_until(lambda: len(list(pod.folder.rglob("*.status"))) == 2)
     first, second = (tpuctl("run train --keep-going", bash(line), code=status and 9).err for _ in range(2))
     assert f"it came to this: {said}" in first and "nobody followed" not in second
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from datetime import datetime
 
 import pytest
@@ -104,27 +103,26 @@ def test_a_timestamp_is_the_time_of_writing(tpuctl, pod):
 def test_old_jobs_are_pruned_and_quick_ones_push_out_no_other(tpuctl, pod):
     kept = tpuctl("run train --workers 0 --detach -- echo kept").out.strip()
     tpuctl("run train --workers 0 -- true")
-    long, quick = sorted(pod.workers[0].home.glob(".tpuctl/v2/*/jobs/*"), key=lambda path: path.name != kept)
-    wait_until((quick / "job.quick").exists)
+    (folder,) = pod.workers[0].home.glob(".tpuctl/v2/*/jobs")
+    (quick,) = (path.stem for path in wait_until(lambda: list(folder.glob("*.quick"))))
 
-    def copy(folder, name):
-        record = shutil.copytree(folder, folder.with_name(name)) / "job.record"
-        record.write_text(record.read_text().replace(folder.name, name))
-        return record.parent
+    def copy(job, name):
+        for file in list(folder.glob(f"{job}.*")):
+            (folder / file.name.replace(job, name)).write_text(file.read_text().replace(job, name))
 
     for number in range(45):
-        copy(quick, f"{kept}-{number}")
+        copy(quick, f"3-{number}")
     tpuctl("run train --workers 0 -- true")
-    wait_until(lambda: len(list(long.parent.iterdir())) <= 22)
+    wait_until(lambda: len(list(folder.glob("*.record"))) <= 22)
     assert tpuctl(f"logs train --job {kept}").out == "[0] kept\n"
     for number in range(205):
-        copy(long, f"1-{number:03}")
+        copy(kept, f"1-{number:03}")
     # Claiming 600 MB for each of two jobs is quicker than writing it.
     du = pod.workers[0].folder / "bin/du"
-    du.write_text("#!/bin/sh\ncase $3 in *1-20[34]) echo 600000 x;; *) echo 1 x;; esac\n")
+    du.write_text("#!/bin/sh\ncase $3 in *1-20[34].*) echo 600000 x;; *) echo 1 x;; esac\n")
     du.chmod(0o755)
     tpuctl("run train --workers 0 --detach -- true")
-    wait_until(lambda: not long.with_name("1-000").exists())
+    wait_until(lambda: not (folder / "1-000.record").exists())
     assert tpuctl("logs train --job 1-204").out == "[0] kept\n"
     pruned = tpuctl("logs train --job 1-203")
     assert pruned.out == "" and "has been deleted, to make room" in pruned.err and "succeeded" in pruned.err

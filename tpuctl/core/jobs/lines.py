@@ -77,7 +77,7 @@ class Lines:
 
     def add(self, content: bytes) -> bytes:
         """The lines that are now whole; or else, past the limit, a part of one."""
-        self.recent = (self.recent + content[-_KEPT_BYTES:])[-_KEPT_BYTES:]
+        self.recent = self.recent[max(0, len(self.recent) + len(content) - _KEPT_BYTES) :] + content[-_KEPT_BYTES:]
         start = max(0, len(self._partial) - 1)
         self._partial += content
         # A return at the very end may be half of a CRLF.
@@ -85,7 +85,7 @@ class Lines:
         if not end and len(self._partial) > MAX_LINE_BYTES + 1:
             starts = (MAX_LINE_BYTES - back for back in range(4))
             end = next((at for at in starts if self._partial[at] not in _CONTINUATION), MAX_LINE_BYTES)
-        whole = bytes(self._partial[:end])
+        whole = bytes(memoryview(self._partial)[:end])
         del self._partial[:end]
         return whole
 

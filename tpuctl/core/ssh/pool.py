@@ -1,8 +1,10 @@
 """Many shells at once, served by one thread."""
 
 import selectors
+import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from tpuctl.core.base.errors import InputError, counted
 from tpuctl.core.base.threads import start_thread
@@ -11,6 +13,7 @@ from tpuctl.core.ssh.shell import Shell
 
 _FILES_PER_SHELL, _SPARE_FILES = 3, 32
 _POLL_SECONDS = 0.25
+_LARGE_PIPES, _LARGE_PIPE_BYTES = 8, 1 << 20  # Linux lets a user have 64 MiB of pipes
 
 
 def raise_file_limit(workers: int) -> None:
@@ -41,6 +44,11 @@ class ShellPool:
 
     def add(self, shell: Shell) -> Shell:
         self._shells[shell] = None
+        if sys.platform == "linux" and len(self._shells) <= _LARGE_PIPES:
+            import fcntl
+
+            with suppress(OSError):  # so that ssh and we do not take turns at much output
+                fcntl.fcntl(shell.descriptors[STDOUT], fcntl.F_SETPIPE_SZ, _LARGE_PIPE_BYTES)
         for stream in (STDOUT, STDERR):
             self._selector.register(shell.descriptors[stream], selectors.EVENT_READ, (shell, stream))
         return shell

@@ -19,7 +19,7 @@ from tpuctl.core.base.errors import TpuctlError
 from tpuctl.core.base.limits import MAX_REPLY_BYTES
 from tpuctl.core.jobs.runner import STDERR, STDOUT
 from tpuctl.core.ssh.client import SshHost
-from tpuctl.core.ssh.scripts import Word, call_line, definitions
+from tpuctl.core.ssh.scripts import Word, at_once, call_line, definitions
 
 REMOTE_COMMAND = "exec bash -s"  # which every login shell reads alike
 _CLIENT = os.urandom(6).hex()  # with the process id, what the workers know a job's client by
@@ -118,7 +118,7 @@ class Shell:
         self.answer = answer or Answer()
         self._unfinished = {STDOUT, STDERR}
         self._recent_errors = b""
-        self._outbox += [iter([call_line(*filter(None, (words, then)))]), iter(payload)]
+        self._outbox += [iter([at_once(call_line(*filter(None, (words, then))))]), iter(payload)]
         return self.answer
 
     def sign(self, word: str) -> None:
@@ -180,6 +180,9 @@ class Shell:
     def _take(self, stream: int, chunk: bytes) -> None:
         rest = self._held[stream] + chunk
         self._held[stream] = b""
+        if self._token[0] not in rest:  # far quicker than a search for all of it
+            self._pass_on(stream, rest)
+            return
         while (start := rest.find(self._token)) >= 0 and (end := rest.find(b"\n", start)) >= 0:
             self._pass_on(stream, rest[:start])
             self._take_message(stream, rest[start + len(self._token) : end].decode(errors="replace"))

@@ -1,9 +1,15 @@
-"""Calls to the Cloud TPU API. google-api-python-client builds each request, and the HTTP session sends it."""
+"""Calls to the Cloud TPU API. google-api-python-client builds a request, and the HTTP session sends it.
 
+Importing that client takes longer than all else in a `resolve`. So the two reads that every command makes are written
+out here, unless the caller has given an API definition or a client of their own.
+"""
+
+import json
 import threading
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
+from urllib.parse import quote
 
 from tpuctl.core.backends.cloud_tpu import NoSuchMethodError
 from tpuctl.core.backends.cloud_tpu.resources import Page, joined, read_page
@@ -28,17 +34,21 @@ TPU_API = Api(
 
 
 class TpuClient:
-    """Threads may share a client. `build_service` gives the API client's object, and is called once."""
+    """Threads may share a client. `build_service` gives the API client's object, and is called once.
 
-    def __init__(self, session: HttpSession, build_service: Callable[[], Any]) -> None:
+    `root` is the URL in front of a resource's name, where the definition is the one that comes with the API client.
+    """
+
+    def __init__(self, session: HttpSession, build_service: Callable[[], Any], root: str | None = None) -> None:
         self.session = session
+        self._root = root
         self._build_service = build_service
         self._lock = threading.Lock()
         self._service: Any = None
         self._collections: dict[str, Any] = {}
 
     def get(self, target: Target) -> Field:
-        request = self._collection(target.queued).get(name=target.full_name)
+        request = self._written_out(target) or self._collection(target.queued).get(name=target.full_name)
         return read_reply(self.session.read(request, target.full_name), target.full_name)
 
     def find(self, target: Target) -> Field | None:
@@ -60,7 +70,8 @@ class TpuClient:
 
     def guest_attributes(self, node: Target, seconds: float) -> Field:
         """Of all its workers, with the body that gcloud sends. It is a POST, but changes nothing."""
-        request = self._method("getGuestAttributes")(name=node.full_name, body={"workerIds": [""]})
+        method, body = "getGuestAttributes", {"workerIds": [""]}
+        request = self._written_out(node, f":{method}", body) or self._method(method)(name=node.full_name, body=body)
         return read_reply(self.session.best_effort(seconds).read(request, node.full_name), node.full_name)
 
     def set_metadata(self, node: Target, metadata: Mapping[str, str]) -> None:
@@ -81,6 +92,17 @@ class TpuClient:
 
     def operation(self, name: str) -> Field:
         return read_reply(self.session.read(self._named_collection("operations").get(name=name), name), name)
+
+    def _written_out(self, target: Target, verb: str = "", body: Mapping[str, Any] | None = None) -> Request | None:
+        if not self._root:
+            return None
+        uri, headers = (
+            f"{self._root}{quote(target.full_name, safe='/:')}{verb}?alt=json",
+            {"accept": "application/json"},
+        )
+        if body is None:
+            return Request(uri, "GET", headers)
+        return Request(uri, "POST", headers | {"content-type": "application/json"}, json.dumps(body))
 
     def _method(self, name: str) -> Any:
         if not hasattr(nodes := self._collection(queued=False), name):
@@ -110,8 +132,9 @@ def open_client(connection: Connection, version: str) -> TpuClient:
         location = location.replace("{api}", "tpu").replace("{apiVersion}", version)
         connection.settings.log(f"API definition: from {location}")
     build_service = partial(_build_service, version, endpoint, location, anonymous)
+    root = None if location else f"{endpoint or f'https://{TPU_API.service}/'}{version}/"
     # The session is opened before the API client's slow import, so that missing credentials are reported at once.
-    return TpuClient(connection.session(TPU_API, endpoint), build_service)
+    return TpuClient(connection.session(TPU_API, endpoint), build_service, root)
 
 
 def _build_service(version: str, endpoint: str | None, location: str | None, session: HttpSession) -> Any:

@@ -16,9 +16,13 @@ Word = str | bytes | int
 
 @cache
 def definitions(*names: str) -> bytes:
-    """The files without their comments and indentation. `read -N` takes them at once, and not byte by byte."""
+    """The files without their comments and indentation."""
     files = b"".join(Path(__file__).with_name(f"{name}.sh").read_bytes() for name in names)
-    code = re.sub(rb"(?m)^ *(#.*\n|\n)?", b"", files)
+    return at_once(re.sub(rb"(?m)^ *(#.*\n|\n)?", b"", files))
+
+
+def at_once(code: bytes) -> bytes:
+    """bash reads its commands byte by byte, and `read -N` does not. The code must be ASCII."""
     return b'read -r -N %d code && eval "$code"\n%s' % (len(code), code)
 
 

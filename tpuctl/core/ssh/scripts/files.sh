@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154
+# shellcheck shell=bash disable=SC2015,SC2034,SC2154
 # Writing a job's files, and deleting those of old jobs. docs/run.md lists the files, and states these limits.
 
 quick_seconds=60 most_quick_jobs=40 most_other_jobs=200 most_old_kilobytes=$((1 << 20))
@@ -19,14 +19,20 @@ put() {
     echo "$2" 1<> "$job.$1" || { make_spare && echo "$2" 1<> "$spare.$1"; }
 } 2> /dev/null
 
+# flag NAME
+# An empty file, beside the record.
+flag() {
+    if [[ -e $spare.record ]] || ! : >> "$job.$1"; then make_spare && : >> "$spare.$1"; fi
+} 2> /dev/null
+
 # mark_seen ID...
 mark_seen() {
     local id
     for id; do
         locate "$id"
-        : >> "$job.seen" || { make_spare && : >> "$spare.seen"; }
+        flag seen
     done
-} 2> /dev/null
+}
 
 # Sets `uptime`, in seconds. Unlike the date, nobody sets it.
 read_uptime() {
@@ -37,31 +43,29 @@ read_uptime() {
 # For a job that has just ended. Quick jobs are counted apart, so that a loop of them never pushes out a long job. They
 # go in batches, so that most of them start no process here.
 prune_jobs() {
-    local index heard size kilobytes=0 others=0 quick=0 folders marks doomed=()
+    local index heard size kilobytes=0 others=0 quick=0 files doomed=()
     if [[ $1 ]]; then
-        : >> "$job.quick" || : >> "$spare.quick"
-        marks=("$job_folders"/*/job.quick "$memory$job_folders"/*/job.quick)
-        ((${#marks[@]} > most_quick_jobs)) || return
+        flag quick
+        files=("$job_files"/*.quick "$memory$job_files"/*.quick)
+        ((${#files[@]} > most_quick_jobs)) || return
     fi
-    read_ids
+    find_records
     read_uptime
-    for ((index = ${#ids[@]} - 1; index >= 0; index--)); do
-        read_record "${ids[index]}" || continue
-        [[ $is_v1 ]] && continue
-        is_supervised && continue
+    for ((index = ${#records[@]} - 1; index >= 0; index--)); do
+        read_listed "${records[index]}" && [[ ! $is_v1 ]] && ! is_supervised || continue
         # Its client may not have read it yet.
         get client _ heard && ((heard > 0 && uptime - heard < 3600)) && [[ $job_boot == "$boot" ]] && continue
-        folders=("${job%/*}")
-        has_memory && folders+=("${spare%/*}")
+        files=("$job".*)
+        has_memory && files+=("$spare".*)
         if [[ -e $job.quick || -e $spare.quick ]]; then
-            ((++quick > most_quick_jobs / 2)) && doomed+=("${folders[@]}")
+            ((++quick > most_quick_jobs / 2)) && doomed+=("${files[@]}")
         elif ((++others > most_other_jobs)); then
-            doomed+=("${folders[@]}")
+            doomed+=("${files[@]}")
         elif [[ ! $1 ]] && ! get pruned _; then
-            while read -r size _; do ((kilobytes += size)); done < <(du -sk -- "${folders[@]}")
+            while read -r size _; do ((kilobytes += size)); done < <(du -sk -- "${files[@]}")
             ((kilobytes > most_old_kilobytes)) || continue
             # The record stays, since the job's other ranks may have written less and kept theirs.
-            rm -f -- "$job".std* && has_memory && rm -f -- "$spare".std*
+            rm -rf -- "$job".std* && has_memory && rm -rf -- "$spare".std*
             put pruned yes
         fi
     done

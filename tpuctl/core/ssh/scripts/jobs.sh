@@ -23,37 +23,49 @@ describe_setup() {
     local file=$state/setup/$1
     describe_job "${@:3}" "$file"
     done_file=$file.done
-    [[ -e $done_file ]] || has_folder && return
+    [[ -e $done_file ]] || is_claimed && return
     make_private "$state/setup" && printf %s "$2" > "$file" && chmod +x -- "$file"
 }
 
-has_folder() {
-    [[ -d ${job%/*} ]] || { has_memory && [[ -d ${spare%/*} ]]; }
+is_claimed() {
+    [[ -e $job.client ]] || { has_memory && [[ -e $spare.client ]]; }
 }
 
-# start_job attached|detached SECONDS
-# The job that was described, unless its folder is there: so a client that had no answer may ask again. It returns once
-# the command has run for SECONDS, or has ended.
+# start_job attached|detached
+# The job that was described, unless it has been started: so a client that had no answer may ask again.
 start_job() {
     local round
-    if make_folder 2> /dev/null; then
+    if claim 2> /dev/null; then
         [[ $1 == attached ]] && note_heartbeat
-        { read -r _ && read -r -t "$2" _; } < <(exec < /dev/null 2> /dev/null && supervise "$1")
+        wait_a_moment < <(exec < /dev/null 2> /dev/null && supervise "$1")
     else
         for ((round = 0; round < 30; round++)); do
-            has_folder && ! get record _ || break
+            is_claimed && ! get record _ || break
             sleep 0.1
         done
     fi
     get record _ && return
-    echo "its record can be written neither in $job_folders nor in $memory" >&2
+    echo "its record can be written neither in $job_files nor in $memory" >&2
     return 1
 }
 
-make_folder() {
-    has_folder && return 1
-    make_private "$job_folders" && mkdir -- "${job%/*}" && return
-    ! has_folder && make_spare
+# For the job's end, on the supervisor's output. That is long enough for a shell to say that it cannot find a program,
+# and saves a quick job the polling. Much output ends the wait.
+wait_a_moment() {
+    local round
+    read -r _ || return
+    for ((round = 0; round < 6; round++)); do
+        read -r -t 0.05 _ && { read -r -t 1 _; return; }
+        (($? > 128)) && [[ ! -e $job.stdout.more ]] || return
+    done
+}
+
+# Succeeds for one caller only.
+claim() {
+    local -
+    set -o noclobber
+    is_claimed && return 1
+    { make_private "$job_files" && : > "$job.client"; } || { ! is_claimed && make_spare && : > "$spare.client"; }
 }
 
 # Becomes the command, and says so on descriptor 5 unless that is sure to fail. No command runs without a record. The
@@ -81,7 +93,7 @@ launch() {
 # supervise attached|detached
 # Runs in a subshell, whose standard output closes once the status is written.
 supervise() {
-    local helpers=() collectors=() pid status ended reason asked='' signalled='' was_woken is_quick=''
+    local helpers=() collectors=() pid status ended reason asked='' signalled='' was_woken is_quick='' idle=''
     SECONDS=0 supervisor=$BASHPID job_boot=$boot group=''
     read_process "$supervisor"
     supervisor_start=$process_start
@@ -110,6 +122,7 @@ supervise() {
     # A trap ends a wait early, and bash remembers the status of a child that has ended.
     while was_woken=; wait "$group"; status=$?; [[ $was_woken ]] && ((status > 128)); do :; done
     ended=$EPOCHREALTIME reason=$asked
+    echo ended
     read_notice
     # With no metadata server to say otherwise, a death by TERM may be the machine's shutdown too.
     [[ $notice == unknown && ! $reason ]] && ((status == 143)) && signalled=$SECONDS
@@ -169,11 +182,13 @@ clear_up() {
 # Until it has stored all that the job wrote. It outlives the job if a daemon holds its pipe, which is then empty.
 wait_for_collector() {
     local round
-    for ((round = 0; round < 3000; round++)); do
+    for ((round = 0; round < 15000; round++)); do
         read_process "$1" || return
         # shellcheck disable=SC2162
-        ((round < 10)) || read -t 0 < "/proc/$1/fd/0" || return
-        sleep 0.01
+        ((round < 50)) || read -t 0 < "/proc/$1/fd/0" || return
+        # A read of a pipe that nobody writes to is a sleep that starts no process.
+        [[ $idle ]] || exec {idle}<> <(:)
+        read -r -t 0.002 -u "$idle" _
     done
 }
 

@@ -1,21 +1,23 @@
 # shellcheck shell=bash disable=SC2015,SC2034,SC2154
 # Keeping the newest of a job's output, in bounded space.
 #
-# A stream is stored in segments, each named after the offset of its first byte, and the oldest are deleted. So with
-# job.stdout.900 and job.stdout.1400 on disk, a reader at 1000 goes on from there, and one at 200 knows that it has
-# missed 700 bytes. Beside each segment, SEGMENT.times has lines of OFFSET TIME: all before OFFSET was written by TIME.
+# A stream is stored in segments, and the oldest are deleted. The first is ID.stdout, and the others are named after the
+# offset of their first byte. So with ID.stdout.more/900 and ID.stdout.more/1400 on disk, a reader at 1000 goes on from
+# there, and one at 200 knows that it has missed 700 bytes.
+#
+# Beside each segment, SEGMENT.times has lines of OFFSET TIME: all before OFFSET was written by TIME.
 
 most_kept_bytes=$((256 << 20)) segments_kept=16 first_segment_bytes=$((1 << 20)) block_bytes=65536
 
 # list_segments STREAM
-# Sets `segments`, which maps offsets to files, in order. Format 1 had one file for each stream.
+# Sets `segments`, which maps offsets to files, in order.
 list_segments() {
-    local file files=("$job.$1".*[0-9])
-    has_memory && files+=("$spare.$1".*[0-9])
+    local file files=("$job.$1".more/*[0-9])
+    has_memory && files+=("$spare.$1".more/*[0-9])
     segments=()
-    [[ $is_v1 ]] && segments[0]=$job.$1
+    [[ -e $job.$1 ]] && segments[0]=$job.$1
     for file in "${files[@]}"; do
-        [[ -e $file ]] && segments[${file##*.}]=$file
+        [[ -e $file ]] && segments[${file##*/}]=$file
     done
     return 0
 }
@@ -31,10 +33,11 @@ read_position() {
 # Stores its standard input. It never fails or stops reading, since either would reach the job. A trickle is taken by
 # bash itself, which starts no process and loses nothing to a full disk, and more than that by dd.
 collect() {
-    local LC_ALL=C stream=$1 start=0 size=0 stamps=0 limit=$first_segment_bytes place=$job segment='' is_full=''
+    local LC_ALL=C stream=$1 start=0 size=0 stamps=0 limit=$first_segment_bytes segment='' is_full=''
     local byte text format has_more
     trap '' TERM HUP XFSZ # a job that is told to shut down still prints
     while IFS= read -r -d '' -n 1 byte; do
+        ((start + size)) || open_segment "$job.$stream"
         text='' format=%s has_more=yes
         while [[ $byte ]] || ! format='%s\0'; do
             text+=$byte
@@ -45,7 +48,7 @@ collect() {
             break
         done
         # shellcheck disable=SC2059
-        if ! { [[ $segment ]] || open_segment; } || ! printf "$format" "$text" >&5; then
+        if [[ ! $segment ]] || ! printf "$format" "$text" >&5; then
             is_full=yes
             next_segment && printf "$format" "$text" >&5
         fi
@@ -84,24 +87,24 @@ stamp() {
     [[ $segment ]] && echo "$((start + size)) $EPOCHREALTIME" >> "$segment.times"
 }
 
+# open_segment FILE
 open_segment() {
     segment=
-    exec 5> "$place.$stream.$start" && segment=$place.$stream.$start
+    exec 5> "$1" && segment=$1
 }
 
 # A stream takes at most a quarter of the room that is free. With too little for that, it goes on in memory.
 next_segment() {
-    local free allowed
+    local free allowed folder=$job.$stream.more
     ((start += size, size = stamps = 0))
-    place=$job
-    [[ $is_full ]] || free=$(stat -f -c '%a * %S' -- "${job%/*}")
+    [[ ! $is_full ]] && make_private "$folder" && free=$(stat -f -c '%a * %S' -- "$folder")
     if ((${free:-0} < 8 * first_segment_bytes)); then
-        place=$spare segment=
-        make_spare && free=$(stat -f -c '%a * %S' -- "${spare%/*}") || return
+        folder=$spare.$stream.more segment=
+        make_spare && make_private "$folder" && free=$(stat -f -c '%a * %S' -- "$folder") || return
     fi
     allowed=$((free / 4 < most_kept_bytes ? free / 4 : most_kept_bytes))
     limit=$((allowed / segments_kept > 2 * block_bytes ? allowed / segments_kept : 2 * block_bytes))
-    open_segment
+    open_segment "$folder/$start"
     drop_segments $((start + limit - allowed))
     [[ $segment ]]
 }

@@ -6,7 +6,7 @@
 # workers may share a home, and "v1" and "v2" are their formats' versions.
 begin() {
     token=$1 client=$3
-    state=$HOME/.tpuctl/v1/$2 job_folders=$HOME/.tpuctl/v2/$2/jobs memory=/dev/shm/tpuctl-$UID
+    state=$HOME/.tpuctl/v1/$2 job_files=$HOME/.tpuctl/v2/$2/jobs memory=/dev/shm/tpuctl-$UID
     read -r boot < /proc/sys/kernel/random/boot_id
     tell boot "$boot"
     list_jobs ''
@@ -42,7 +42,7 @@ is_running() {
 # locate ID
 # The job's files are $job.NAME. One that the disk has no room for is $spare.NAME, in memory.
 locate() {
-    job=$job_folders/$1/job is_v1=
+    job=$job_files/$1 is_v1=
     [[ -e $state/jobs/$1.record ]] && job=$state/jobs/$1 is_v1=yes
     spare=$memory$job
 }
@@ -82,29 +82,28 @@ read_ending() {
     return 0
 }
 
-# Sets `ids`, oldest first.
-read_ids() {
-    local file files=("$state"/jobs/*.record "$job_folders"/*)
-    has_memory && files+=("$memory$job_folders"/*)
-    ids=()
-    for file in "${files[@]}"; do
-        # A job may have a folder in both places.
-        [[ -e $file ]] && ! [[ $file == "$memory$job_folders"/* && -e ${file#"$memory"} ]] || continue
-        file=${file##*/}
-        ids+=("${file%.record}")
-    done
+# Sets `records` to the files of all jobs, with those of each place oldest first.
+find_records() {
+    records=("$state"/jobs/*.record "$job_files"/*.record)
+    has_memory && records+=("$memory$job_files"/*.record)
+}
+
+# read_listed FILE
+# Fails for a record that a full disk has cut short, since the whole one is listed too.
+read_listed() {
+    local name=${1##*/}
+    read_record "${name%.record}" && [[ $1 == "$spare.record" || ! -e $spare.record ]]
 }
 
 # list_jobs [all]
 # A line for each job: its boot, its ending, and what the client said about it. Without `all`, it leaves out those whose
-# end somebody has been told of, so that a long history costs a new command nothing.
+# end somebody has been told of, so that a long history costs a new command little.
 list_jobs() {
-    local id
-    read_ids
-    for id in "${ids[@]}"; do
-        [[ ! $1 && (-e $job_folders/$id/job.seen || -e $memory$job_folders/$id/job.seen) ]] && continue
-        [[ ! $1 && (-e $state/jobs/$id.seen || -s $state/jobs/$id.status) ]] && continue
-        read_record "$id" && read_ending && tell job "$job_boot" "$ending" "$about"
+    local file
+    find_records
+    for file in "${records[@]}"; do
+        [[ ! $1 && -e ${file%record}seen ]] && continue
+        read_listed "$file" && read_ending || continue
+        [[ ! $1 && (-e $spare.seen || ($is_v1 && -s $job.status)) ]] || tell job "$job_boot" "$ending" "$about"
     done
-    return 0
 }

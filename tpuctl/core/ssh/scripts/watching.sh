@@ -43,13 +43,13 @@ watch_job() {
 # run_job, with the arguments of watch_job
 # Starts the job that was described, unless the worker has rebooted since the client first asked, and watches it.
 run_job() {
-    local kind=(detached 0.3) # long enough for a shell to say that it cannot find a program
-    [[ $3 == claim ]] && kind=(attached 0.1)
+    local kind=detached
+    [[ $3 == claim ]] && kind=attached
     if [[ $done_file && -e $done_file ]]; then
         tell ending "$boot" "0 $EPOCHREALTIME - none"
         return
     fi
-    [[ $2 != "$boot" ]] || start_job "${kind[@]}" || return
+    [[ $2 != "$boot" ]] || start_job "$kind" || return
     watch_job "$@"
 }
 
