@@ -26,7 +26,7 @@ docs: .venv/.developing
 bench: .venv/.developing $(if $(filter kubernetes,$(or $(ONLY),kubernetes)),.peers/kubernetes/.installed)
 	$(BIN)/python -m benchmarks $(ONLY)
 
-peers: .venv/.developing .peers/tensorflow/.installed .peers/jax/.libtpu .peers/torch_xla/.wheel .peers/ansible/.installed .peers/maxtext/.installed .peers/kubernetes/.installed
+peers: .venv/.developing .peers/tensorflow/.installed .peers/jax/.libtpu .peers/torch_xla/.wheel .peers/ansible/.installed .peers/maxtext/.installed .peers/orbax/.installed .peers/kubernetes/.installed
 	$(BIN)/pytest -q -rs --override-ini addopts= --timeout 3600 tests/peers
 
 record: .venv/.developing .peers/tensorflow/.installed .peers/jax/.libtpu

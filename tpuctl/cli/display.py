@@ -64,8 +64,8 @@ def _spooling() -> Iterator[None]:
             spool.close(waits_for_ever=not is_interrupted)
         if left_out := sum(spool.bytes_left_out for spool in closing):
             report("warning", f"{left_out} bytes of output were left out, since nothing read them and no room was left")
-    if error := next((spool.error for spool in closing if spool.error), None):
-        raise error
+    if closing[0].error:  # a closed stderr must not change the result
+        raise closing[0].error
 
 
 class _Display:

@@ -69,6 +69,13 @@ def test_a_notice_on_a_rank_that_runs_on_explains_anothers_failure(tpuctl, pod):
     assert job.wait(30) == 6
 
 
+def test_a_notice_explains_a_rank_that_was_killed_with_its_supervisor(tpuctl, pod):
+    job = started(tpuctl, pod, "run train --workers 0", ranks=1)
+    pod.workers[0].metadata |= PREEMPTED
+    pod.signal_all(0, signal.SIGKILL)
+    assert job.wait(30) == 6
+
+
 def test_a_shutdowns_term_is_evidence_without_any_notice(tpuctl, cloud, pod):
     job = started(tpuctl, pod, "run train --workers 0", ranks=1)
     cloud.add(pod.node(), pod.node(), pod.node(state="PREEMPTED"))

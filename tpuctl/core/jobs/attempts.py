@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
 
 from tpuctl.core.base.deadline import Clock
@@ -52,25 +52,28 @@ class Attempts:
         """`plan` is its own, as the runner has prepared it. It raises unless the job succeeded, or is detached."""
         request, follower = plan.request, None
         try:
-            earlier = runner.jobs(request.workers, needs_all=True, only_news=True)
-            runner.check_reached()
-            if abandoned := self._settle(runner, earlier):
+            earlier, orphans = self._survey(runner, request.workers)
+            abandoned = self._abandoned(earlier, orphans)
+            if self.count and not abandoned:
+                _check_has_no_notice(runner)
+            self._settle(runner, {job: results for job, results in earlier.items() if job != abandoned}, orphans)
+            if abandoned:
                 news(f"taking up job {abandoned.id}, which this command started earlier: {summary(earlier[abandoned])}")
-                cursor = self._transcripts.get(abandoned.id, Transcript()).cursor
-                role, reading = ("read", Reading(tail=0)) if request.detach else ("own", Reading(cursor))
-                watch = runner.watch(abandoned, role, reading)  # type: ignore[arg-type]
+                watch = self._take_up(runner, abandoned)
             else:
                 watch = runner.submit(plan._replace(attempt=self.plan.attempt))
             follower = self._follower(watch, lookup)
-            self._see_through(follower, watch, runner)
+            if request.detach:
+                _check_has_started(follower, watch, runner)
+            else:
+                self._own(follower, watch.job)
         finally:
             self.result = follower.result if follower else runner.submitted()
 
     def check_is_free(self, runner: Runner) -> None:
         """For a TPU that an earlier run of this command made: raise unless that run has gone."""
-        jobs = runner.jobs(needs_all=True, only_news=True)
-        runner.check_reached()
-        if not self._abandoned(runner, jobs) and (lines := still_running(jobs)):
+        jobs, orphans = self._survey(runner, None)
+        if not self._abandoned(jobs, orphans) and (lines := still_running(jobs)):
             raise InUseError(f"the TPU is in use by another run: {lines[0]}")
 
     def check_is_idle(self, runner: Runner) -> None:
@@ -94,66 +97,64 @@ class Attempts:
         transcript, limit = self._transcripts.setdefault(job.id, Transcript()), self.plan.request.silence_limit
         return Follower(watch, lookup, transcript, silence_limit=limit, clock=self._clock)
 
-    def _see_through(self, follower: Follower, watch: Watch, runner: Runner) -> None:
+    def _take_up(self, runner: Runner, job: Job) -> Watch:
         if self.plan.request.detach:
-            _check_has_started(follower, watch, runner)
-            return
+            return runner.watch(job, "read", Reading(tail=0))
+        return runner.watch(job, "own", Reading(self._transcripts.get(job.id, Transcript()).cursor))
+
+    def _own(self, follower: Follower, job: Job) -> None:
         began = self._clock.time()
         try:
             follower.own(patience=self._patience)
         except BaseException as error:
             if follower.is_left_running and not isinstance(error, TpuctlError):
-                warn(f"job {watch.job.id} is left running. The same command takes it up, and `tpuctl cancel` ends it")
+                warn(f"job {job.id} is left running. The same command takes it up, and `tpuctl cancel` ends it")
             raise
         finally:
             self.seconds_run += self._clock.time() - began
-            self.unfinished = watch.job if follower.is_left_running else None
+            self.unfinished = job if follower.is_left_running else None
 
-    def _settle(self, runner: Runner, jobs: Jobs) -> Job | None:
-        """The job to take up, if there is one. Else nothing of this request's runs any more when it returns."""
-        abandoned = self._abandoned(runner, jobs)
-        others = {job: results for job, results in jobs.items() if job != abandoned}
-        if self.count and not abandoned:
-            _check_has_no_notice(runner)
-        for job, results in others.items():
-            if self._is_left_over(runner, job, results):
-                news(f"ending what is left of job {job.id}: {summary(results)}")
-                others[job] = runner.cancel(job, "stopped")
-                runner.check_reached()
-        for job, results in others.items():
-            result, is_own = JobResult(job, tuple(results)), job.is_of(self.plan.request) and not job.is_detached
-            is_news = result.state in ("failed", "timed-out", "lost") or (is_own and result.state == "succeeded")
-            if is_news and job.id not in self._transcripts:
-                warn(f"while nobody followed job {job.id} ({job.line}), it came to this: {summary(results)}")
-        warn(*still_running(others))
-        runner.mark_seen([job for job, results in others.items() if not running_ranks(results)])
-        return abandoned
+    def _survey(self, runner: Runner, ranks: Sequence[int] | None) -> tuple[Jobs, set[Job]]:
+        """The jobs that there is news of, and those among them that are this request's and have no other client."""
+        jobs = runner.jobs(ranks, needs_all=True, only_news=True)
+        runner.check_reached()
+        own = [job for job in jobs if job.is_of(self.plan.request) and not job.is_setup]
+        running = [job for job in own if running_ranks(jobs[job])]
+        owned = [job for job in running if runner.has_client(job)]
+        if owned and self.count:
+            raise InUseError(f"another run of this command has job {owned[0].id} now", "Follow that one.")
+        if running:  # a client that has just been killed may have stopped its job meanwhile
+            jobs = runner.jobs(ranks, needs_all=True, only_news=True)
+            runner.check_reached()
+        return jobs, set(own) - set(owned)
 
-    def _abandoned(self, runner: Runner, jobs: Jobs) -> Job | None:
-        """A detached job is not abandoned to a request that is detached too, which asks for one more."""
-        request = self.plan.request
-        for job, results in reversed(list(jobs.items())):
-            if job == self.unfinished and len(results) == job.workers and not runner.has_client(job):
-                return job  # it may have ended meanwhile, and its end has not been judged
-            is_same = job.is_of(request) and not job.is_setup and not (job.is_detached and request.detach)
-            is_live = running_ranks(results) and not any(_was_told_to_stop(each) for each in results)
-            if is_same and is_live and len(results) == job.workers and job.id not in self._transcripts:
-                if not runner.has_client(job):
-                    return job
-                if self.count:
-                    raise InUseError(f"another run of this command has started job {job.id}")
-            elif job == self.unfinished and is_live and len(results) == job.workers:
-                raise InUseError(f"another run of this command has taken up job {job.id}")
+    def _abandoned(self, jobs: Jobs, orphans: Collection[Job]) -> Job | None:
+        for job in reversed([job for job in jobs if job in orphans and len(jobs[job]) == job.workers]):
+            if job == self.unfinished:  # it may have ended meanwhile, and its end has not been judged
+                return job
+            is_live = running_ranks(jobs[job]) and not any(map(_was_told_to_stop, jobs[job]))
+            wants_another = job.is_detached and self.plan.request.detach
+            if is_live and not wants_another and job.id not in self._transcripts:
+                return job
         return None
 
-    def _is_left_over(self, runner: Runner, job: Job, results: Sequence[RankResult]) -> bool:
-        """Part of a job of this request's that will come to nothing: it is being stopped, or never started in full."""
-        if not running_ranks(results) or job.is_setup:
-            return False
-        if job.id in self._transcripts:
-            return True
-        is_doomed = len(results) < job.workers or any(_was_told_to_stop(each) for each in results)
-        return is_doomed and job.is_of(self.plan.request) and not runner.has_client(job)
+    def _settle(self, runner: Runner, jobs: dict[Job, Sequence[RankResult]], orphans: Collection[Job]) -> None:
+        """End what is left of this request's jobs that will come to nothing, and tell of the others."""
+        for job, results in jobs.items():
+            is_doomed = (
+                job.id in self._transcripts or len(results) < job.workers or any(map(_was_told_to_stop, results))
+            )
+            if job in orphans and is_doomed and running_ranks(results):
+                news(f"ending what is left of job {job.id}: {summary(results)}")
+                jobs[job] = runner.cancel(job, "stopped")
+                runner.check_reached()
+        for job, results in jobs.items():
+            state, was_attached = JobResult(job, tuple(results)).state, job in orphans and not job.is_detached
+            is_news = state in ("failed", "timed-out", "lost") or (was_attached and state == "succeeded")
+            if is_news and job.id not in self._transcripts:
+                warn(f"while nobody followed job {job.id} ({job.line}), it came to this: {summary(results)}")
+        warn(*still_running(jobs))
+        runner.mark_seen([job for job, results in jobs.items() if not running_ranks(results)])
 
 
 def _was_told_to_stop(result: RankResult) -> bool:
@@ -165,7 +166,7 @@ def _check_has_no_notice(runner: Runner) -> None:
     notices = runner.notices()
     for notice in NOTICES:
         if ranks := [rank for rank in notices if notices[rank] == notice]:
-            raise NotReadyError(f"{ranks_text(ranks)} {SIGNS[notice]}, which still stands")  # type: ignore[index]
+            raise NotReadyError(f"{ranks_text(ranks)} {SIGNS[notice]}, which still stands")
 
 
 def _check_has_started(follower: Follower, watch: Watch, runner: Runner) -> None:

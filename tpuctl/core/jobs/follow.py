@@ -9,14 +9,13 @@ from tpuctl.core.base.deadline import Clock
 from tpuctl.core.base.errors import TpuctlError, counted
 from tpuctl.core.base.messages import ignore, listening, news, warn
 from tpuctl.core.cluster.query import DEFAULT_SECONDS
-from tpuctl.core.jobs.judge import Judge
+from tpuctl.core.jobs.judge import SECONDS_TO_KILL, Judge
 from tpuctl.core.jobs.lines import Transcript
-from tpuctl.core.jobs.model import JobResult, OutOfReachError, RankResult
+from tpuctl.core.jobs.model import JobResult, OutOfReachError, RankResult, TakenError, running_ranks
 from tpuctl.core.jobs.ranks import ranks_text
 from tpuctl.core.jobs.runner import Lookup, Watch
 
 _SECONDS_BETWEEN_RULINGS = 0.03  # each looks at every rank
-_SECONDS_TO_KILL = 15  # past the grace period
 _SECONDS_AFTER_KILL = 1.5
 
 
@@ -51,6 +50,8 @@ class Follower:
         if error := self._judge.verdict(what):
             if rank := getattr(error, "rank", None):
                 vars(error)["rank"] = self._transcript.with_ends(rank)
+            if not isinstance(error, TakenError):
+                self._warn_of_the_unreached()
             raise error
         return self.result
 
@@ -95,19 +96,25 @@ class Follower:
         with listening(output=None if has_reader else ignore):
             try:
                 self._watch.stop("stopped")
+                self._watch.ask()
                 if has_reader:
                     news(f"stopping the job on {counted(len(self._unended()), 'worker')}")
-                self._wait_for_the_end(min(seconds, job.grace + _SECONDS_TO_KILL))
+                self._wait_for_the_end(min(seconds, job.grace + SECONDS_TO_KILL))
             except KeyboardInterrupt:
                 self._watch.stop("stopped", at_once=True)
                 news("killing the job")
                 self._wait_for_the_end(_SECONDS_AFTER_KILL)
                 raise
             finally:
-                contacts = self._watch.contacts()
-                if silent := [each.rank for each in self._unended() if contacts[each.rank].is_silent]:
-                    cause = f"job {job.id} may still be running on {ranks_text(silent)}, which cannot be reached"
-                    warn(f"{cause}. `tpuctl cancel NAME --job {job.id}` ends it")
+                self._warn_of_the_unreached()
+
+    def _warn_of_the_unreached(self) -> None:
+        """An answer may take a while to be missed, so a worker counts unless it has given one since the stop."""
+        contacts, job_id = self._watch.contacts(), self._watch.job.id
+        running = running_ranks(self._watch.ranks())
+        if silent := [rank for rank in running if contacts[rank].is_silent or not contacts[rank].has_answered]:
+            cause = f"job {job_id} may still be running on {ranks_text(silent)}, which cannot be reached"
+            warn(f"{cause}. `tpuctl cancel NAME --job {job_id}` ends it")
 
     def _wait_for_the_end(self, seconds: float) -> None:
         until = self._clock.monotonic() + seconds

@@ -37,11 +37,11 @@ SECONDS_FOR_THE_API = 180
 _SECONDS_OF_NOTICE = 30  # that a preempted machine lives on
 _SECONDS_TO_GO_DOWN = 60  # after a shutdown's TERM
 _SECONDS_TO_ANSWER = 5
-_SECONDS_TO_KILL = 15  # past the grace period
+SECONDS_TO_KILL = 15  # past the grace period
 _LOOKS = Backoff(first=1, growth=1.3, longest=10)
 _GET_ANOTHER = "Request a new one, and run the job again. With `create`, tpuctl does that by itself."
-_USERS_WORD = ("cancelled", "timed-out")
-_SURE_SIGNS: tuple[Interruption, ...] = ("preemption", "maintenance", "reboot")
+_TOLD_TO_STOP = ("cancelled", "timed-out", "stopped")
+_SURE_SIGNS: tuple[Interruption, ...] = (*NOTICES, "reboot")
 
 
 class Judge:
@@ -53,7 +53,7 @@ class Judge:
         self._clock = clock
         self._timeout = timeout = lookup.given_timeout
         self._silence_limit = silence_limit
-        self._seconds_for_the_api = min(SECONDS_FOR_THE_API, timeout or math.inf) if lookup.source.is_live else 0
+        self._seconds_for_the_api = min(SECONDS_FOR_THE_API, timeout or math.inf)
         self._sighting: Sighting | None = None
         self._looks, self._next_look, self._looked_at, self._api_heard_at = 0, 0.0, -math.inf, -math.inf
         self._under_repair_at = -math.inf  # while a worker was silent
@@ -79,25 +79,21 @@ class Judge:
         unsettled = [each for each in self.ranks() if self._is_unsettled(each, contacts[each.rank], now)]
         silent = [each for each in unsettled if contacts[each.rank].is_silent]
         self._silent_since = {each.rank: self._silent_since.get(each.rank, now) for each in silent}
-        if silent or self._failed_at < math.inf or self._signalled_at:
+        if silent or now < self._saving_until:
             self._look_if_due(now)
-        else:  # all are back, so whatever the API said has not touched the job
-            self._looks, self._under_repair_at = 0, -math.inf
         for each in silent:
             self._consider_silent(each, contacts[each.rank], now)
-        ranks = self.ranks()
+        ranks, is_asking = self.ranks(), False
         if self._gone_at < math.inf or first_failure(ranks):
             self._failed_at = min(self._failed_at, now)
-            self._stop_the_rest(ranks, contacts, now)
-        if now > self._stopped_at + self._watch.job.grace + _SECONDS_TO_KILL:
+            is_asking = self._stop_the_rest(ranks, contacts, now)
+        elif not silent and now >= self._saving_until:  # all are back, so what the API said has not touched the job
+            self._looks, self._under_repair_at = 0, -math.inf
+        if now > self._stopped_at + self._watch.job.grace + SECONDS_TO_KILL:
             for each in unsettled:
                 if each.outcome == "running" and each.rank not in self._silent_since:
-                    self._give_up(each)
-        if not all(each.rank in self._given_up for each in unsettled):
-            return False
-        if self._stopped_at == math.inf and any(each.status is None for each in ranks):
-            self._watch.stop("stopped")  # a worker that has lost track of the job may still have its processes
-        return True
+                    self._give_up(each, contacts[each.rank])
+        return not is_asking and all(each.rank in self._given_up for each in unsettled)
 
     def verdict(self, what: str) -> TpuctlError | None:
         ranks = self.ranks()
@@ -106,11 +102,12 @@ class Judge:
             return failure if first in cancelled else failure_of(cancelled, what)
         if first and first.outcome == "timed-out":
             return failure
-        for sign in _SURE_SIGNS:
-            if signed := [each for each in ranks if each.interruption == sign]:
-                return self._taken(f"{signed[0]} {SIGNS[sign]} while {what} ran", sign)
         if not failure and all(each.notice == "none" for each in ranks):
             return None
+        contacts = self._watch.contacts()
+        for sign in _SURE_SIGNS:
+            if signed := [each for each in ranks if sign in (each.interruption, contacts[each.rank].notice)]:
+                return self._taken(f"{signed[0]} {SIGNS[sign]} while {what} ran", sign)
         if self._gone_at == math.inf:
             self._look(self._clock.monotonic())
         return self._with_the_apis_word(ranks, failure, what)
@@ -184,8 +181,8 @@ class Judge:
         elif self._had_maintenance() and now >= max(since, self._under_repair_at) + self._seconds_for_the_api:
             raise self._unfollowed(f"{result} has not come back after the TPU's maintenance")
 
-    def _give_up(self, result: RankResult, contact: Contact = Contact()) -> None:  # noqa: B008
-        sign: Interruption | None = contact.notice if contact.notice in NOTICES else result.interruption  # type: ignore[assignment]
+    def _give_up(self, result: RankResult, contact: Contact) -> None:
+        sign = next((each for each in NOTICES if each == contact.notice), result.interruption)
         heard = min(result.heard, self._clock.monotonic())
         self._given_up[result.rank] = result._replace(outcome="lost", interruption=sign, heard=heard)
 
@@ -194,25 +191,27 @@ class Judge:
         hint = f"`tpuctl logs NAME --job {job_id} --follow` follows it, and the same `tpuctl run` takes it up."
         return UnfollowedError(f"{cause}, and job {job_id} may still be running", hint)
 
-    def _stop_the_rest(self, ranks: Sequence[RankResult], contacts: Mapping[int, Contact], now: float) -> None:
-        """Only once every worker has had the chance to tell of a notice, since a rank may have failed of another's."""
-        is_gone = self._gone_at < math.inf
-        if self._stopped_at < math.inf or (self._watch.job.keeps_going and not is_gone):
-            return
-        if not running_ranks(ranks):
-            return
-        if not any(each.outcome in (*_USERS_WORD, "stopped") for each in ranks):
+    def _stop_the_rest(self, ranks: Sequence[RankResult], contacts: Mapping[int, Contact], now: float) -> bool:
+        """Only once every worker has had the chance to tell of a notice, since a rank may have failed of another's.
+
+        It is true while their answers are awaited. A worker that has lost track of the job may still have its processes.
+        """
+        goes_on = self._watch.job.keeps_going and running_ranks(ranks) and self._gone_at == math.inf
+        if self._stopped_at < math.inf or goes_on or all(each.status is not None for each in ranks):
+            return False
+        if not any(each.outcome in _TOLD_TO_STOP for each in ranks):
             if self._asked_at == math.inf:
                 self._asked_at = now
                 self._watch.ask()
-                return
+                return True
             has_heard_all = all(each.has_answered or each.is_silent for each in contacts.values())
             if not has_heard_all and now < self._asked_at + _SECONDS_TO_ANSWER:
-                return
+                return True
             if now < min(self._saving_until, self._gone_at + _SECONDS_OF_NOTICE):
-                return
+                return False
         self._stopped_at = now
         self._watch.stop("stopped")
+        return False
 
     def _had_maintenance(self) -> bool:
         """A healthy TPU keeps the time of its last one, which means nothing if it was before the job's start."""

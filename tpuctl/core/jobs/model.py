@@ -28,7 +28,7 @@ Outcome = Literal[
 # What a worker knows of its machine's going. A signal is a TERM that we did not send, as a shutdown sends one.
 Interruption = Literal["preemption", "maintenance", "reboot", "signal"]
 Notice = Literal["preemption", "maintenance", "none", "unknown"]  # by the worker's metadata server
-NOTICES = ("preemption", "maintenance")
+NOTICES: tuple[Interruption, ...] = ("preemption", "maintenance")
 QUICK_SECONDS = 60
 _FAULTS = ("failed", "timed-out", "cancelled", "lost")
 _LONGEST_LINE, _LONGEST_COMMAND = 200, 1 << 16

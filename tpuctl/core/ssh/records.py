@@ -81,7 +81,7 @@ def with_ending(shell: Shell, text: str) -> RankResult:
     if reason != _NO_REASON:
         outcome = _OUTCOMES.get(reason, "lost")
     result = result._replace(outcome=outcome, status=status, ended=ended, notice=notice)
-    sign = cast(Interruption, notice) if notice in NOTICES else None
+    sign: Interruption | None = next((each for each in NOTICES if each == notice), None)
     if reason == "signal":
         sign = sign or ("reboot" if has_rebooted else "signal")
     is_taken = sign not in (None, "signal") and outcome in ("succeeded", "failed")

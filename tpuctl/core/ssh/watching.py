@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 
 from tpuctl.core.base.deadline import Backoff
-from tpuctl.core.base.errors import TpuctlError, WorkerError
+from tpuctl.core.base.errors import WorkerError
 from tpuctl.core.base.messages import news
 from tpuctl.core.jobs.model import InUseError, Job, Notice, OutOfReachError, RankResult, UnfollowedError
 from tpuctl.core.jobs.ranks import ranks_text
@@ -27,7 +27,7 @@ from tpuctl.core.ssh.workers import SshWorkers
 _SECONDS_BETWEEN_ASKS = 3
 _ASKS_UNTIL_SILENT, _ASKS_UNTIL_DROPPED = 3, 15  # ssh itself gives up a dead connection before the second
 _SECONDS_OF_REFUSALS = 120  # a worker that is starting may refuse a key that it will take
-_SECONDS_TO_CLOSE = 1
+_SECONDS_TO_CLOSE = 0.5
 _SECONDS_BETWEEN_ROUNDS = 0.05  # each looks at every rank
 _PAUSES = Backoff(first=0.2, growth=2, longest=5, jitter=0.25)
 
@@ -94,7 +94,10 @@ class _Rank(Answer):
 
 
 class SshWatch(Watch):
-    """It keeps `shells` up to date. With `describe`, which gives a rank's description of the job, it starts it too."""
+    """It keeps `shells` up to date. With `describe`, which gives a rank's description of the job, it starts it too.
+
+    Nothing is sent before the first `read`, so that whoever has started a job is ready to stop it.
+    """
 
     def __init__(
         self,
@@ -116,18 +119,16 @@ class SshWatch(Watch):
         self._next_round, self._next_ask = 0.0, time.monotonic() + _SECONDS_BETWEEN_ASKS
         self._last_word = LastWord()
         self._is_closed = False
-        self._call([each for each in self._ranks if not each.shell.is_lost])
-        workers.pool.send()
 
     @property
     def is_read(self) -> bool:
         return all(each.is_read for each in self._ranks)
 
     def read(self) -> Sequence[Output]:
-        self._workers.pool.poll(_SECONDS_BETWEEN_ROUNDS)
         if (now := time.monotonic()) >= self._next_round:
             self._next_round = now + _SECONDS_BETWEEN_ROUNDS
             self._keep_in_touch(now)
+        self._workers.pool.poll(_SECONDS_BETWEEN_ROUNDS)
         batch, self._output[:] = list(self._output), []
         return batch
 
@@ -193,7 +194,7 @@ class SshWatch(Watch):
         rank.retry_at = now + _PAUSES.pause_after(rank.failures)
         is_refusal = failure and not isinstance(failure, OutOfReachError)
         rank.refused_since = min(rank.refused_since, now) if is_refusal else math.inf
-        if isinstance(failure, TpuctlError) and now > rank.refused_since + _SECONDS_OF_REFUSALS:
+        if failure and now > rank.refused_since + _SECONDS_OF_REFUSALS:
             raise UnfollowedError(f"{failure}, and job {self.job.id} may still be running", failure.hint)
 
     def _note_finish(self, rank: _Rank) -> None:
@@ -226,7 +227,7 @@ class SshWatch(Watch):
             else:
                 each.shell.call(["watch_job", *watching], each)
             self._sign_to_stop(each)
-            if each.has_been_watched:
+            if each.has_been_watched or self._stop_signs:
                 self._sign(each, "ask")
 
     def _sign(self, rank: _Rank, sign: str) -> None:

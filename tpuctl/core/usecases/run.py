@@ -35,7 +35,7 @@ from tpuctl.core.usecases.resolve import Resolution
 if TYPE_CHECKING:
     from tpuctl.core.provision.supervisor.state import StartJob
 
-_SECONDS_BEFORE_AN_URGENT_DELETE = 2.5  # for the job to end; with the check for other jobs, that is within 5 s
+_SECONDS_BEFORE_AN_URGENT_DELETE = 2  # for the job to end; with the check for other jobs, that is within 5 s
 
 
 @dataclass(frozen=True)

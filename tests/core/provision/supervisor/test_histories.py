@@ -31,10 +31,10 @@ def test_seeded_histories():
         (state.State, "has_pending_write", False, "two at once|not reported"),
         (acquiring, "obstacle", lambda state: None, "is not ours|deleted while"),
         (driver, "leftovers", lambda state: [], "not reported"),
-        (Attempts, "_settle", lambda *_: None, "twice at once"),
+        (Attempts, "_abandoned", lambda *_: None, "twice at once"),
         (Attempts, "check_is_idle", lambda _, runner: runner.jobs(), "deleted under a job"),
         (Judge, "verdict", lambda *_: None, "though the job had not"),
-        (Judge, "_consider_silent", lambda judge, result, *_: judge._give_up(result), "without a word|was blamed"),
+        (Judge, "_consider_silent", lambda judge, *rank: judge._give_up(*rank[:2]), "without a word|was blamed"),
         (Judge, "_note_notices", lambda *_: None, "under a notice"),
     ],
 )

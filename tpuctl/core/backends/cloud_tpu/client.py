@@ -132,7 +132,8 @@ def open_client(connection: Connection, version: str) -> TpuClient:
         location = location.replace("{api}", "tpu").replace("{apiVersion}", version)
         connection.settings.log(f"API definition: from {location}")
     build_service = partial(_build_service, version, endpoint, location, anonymous)
-    root = None if location else f"{endpoint or f'https://{TPU_API.service}/'}{version}/"
+    is_usual = not location and version != "v1"  # which lacks some methods
+    root = f"{endpoint or f'https://{TPU_API.service}/'}{version}/" if is_usual else None
     # The session is opened before the API client's slow import, so that missing credentials are reported at once.
     return TpuClient(connection.session(TPU_API, endpoint), build_service, root)
 

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2015,SC2034,SC2154
 # Writing a job's files, and deleting those of old jobs. docs/run.md lists the files, and states these limits.
 
-quick_seconds=60 most_quick_jobs=40 most_other_jobs=200 most_old_kilobytes=$((1 << 20))
+quick_seconds=60 most_quick_jobs=40 most_other_jobs=200 least_old_kilobytes=$((64 << 10)) most_old_kilobytes=$((1 << 20))
 
 # make_private FOLDER
 make_private() {
@@ -34,6 +34,12 @@ mark_seen() {
     done
 }
 
+# Sets `now`, in seconds since 1970. bash 4 has only whole ones.
+read_time() {
+    now=$EPOCHREALTIME
+    [[ $now ]] || printf -v now '%(%s)T' -1
+}
+
 # Sets `uptime`, in seconds. Unlike the date, nobody sets it.
 read_uptime() {
     IFS=. read -r uptime _ < /proc/uptime
@@ -43,12 +49,15 @@ read_uptime() {
 # For a job that has just ended. Quick jobs are counted apart, so that a loop of them never pushes out a long job. They
 # go in batches, so that most of them start no process here.
 prune_jobs() {
-    local index heard size kilobytes=0 others=0 quick=0 files doomed=()
+    local index heard size most=0 kilobytes=0 others=0 quick=0 files doomed=()
     if [[ $1 ]]; then
         flag quick
         files=("$job_files"/*.quick "$memory$job_files"/*.quick)
         ((${#files[@]} > most_quick_jobs)) || return
     fi
+    # On a disk that is short of room, old output gets less.
+    [[ $1 ]] || most=$(($(stat -f -c '%a * %S' -- "$job_files" || echo 0) / 2048))
+    ((most = most < least_old_kilobytes ? least_old_kilobytes : most > most_old_kilobytes ? most_old_kilobytes : most))
     find_records
     read_uptime
     for ((index = ${#records[@]} - 1; index >= 0; index--)); do
@@ -63,7 +72,7 @@ prune_jobs() {
             doomed+=("${files[@]}")
         elif [[ ! $1 ]] && ! get pruned _; then
             while read -r size _; do ((kilobytes += size)); done < <(du -sk -- "${files[@]}")
-            ((kilobytes > most_old_kilobytes)) || continue
+            ((kilobytes > most)) || continue
             # The record stays, since the job's other ranks may have written less and kept theirs.
             rm -rf -- "$job".std* && has_memory && rm -rf -- "$spare".std*
             put pruned yes

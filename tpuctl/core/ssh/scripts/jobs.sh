@@ -121,7 +121,8 @@ supervise() {
 
     # A trap ends a wait early, and bash remembers the status of a child that has ended.
     while was_woken=; wait "$group"; status=$?; [[ $was_woken ]] && ((status > 128)); do :; done
-    ended=$EPOCHREALTIME reason=$asked
+    read_time
+    ended=$now reason=$asked
     echo ended
     read_notice
     # With no metadata server to say otherwise, a death by TERM may be the machine's shutdown too.

@@ -84,7 +84,8 @@ note_size() {
 
 stamp() {
     ((stamps++))
-    [[ $segment ]] && echo "$((start + size)) $EPOCHREALTIME" >> "$segment.times"
+    read_time
+    [[ $segment ]] && echo "$((start + size)) $now" >> "$segment.times"
 }
 
 # open_segment FILE

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2015,SC2154
+# shellcheck shell=bash disable=SC2154
 # Ending a job's processes, and no others. The variables of read_record say which job.
 #
 # The supervisor does this in a trap, where a bare `return` would give the status from before the trap.
@@ -109,11 +109,11 @@ request_stop() {
 # cancel_job ID REASON
 # It returns once the supervisor has written down the job's end, so that the next command sees that.
 cancel_job() {
-    local round
+    local limit
     read_record "$1" || return 0
     request_stop "$2"
-    for ((round = 0; round < grace + 100; round++)); do
-        is_supervised && ! get status _ || break
+    limit=$((SECONDS + grace / 10 + 15))
+    while ((SECONDS < limit)) && is_supervised && ! get status _; do
         sleep 0.1
     done
     tell_what_is_left

@@ -46,7 +46,8 @@ run_job() {
     local kind=detached
     [[ $3 == claim ]] && kind=attached
     if [[ $done_file && -e $done_file ]]; then
-        tell ending "$boot" "0 $EPOCHREALTIME - none"
+        read_time
+        tell ending "$boot" "0 $now - none"
         return
     fi
     [[ $2 != "$boot" ]] || start_job "$kind" || return
@@ -131,7 +132,9 @@ send_stream() {
 
 # Format 1 kept no times, so the present one would be untrue of its output.
 tell_offset() {
-    if [[ $is_v1 ]]; then tell output "$1" "${offsets[$1]}"; else tell output "$1" "${offsets[$1]}" "$EPOCHREALTIME"; fi
+    now=
+    [[ $is_v1 ]] || read_time
+    tell output "$1" "${offsets[$1]}" "$now"
 }
 
 # open_for_reading NUMBER START
