@@ -194,7 +194,7 @@ class Judge:
     def _stop_the_rest(self, ranks: Sequence[RankResult], contacts: Mapping[int, Contact], now: float) -> bool:
         """Only once every worker has had the chance to tell of a notice, since a rank may have failed of another's.
 
-        It is true while their answers are awaited. A worker that has lost track of the job may still have its processes.
+        It is true while answers are awaited. A worker that has lost track of the job may still have its processes.
         """
         goes_on = self._watch.job.keeps_going and running_ranks(ranks) and self._gone_at == math.inf
         if self._stopped_at < math.inf or goes_on or all(each.status is not None for each in ranks):
