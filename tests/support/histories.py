@@ -101,7 +101,7 @@ class History(World):
             is_taken = any(each.machine.notice == "preemption" for each in ranks)
             if not (is_taken or any(each.result.is_stopping for each in ranks)):
                 self.broken.append("a job was stopped without a word")
-        saving = [each for each in ranks if each.is_running and each.machine.notice != "none"]
+        saving = [each for each in ranks if each.machine.notice != "none"]
         if any(self.machines.answers(each.machine) and each.has_shown_notice for each in saving):
             self.broken.append("a job was signalled under a notice")
 

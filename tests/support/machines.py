@@ -122,9 +122,10 @@ class Machines:
                 self.stop(each, "stopped")
             each.client = None
 
-    def stop(self, running, reason, grace=REQUEST.grace):
+    def stop(self, running, reason, grace=REQUEST.grace, spares_saving=False):
         """Those of its ranks that can be told."""
         told = [each for each in running.processes if each.is_running and self.answers(each.machine)]
+        told = [each for each in told if not spares_saving or each.machine.notice == "none"]
         if any(not each.result.is_stopping for each in told):
             self.on_stop(running)
         for each in told:
@@ -299,8 +300,8 @@ class Watch:
     def ask(self):
         self._contacts = {rank: each._replace(has_answered=False) for rank, each in self._contacts.items()}
 
-    def stop(self, reason, *, at_once=False):
-        self._stop = (reason, 0 if at_once else self.job.grace)
+    def stop(self, manner):
+        self._stop = ("stopped", 0 if manner == "at-once" else self.job.grace, manner == "spare-saving")
         self._machines.stop(self._running, *self._stop)
 
     def close(self, *, has_seen_end=False):

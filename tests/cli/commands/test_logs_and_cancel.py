@@ -34,6 +34,13 @@ def test_nothing_ends_the_other_ranks_until_somebody_follows(tpuctl, pod):
     assert pod.count("sleep 300") == 0
 
 
+def test_cancelling_the_rest_does_not_hide_the_first_failure(tpuctl, pod):
+    tpuctl("run train --detach", bash("[ $TPUCTL_RANK = 1 ] && exit 3; exec sleep 300"))
+    wait_until(lambda: list(pod.workers[1].home.rglob("*.status")))
+    tpuctl("cancel train")
+    assert re.search("failed first on rank 1 .* other ranks: 1 cancelled", tpuctl.fails(9, "logs train -f"))
+
+
 def test_ctrl_c_on_a_follower_leaves_the_job(tpuctl, pod):
     tpuctl("run train --detach", bash("echo up; exec sleep 300"))
     follower = tpuctl.start("logs train -f --workers 1")

@@ -60,6 +60,15 @@ def test_nobody_is_signalled_while_a_notice_stands(tpuctl, pod, noticed):
     assert job.wait(30) == 6 and pod.files("saved") == [None, ""]
 
 
+def test_nor_when_the_shutdown_ends_our_shells_and_the_api_is_early(tpuctl, cloud, pod):
+    job = started(tpuctl, pod, "run train --grace 0.1", "trap 'sleep 2; echo saved; exit' TERM; sleep 300 & wait")
+    cloud.add(pod.node(state="PREEMPTED"))
+    for rank in (0, 1):
+        pod.workers[rank].metadata |= PREEMPTED
+        pod.signal_all(rank, signal.SIGTERM)
+    assert job.wait(30) == 6 and job.stdout.read().count("saved") == 2
+
+
 def test_a_notice_on_a_rank_that_runs_on_explains_anothers_failure(tpuctl, pod):
     job = started(tpuctl, pod, "run train --grace 0.1", "exec sleep 300")
     pod.workers[1].metadata |= PREEMPTED
@@ -86,7 +95,7 @@ def test_a_shutdowns_term_is_evidence_without_any_notice(tpuctl, cloud, pod):
 def test_but_on_a_worker_that_stays_up_it_is_a_failure_and_never_a_success(tpuctl, pod):
     job = started(tpuctl, pod, "run train --workers 0 --timeout 2", ranks=1)
     pod.signal_all(0, signal.SIGTERM)
-    assert job.wait(30) == 9 and "with status 0, after it got a TERM that tpuctl did not send" in job.stderr.read()
+    assert job.wait(30) == 9 and ", after it got a TERM that tpuctl did not send" in job.stderr.read()
 
 
 def test_with_no_metadata_server_the_api_is_asked_about_a_success(tpuctl, cloud, pod):

@@ -98,6 +98,16 @@ def test_a_worker_that_comes_back_after_anothers_failure_is_stopped():
     assert job.clock.now < 120
 
 
+def test_one_that_comes_back_with_a_notice_is_stopped_only_once_that_is_lifted():
+    job = Followed()
+    job.stall(0, 100), job.fail(1)
+    job.at(50, lambda: setattr(job.ranks[0].machine, "notice", "maintenance"))
+    job.at(1000, lambda: setattr(job.ranks[0].machine, "notice", "none"))
+    with pytest.raises(WorkerError, match="1 stopped"):
+        job.own()
+    assert 1000 < job.ranks[0].result.ended < 1050
+
+
 def test_an_interrupt_stops_the_job_and_reads_on():
     job = Followed()
     job.at(10, lambda: throw(KeyboardInterrupt))

@@ -129,16 +129,16 @@ def test_a_cursor_goes_on_from_its_byte_in_another_client(new_runner, sleepers):
     assert read(watching(new_runner(), job, after=cursor))[0] == {(0, STDOUT): "é2".encode(), (0, STDERR): b"b"}
 
 
-@pytest.mark.parametrize("reason", ["cancelled", "stopped"])
-@pytest.mark.parametrize("detach", [False, True])
-def test_stopping_while_reading_gives_its_reason_and_may_be_repeated(new_runner, sleepers, reason, detach):
+@pytest.mark.parametrize(("manner", "detach"), [("gracefully", False), ("gracefully", True), ("spare-saving", False)])
+def test_stopping_while_reading_may_be_repeated(new_runner, sleepers, manner, detach):
     runner = new_runner()
     watch = watching(runner, detached(runner, UP_UNTIL_STOPPED)) if detach else submit(runner, UP_UNTIL_STOPPED)
     while sleepers() < 2:
         watch.read()
-    watch.stop(reason), watch.stop(reason)
+    watch.stop(manner), watch.stop(manner)
     read(watch), watch.close(), runner.jobs()
-    assert endings(runner.cancel(watch.job, "cancelled")) == [(0, reason, 143), (1, reason, 143)] and sleepers() == 0
+    assert endings(runner.cancel(watch.job, "cancelled")) == [(0, "stopped", 143), (1, "stopped", 143)]
+    assert sleepers() == 0
 
 
 def test_cancelling_leaves_the_ranks_that_have_ended(new_runner, sleepers):

@@ -28,7 +28,7 @@ def failure_of(results: Sequence[RankResult], what: str) -> TpuctlError | None:
     rest = f"; other ranks: {counts}" if others else ""
     if first.outcome == "lost":
         why = "it was stopped at the `silence_limit`"
-        if first.status is None:
+        if not first.has_known_end:
             why = "its worker went silent, or its end was not written down"
         return LostError(f"{first} was lost while {what} ran: {why}{rest}", "`tpuctl doctor` checks each worker.")
     happened = {
@@ -39,7 +39,7 @@ def failure_of(results: Sequence[RankResult], what: str) -> TpuctlError | None:
     }[first.outcome]
     sign = f", after it {SIGNS[first.interruption]}" if first.interruption else ""
     error = WorkerError(
-        f"{what} {happened} on {first}, with status {status_text(first.status)}{sign}{rest}",
+        f"{what} {happened} on {first}, with {_status_text(first.status)}{sign}{rest}",
         "Raise `time_limit`." if first.outcome == "timed-out" else f"See the output of rank {first.rank}.",
     )
     error.rank = first
@@ -55,12 +55,12 @@ def summary(results: Sequence[RankResult]) -> str:
 
 
 def ending_text(result: RankResult) -> str:
-    status = f" with status {result.status}" if result.outcome == "failed" else ""
+    status = f" with status {result.status}" if result.outcome == "failed" and result.status else ""
     sign = f" (the worker {SIGNS[result.interruption]})" if result.interruption else ""
     return result.outcome.replace("-", " ") + status + sign
 
 
-def status_text(status: int | None) -> str:
+def _status_text(status: int | None) -> str:
     with suppress(ValueError):
-        return f"{status} ({signal.Signals((status or 0) - _KILLED_BY).name})"
-    return str(status)
+        return f"status {status} ({signal.Signals((status or 0) - _KILLED_BY).name})"
+    return "a status that is not known" if status is None else f"status {status}"

@@ -95,13 +95,13 @@ class Follower:
         has_reader = isinstance(reason, KeyboardInterrupt)
         with listening(output=None if has_reader else ignore):
             try:
-                self._watch.stop("stopped")
+                self._watch.stop("gracefully")
                 self._watch.ask()
                 if has_reader:
                     news(f"stopping the job on {counted(len(self._unended()), 'worker')}")
                 self._wait_for_the_end(min(seconds, job.grace + SECONDS_TO_KILL))
             except KeyboardInterrupt:
-                self._watch.stop("stopped", at_once=True)
+                self._watch.stop("at-once")
                 news("killing the job")
                 self._wait_for_the_end(_SECONDS_AFTER_KILL)
                 raise

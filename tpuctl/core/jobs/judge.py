@@ -11,19 +11,17 @@ each worker's notice, a TERM that we did not send, a new boot id, and the API:
 """
 
 import math
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 
-from tpuctl.core.base.deadline import Backoff, Clock
-from tpuctl.core.base.errors import ApiError, GoneError, TpuctlError, WorkerError
+from tpuctl.core.base.deadline import Clock
+from tpuctl.core.base.errors import ApiError, TpuctlError
 from tpuctl.core.base.messages import news, warn
 from tpuctl.core.cluster.query import DEFAULT_SECONDS
 from tpuctl.core.jobs.endings import SIGNS, failure_of
 from tpuctl.core.jobs.model import (
     NOTICES,
+    CancelledError,
     Interruption,
-    OutOfReachError,
     RankResult,
     TakenError,
     UnfollowedError,
@@ -31,15 +29,14 @@ from tpuctl.core.jobs.model import (
     running_ranks,
 )
 from tpuctl.core.jobs.ranks import ranks_text
-from tpuctl.core.jobs.runner import Contact, Lookup, Sighting, Watch
+from tpuctl.core.jobs.runner import Contact, Lookup, Watch
+from tpuctl.core.jobs.sightings import Sightings, went_away
 
 SECONDS_FOR_THE_API = 180
 _SECONDS_OF_NOTICE = 30  # that a preempted machine lives on
 _SECONDS_TO_GO_DOWN = 60  # after a shutdown's TERM
-_SECONDS_TO_ANSWER = 5
+_SECONDS_TO_ANSWER, _SECONDS_TO_RECONNECT = 5, 2
 SECONDS_TO_KILL = 15  # past the grace period
-_LOOKS = Backoff(first=1, growth=1.3, longest=10)
-_GET_ANOTHER = "Request a new one, and run the job again. With `create`, tpuctl does that by itself."
 _TOLD_TO_STOP = ("cancelled", "timed-out", "stopped")
 _SURE_SIGNS: tuple[Interruption, ...] = (*NOTICES, "reboot")
 
@@ -49,16 +46,13 @@ class Judge:
 
     def __init__(self, watch: Watch, lookup: Lookup, clock: Clock, silence_limit: float = math.inf) -> None:
         self._watch = watch
-        self._lookup = lookup
+        self._api = Sightings(lookup, clock)
         self._clock = clock
         self._timeout = timeout = lookup.given_timeout
         self._silence_limit = silence_limit
         self._seconds_for_the_api = min(SECONDS_FOR_THE_API, timeout or math.inf)
-        self._sighting: Sighting | None = None
-        self._looks, self._next_look, self._looked_at, self._api_heard_at = 0, 0.0, -math.inf, -math.inf
-        self._under_repair_at = -math.inf  # while a worker was silent
-        self._gone_at = self._asked_at = self._stopped_at = self._failed_at = math.inf
-        self._saving_until = -math.inf
+        self._asked_at = self._stopped_at = self._failed_at = math.inf
+        self._saving_until, self._is_sparing = -math.inf, False
         self._silent_since: dict[int, float] = {}
         self._signalled_at: dict[int, float] = {}
         self._given_up: dict[int, RankResult] = {}
@@ -80,26 +74,30 @@ class Judge:
         silent = [each for each in unsettled if contacts[each.rank].is_silent]
         self._silent_since = {each.rank: self._silent_since.get(each.rank, now) for each in silent}
         if silent or now < self._saving_until:
-            self._look_if_due(now)
+            self._api.look_if_due(now, is_silent=bool(silent))
         for each in silent:
             self._consider_silent(each, contacts[each.rank], now)
         ranks, is_asking = self.ranks(), False
-        if self._gone_at < math.inf or first_failure(ranks):
+        if self._api.is_gone or first_failure(ranks):
             self._failed_at = min(self._failed_at, now)
             is_asking = self._stop_the_rest(ranks, contacts, now)
-        elif not silent and now >= self._saving_until:  # all are back, so what the API said has not touched the job
-            self._looks, self._under_repair_at = 0, -math.inf
-        if now > self._stopped_at + self._watch.job.grace + SECONDS_TO_KILL:
-            for each in unsettled:
-                if each.outcome == "running" and each.rank not in self._silent_since:
-                    self._give_up(each, contacts[each.rank])
+        elif not silent and now >= self._saving_until:
+            self._api.note_all_is_well()
+        for each in unsettled if self._stopped_at < math.inf else ():
+            contact = contacts[each.rank]
+            is_spared = self._is_sparing and contact.notice in NOTICES and self._api.is_gone
+            is_stuck = now > self._stopped_at + self._watch.job.grace + SECONDS_TO_KILL
+            if each.outcome == "running" and not contact.is_silent and (is_spared or is_stuck):
+                self._give_up(each, contact)
         return not is_asking and all(each.rank in self._given_up for each in unsettled)
 
     def verdict(self, what: str) -> TpuctlError | None:
         ranks = self.ranks()
         first, failure = first_failure(ranks), failure_of(ranks, what)
-        if cancelled := [each for each in ranks if each.outcome == "cancelled"]:  # so it is never started again
-            return failure if first in cancelled else failure_of(cancelled, what)
+        if failure and any(each.outcome == "cancelled" for each in ranks):
+            cancelled = CancelledError(str(failure), failure.hint)
+            cancelled.rank = first
+            return cancelled
         if first and first.outcome == "timed-out":
             return failure
         if not failure and all(each.notice == "none" for each in ranks):
@@ -108,14 +106,13 @@ class Judge:
         for sign in _SURE_SIGNS:
             if signed := [each for each in ranks if sign in (each.interruption, contacts[each.rank].notice)]:
                 return self._taken(f"{signed[0]} {SIGNS[sign]} while {what} ran", sign)
-        if self._gone_at == math.inf:
-            self._look(self._clock.monotonic())
+        self._api.look(self._clock.monotonic())
         return self._with_the_apis_word(ranks, failure, what)
 
     def _with_the_apis_word(
         self, ranks: Sequence[RankResult], failure: TpuctlError | None, what: str
     ) -> TpuctlError | None:
-        seen = self._sighting or Sighting(None)
+        seen = self._api.latest
         # Workers that have just answered were not replaced under the job.
         if seen.phase == "gone" and (failure or not seen.is_replaced):
             return self._taken(str(failure or f"{what} exited 0, perhaps only because it was told to shut down"))
@@ -123,7 +120,7 @@ class Judge:
             return None
         if went_down := [each for each in ranks if each.interruption and each.rank in self._given_up]:
             return self._taken(f"{went_down[0]} {SIGNS['signal']} while {what} ran, and went down", "signal")
-        if self._had_maintenance():
+        if self._api.had_maintenance(self._watch.job.started):
             return self._taken(f"the TPU had maintenance while {what} ran; {failure}", "maintenance")
         if seen.phase == "stopped" and self._given_up:
             return self._taken(f"{seen.obstacle}; {failure}")
@@ -132,16 +129,16 @@ class Judge:
         return failure
 
     def _taken(self, cause: str, sign: Interruption | None = None) -> TakenError:
-        said = f"{self._sighting.obstacle}; " if self._sighting and self._sighting.phase == "gone" else ""
+        said = f"{self._api.latest.obstacle}; " if self._api.is_gone else ""
         is_final = said or sign == "preemption"
-        error = _went_away(said + cause) if is_final else TakenError(cause, "Run the job again once the TPU is back.")
+        error = went_away(said + cause) if is_final else TakenError(cause, "Run the job again once the TPU is back.")
         error.sign = sign
         return error
 
     def _is_unsettled(self, result: RankResult, contact: Contact, now: float) -> bool:
         if result.rank in self._given_up:
             return False
-        if result.interruption != "signal" or self._gone_at < math.inf:
+        if result.interruption != "signal" or self._api.is_gone:
             return result.outcome in ("running", "not-started")
         if contact.notice in NOTICES:
             self._give_up(result, contact)
@@ -155,30 +152,36 @@ class Judge:
             ranks = [rank for rank, each in contacts.items() if each.notice == notice and not each.is_silent]
             if ranks:
                 self._saving_until = max(self._saving_until, now + _SECONDS_OF_NOTICE)
+                if self._is_sparing and not self._api.is_gone:  # so they are told again if the notice is lifted
+                    self._stopped_at = math.inf
             if new := [rank for rank in ranks if (rank, notice) not in self._noticed]:
                 self._noticed.update((rank, notice) for rank in new)
                 news(f"a {notice} notice has come for {ranks_text(new)}; the job is left to save its work")
 
     def _consider_silent(self, result: RankResult, contact: Contact, now: float) -> None:
-        since, seen = self._silent_since[result.rank], self._sighting or Sighting(None)
-        is_stopped = seen.phase == "stopped" and self._looked_at >= since
-        if self._gone_at < math.inf or is_stopped or contact.notice == "preemption":
-            self._give_up(result, contact)
+        since, seen = self._silent_since[result.rank], self._api.latest
+        is_stopped = seen.phase == "stopped" and self._api.looked_at >= since
+        if self._api.is_gone or is_stopped or contact.notice == "preemption":
+            if now >= since + _SECONDS_TO_RECONNECT:  # a shutdown's TERM ends our shell, while the rank still saves
+                self._give_up(result, contact)
             return
         # An API that is out of reach too says only that we are offline.
         is_offline = isinstance(seen.obstacle, ApiError)
         limit = self._timeout or (math.inf if is_offline else DEFAULT_SECONDS)
-        is_unheard = seen.phase is None and now >= max(since, self._api_heard_at) + limit
+        is_unheard = seen.phase is None and now >= max(since, self._api.heard_at) + limit
         doomed_at = max(since, min(self._failed_at, since + self._silence_limit))
         if doomed_at <= now:
-            is_late = now >= doomed_at + self._seconds_for_the_api and (self._looked_at >= now or not self._sighting)
+            is_late = now >= doomed_at + self._seconds_for_the_api and self._api.looked_at >= now
             if is_unheard or (is_late and not is_offline):
                 self._give_up(result, contact)
         elif is_unheard:
             raise self._unfollowed(f"{result} has been out of reach for {now - since:.0f} s")
         elif seen.phase == "pending" and now >= since + (self._timeout or math.inf):
             raise self._unfollowed(f"timed out: {seen.obstacle}")
-        elif self._had_maintenance() and now >= max(since, self._under_repair_at) + self._seconds_for_the_api:
+        elif (
+            self._api.had_maintenance(self._watch.job.started)
+            and now >= max(since, self._api.under_repair_at) + self._seconds_for_the_api
+        ):
             raise self._unfollowed(f"{result} has not come back after the TPU's maintenance")
 
     def _give_up(self, result: RankResult, contact: Contact) -> None:
@@ -196,70 +199,22 @@ class Judge:
 
         It is true while answers are awaited. A worker that has lost track of the job may still have its processes.
         """
-        goes_on = self._watch.job.keeps_going and running_ranks(ranks) and self._gone_at == math.inf
-        if self._stopped_at < math.inf or goes_on or all(each.status is not None for each in ranks):
+        goes_on = self._watch.job.keeps_going and running_ranks(ranks) and not self._api.is_gone
+        if self._stopped_at < math.inf or goes_on or all(each.has_known_end for each in ranks):
             return False
-        if not any(each.outcome in _TOLD_TO_STOP for each in ranks):
+        first = first_failure(ranks)
+        is_users_word = (first and first.outcome in _TOLD_TO_STOP) or any(each.outcome == "cancelled" for each in ranks)
+        if not is_users_word:
             if self._asked_at == math.inf:
                 self._asked_at = now
                 self._watch.ask()
                 return True
-            has_heard_all = all(each.has_answered or each.is_silent for each in contacts.values())
+            has_heard_all = all(each.has_answered or rank in self._given_up for rank, each in contacts.items())
             if not has_heard_all and now < self._asked_at + _SECONDS_TO_ANSWER:
                 return True
-            if now < min(self._saving_until, self._gone_at + _SECONDS_OF_NOTICE):
+            if now < min(self._saving_until, self._api.gone_at + _SECONDS_OF_NOTICE):
                 return False
         self._stopped_at = now
-        self._watch.stop("stopped")
+        self._watch.stop("gracefully" if is_users_word else "spare-saving")
+        self._is_sparing = not is_users_word
         return False
-
-    def _had_maintenance(self) -> bool:
-        """A healthy TPU keeps the time of its last one, which means nothing if it was before the job's start."""
-        last = self._sighting and self._sighting.last_maintenance
-        return self._under_repair_at > -math.inf or bool(last and last >= math.floor(self._watch.job.started))
-
-    def _look_if_due(self, now: float) -> None:
-        if now >= self._next_look and self._gone_at == math.inf:
-            self._look(now)
-            self._looks += 1
-            self._next_look = self._clock.monotonic() + _LOOKS.pause_after(self._looks)
-
-    def _look(self, now: float) -> None:
-        if not self._lookup.source.is_live:
-            return
-        self._sighting = seen = self._lookup.look_again()
-        self._looked_at = now
-        if seen.phase:
-            self._api_heard_at = now
-        if seen.phase == "gone":
-            self._gone_at = now
-        if self._silent_since and (seen.phase == "pending" or seen.is_under_maintenance):
-            self._under_repair_at = now
-
-
-@contextmanager
-def judging(lookup: Lookup, clock: Clock = time) -> Iterator[None]:
-    """For workers that fail while no job is being followed. That becomes a GoneError if the TPU is to blame."""
-    try:
-        yield
-    except (OutOfReachError, WorkerError) as error:
-        if not lookup.source.is_live or isinstance(error, UnfollowedError) or getattr(error, "rank", None):
-            raise
-        until = clock.monotonic() + (_SECONDS_TO_ANSWER if isinstance(error, OutOfReachError) else 0)
-        while (seen := lookup.look_again()).phase != "gone" and (left := until - clock.monotonic()) > 0:
-            clock.sleep(min(_LOOKS.first, left))
-        if seen.phase == "gone":
-            raise _went_away(f"{seen.obstacle}; {error}") from None
-        if seen.phase in ("pending", "stopped"):
-            warn(str(seen.obstacle))
-        raise
-
-
-def check_not_gone(lookup: Lookup) -> None:
-    """For a long wait for the workers."""
-    if lookup.source.is_live and (seen := lookup.look_again()).phase == "gone":
-        raise GoneError(f"the TPU went away: {seen.obstacle}", _GET_ANOTHER)
-
-
-def _went_away(cause: str) -> TakenError:
-    return TakenError(f"the TPU went away: {cause}", _GET_ANOTHER)

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from tpuctl.core.base.errors import ApiError, GoneError, NotReadyError
+from tpuctl.core.base.errors import ApiError, GoneError, NotReadyError, WorkerError
 from tpuctl.core.jobs.ranks import ranks_text
 from tpuctl.core.jobs.request import JobRequest
 
@@ -93,6 +93,10 @@ class RankResult(NamedTuple):
     notice: Notice = "unknown"
     is_stopping: bool = False
 
+    @property
+    def has_known_end(self) -> bool:
+        return self.ended < math.inf
+
     def __str__(self) -> str:
         return f"rank {self.rank} ({self.name}, {self.address})"
 
@@ -125,7 +129,7 @@ class JobResult:
         """When its last rank did, if all have and any has said when."""
         if any(each.outcome in ("running", "unreachable") for each in self.workers):
             return None
-        return max((each.ended for each in self.workers if each.ended < math.inf), default=None)
+        return max((each.ended for each in self.workers if each.has_known_end), default=None)
 
 
 class OutOfReachError(ApiError):
@@ -138,6 +142,10 @@ class UnfollowedError(OutOfReachError):
 
 class LostError(ApiError):
     """A job is over, and nothing says how one of its ranks ended."""
+
+
+class CancelledError(WorkerError):
+    """Somebody has cancelled the job, perhaps after a rank had failed, so it is never started again."""
 
 
 class TakenError(GoneError):
@@ -173,4 +181,4 @@ def first_failure(results: Sequence[RankResult]) -> RankResult | None:
     if not bad:
         return min((each for each in results if each.outcome == "stopped"), key=lambda each: each.ended, default=None)
     earliest = min(bad, key=lambda each: (each.heard, each.ended))
-    return earliest if earliest.status is None else min(bad, key=lambda each: (each.ended, each.heard))
+    return min(bad, key=lambda each: (each.ended, each.heard)) if earliest.has_known_end else earliest

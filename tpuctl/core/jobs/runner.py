@@ -21,6 +21,11 @@ Role = Literal[
     "own",  # and be the job's client, whose being killed stops it
 ]
 StopReason = Literal["cancelled", "stopped"]
+StopManner = Literal[
+    "spare-saving",  # as gracefully, but not a rank whose worker has a notice
+    "gracefully",
+    "at-once",
+]
 
 
 class Sighting(NamedTuple):
@@ -109,8 +114,8 @@ class Watch(Protocol):
     def ask(self) -> None:
         """Ask every worker for its notice now. They are asked every few seconds anyway."""
 
-    def stop(self, reason: StopReason, *, at_once: bool = False) -> None:
-        """End the ranks that have not ended, those out of reach as soon as they are back. `at_once` gives no grace."""
+    def stop(self, manner: StopManner) -> None:
+        """End the ranks that have not ended, and those out of reach as soon as they are back. It is safe to repeat."""
 
     def close(self, *, has_seen_end: bool = False) -> None:
         """It leaves the job as it is. An end that has been seen is not listed as news again."""

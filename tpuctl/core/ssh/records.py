@@ -80,7 +80,8 @@ def with_ending(shell: Shell, text: str) -> RankResult:
     outcome: Outcome = "failed" if status else "succeeded"
     if reason != _NO_REASON:
         outcome = _OUTCOMES.get(reason, "lost")
-    result = result._replace(outcome=outcome, status=status, ended=ended, notice=notice)
+    # bash gives -1 for a child that ended at the very moment of a signal to the supervisor.
+    result = result._replace(outcome=outcome, status=None if status < 0 else status, ended=ended, notice=notice)
     sign: Interruption | None = next((each for each in NOTICES if each == notice), None)
     if reason == "signal":
         sign = sign or ("reboot" if has_rebooted else "signal")

@@ -124,11 +124,11 @@ class SshRunner(Runner):
     def cancel(self, job: Job, reason: StopReason) -> Sequence[RankResult]:
         results = {each.rank: each for each in self._listed[job]}
         # Where a worker has lost track of a job, its processes may still be there.
-        shells = [self._shells[rank] for rank, result in results.items() if result.status is None]
+        shells = [self._shells[rank] for rank, result in results.items() if not result.has_known_end]
         self._call_and_wait(shells, ["cancel_job", job.id, reason])
         warn_of_what_is_left({shell.host.rank: shell.answer.texts("left") for shell in shells})
         for ended in listed_jobs(shells).get(job, ()):
-            results[ended.rank] = ended._replace(outcome=reason) if ended.status is None else ended
+            results[ended.rank] = ended if ended.has_known_end else ended._replace(outcome=reason)
         return list(results.values())
 
     def check_reached(self) -> None:

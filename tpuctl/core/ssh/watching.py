@@ -14,7 +14,7 @@ from tpuctl.core.base.errors import WorkerError
 from tpuctl.core.base.messages import news
 from tpuctl.core.jobs.model import InUseError, Job, Notice, OutOfReachError, RankResult, UnfollowedError
 from tpuctl.core.jobs.ranks import ranks_text
-from tpuctl.core.jobs.runner import STDERR, STDOUT, Contact, Output, Reading, Role, StopReason, Watch
+from tpuctl.core.jobs.runner import STDERR, STDOUT, Contact, Output, Reading, Role, StopManner, Watch
 from tpuctl.core.ssh.client import SshHost
 from tpuctl.core.ssh.connecting import handshakes_at_once
 from tpuctl.core.ssh.failures import connection_failure, last_error_line
@@ -114,7 +114,7 @@ class SshWatch(Watch):
         self._with_times = reading.with_times
         self._output: list[Output] = []
         self._ranks = [_Rank(shells[each.rank], reading, self._output, each) for each in results]
-        self._stop_signs: list[str] = []
+        self._stop_sign: StopManner | None = None
         self._said_to_be_lost: set[int] = set()
         self._next_round, self._next_ask = 0.0, time.monotonic() + _SECONDS_BETWEEN_ASKS
         self._last_word = LastWord()
@@ -143,8 +143,8 @@ class SshWatch(Watch):
             each.has_answered = False
             self._sign(each, "ask")
 
-    def stop(self, reason: StopReason, *, at_once: bool = False) -> None:
-        self._stop_signs = [reason, *(["kill"] if at_once else [])]
+    def stop(self, manner: StopManner) -> None:
+        self._stop_sign = manner
         for each in self._ranks:
             self._sign_to_stop(each)
         self._workers.pool.send()
@@ -202,7 +202,7 @@ class SshWatch(Watch):
         rank.has_answered = True
         if not rank.is_read:
             rank.result, rank.is_read = rank.result._replace(outcome="failed", status=rank.status), True
-            self.stop("stopped")
+            self.stop("gracefully")
             cause = f"the job could not be started on {rank.shell.host}: {last_error_line(rank.shell)}"
             raise WorkerError(cause, "`tpuctl doctor` finds full disks.")
 
@@ -222,12 +222,12 @@ class SshWatch(Watch):
             each.boot = each.boot or each.shell.boot
             watching: list[Word] = [self.job.id, each.boot, role, *where]
             each.is_called = True
-            if self._describe and not each.has_been_watched and not self._stop_signs:
+            if self._describe and not each.has_been_watched and not self._stop_sign:
                 each.shell.call(self._describe(each.shell.host), each, then=["run_job", *watching])
             else:
                 each.shell.call(["watch_job", *watching], each)
             self._sign_to_stop(each)
-            if each.has_been_watched or self._stop_signs:
+            if each.has_been_watched or self._stop_sign:
                 self._sign(each, "ask")
 
     def _sign(self, rank: _Rank, sign: str) -> None:
@@ -236,8 +236,8 @@ class SshWatch(Watch):
 
     def _sign_to_stop(self, rank: _Rank) -> None:
         # Where a worker has lost track of a job, its processes may still be there.
-        for sign in self._stop_signs if rank.result.status is None else ():
-            self._sign(rank, sign)
+        if self._stop_sign and not rank.result.has_known_end:
+            self._sign(rank, self._stop_sign)
 
     def _say_what_has_changed(self) -> None:
         silent = {each.result.rank for each in self._ranks if each.is_silent}

@@ -8,8 +8,8 @@ from tpuctl.core.base.messages import news, step, warn
 from tpuctl.core.base.threads import all_in_parallel, in_parallel
 from tpuctl.core.cluster.model import Tpu, Worker, check_ranks
 from tpuctl.core.cluster.source import HostIdentity, LoginKeys
-from tpuctl.core.jobs.judge import check_not_gone
 from tpuctl.core.jobs.runner import Lookup
+from tpuctl.core.jobs.sightings import check_not_gone
 from tpuctl.core.ssh.client import SshClient, SshHost
 from tpuctl.core.ssh.connecting import Connector, Reached, open_shell
 from tpuctl.core.ssh.failures import RefusedError

@@ -9,12 +9,12 @@ from tpuctl.core.base.messages import news, warn
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.jobs.endings import summary
 from tpuctl.core.jobs.follow import Follower
-from tpuctl.core.jobs.judge import judging
 from tpuctl.core.jobs.lines import Transcript
 from tpuctl.core.jobs.model import QUICK_SECONDS, Job, JobResult, RankResult, running_ranks
 from tpuctl.core.jobs.ranks import ranks_text
 from tpuctl.core.jobs.request import chosen_ranks
 from tpuctl.core.jobs.runner import Reading, Runner
+from tpuctl.core.jobs.sightings import judging
 from tpuctl.core.settings import Settings
 from tpuctl.core.ssh.options import SshOptions
 from tpuctl.core.usecases.resolve import Resolution
@@ -113,7 +113,7 @@ def cancel(
         candidates = _chosen(runner, list(jobs), job)
         running = [each for each in candidates if running_ranks(jobs[each])]
         chosen = max(running or candidates, key=lambda each: _interest(each, jobs[each]))
-        unended = {each.rank for each in jobs[chosen] if each.status is None}
+        unended = {each.rank for each in jobs[chosen] if not each.has_known_end}
         results = tuple(runner.cancel(chosen, "cancelled"))
         if ranks := [each.rank for each in results if each.rank in unended and each.outcome == "cancelled"]:
             news(f"job {chosen.id} is cancelled on {ranks_text(ranks)}: {chosen.line}")

@@ -21,10 +21,10 @@ from tpuctl.core.cluster.model import check_ranks
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.inputs.files import read_script
 from tpuctl.core.jobs.attempts import Attempts
-from tpuctl.core.jobs.judge import judging
 from tpuctl.core.jobs.model import JobResult
 from tpuctl.core.jobs.request import JobRequest
 from tpuctl.core.jobs.runner import JobPlan, Runner
+from tpuctl.core.jobs.sightings import judging
 from tpuctl.core.provision import MAX_PREEMPTIONS
 from tpuctl.core.provision.provider import Resource, Write
 from tpuctl.core.settings import Settings

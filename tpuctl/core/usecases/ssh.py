@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from contextlib import closing
 
-from tpuctl.core.jobs.judge import judging
+from tpuctl.core.jobs.sightings import judging
 from tpuctl.core.ssh.failures import combined_failure
 from tpuctl.core.ssh.keys import UnusableKeyError
 from tpuctl.core.ssh.options import SshOptions

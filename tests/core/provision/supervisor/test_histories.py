@@ -31,7 +31,7 @@ def test_seeded_histories():
         (state.State, "has_pending_write", False, "two at once|not reported"),
         (acquiring, "obstacle", lambda state: None, "is not ours|deleted while"),
         (driver, "leftovers", lambda state: [], "not reported"),
-        (Attempts, "_abandoned", lambda *_: None, "twice at once"),
+        (Attempts, "_survey", lambda _, runner, ranks: (runner.jobs() and {}, set()), "twice at once"),
         (Attempts, "check_is_idle", lambda _, runner: runner.jobs(), "deleted under a job"),
         (Judge, "verdict", lambda *_: None, "though the job had not"),
         (Judge, "_consider_silent", lambda judge, *rank: judge._give_up(*rank[:2]), "without a word|was blamed"),

@@ -81,8 +81,8 @@ def test_a_reboot_that_the_api_never_shows_starts_the_job_again(kind):
 
 def test_the_job_is_not_started_again_while_a_notice_of_maintenance_stands():
     world = World(goal=WITHOUT_END)
-    at_start(world, 1, lambda _: notice(world, 0, "maintenance", 3600))
-    assert (world.run(), world.starts) == (None, [A, A]) and world.clock.now > 3600
+    at_start(world, 1, lambda _: notice(world, 0, "maintenance", 2000))
+    assert (world.run(), world.starts) == (None, [A, A]) and world.clock.now > 2000
 
 
 @pytest.mark.parametrize("seconds", [60, 10 * 3600])
@@ -110,7 +110,7 @@ def test_with_a_timeout_an_offline_client_gives_up_and_deletes_nothing_under_the
     "shortage", [{"has_capacity": False}, {"has_capacity": False, "failure": NO_CAPACITY}, {"quota": 0}]
 )
 @pytest.mark.parametrize("no_queue", [False, True])
-@pytest.mark.parametrize(("goal", "kind"), [(WITHOUT_END, type(None)), ({"timeout": 3600}, NotReadyError)])
+@pytest.mark.parametrize(("goal", "kind"), [(WITHOUT_END, type(None)), ({"timeout": 1900}, NotReadyError)])
 def test_after_a_preemption_the_wait_has_no_end_but_a_given_timeout(shortage, no_queue, goal, kind):
     world = World(ZONES[:2], goal=goal, spot=True, no_queue=no_queue)
 
@@ -119,10 +119,10 @@ def test_after_a_preemption_the_wait_has_no_end_but_a_given_timeout(shortage, no
         world.service.zones = defaultdict(lambda: Zone(**shortage))
 
     at_start(world, 1, run_out)
-    world.when(lambda: world.clock.now > 3 * 3600, lambda: setattr(world.service, "zones", defaultdict(Zone)))
-    assert (type(world.run()), world.service.states()) == (kind, {}) and 3600 < world.clock.now < 3.3 * 3600
-    assert any(("as long as it takes" if goal is WITHOUT_END else "up to 3600 s") in line for line in world.said)
-    assert len(world.service.writes) < 500
+    world.when(lambda: world.clock.now > 4000, lambda: setattr(world.service, "zones", defaultdict(Zone)))
+    assert (type(world.run()), world.service.states()) == (kind, {}) and 1900 < world.clock.now < 4300
+    assert any(("as long as it takes" if goal is WITHOUT_END else "up to 1900 s") in line for line in world.said)
+    assert len(world.service.writes) < 200
 
 
 @pytest.mark.parametrize("has_notice", [False, True])

@@ -3,7 +3,7 @@
 from tpuctl.core.base.errors import ApiError, GoneError, NotFoundError, NotReadyError, TpuctlError, WorkerError, counted
 from tpuctl.core.cluster.model import OVER
 from tpuctl.core.jobs.judge import SECONDS_FOR_THE_API
-from tpuctl.core.jobs.model import InUseError, LostError, TakenError, UnfollowedError
+from tpuctl.core.jobs.model import CancelledError, InUseError, LostError, TakenError, UnfollowedError
 from tpuctl.core.provision.provider import Allocation, Refusal
 from tpuctl.core.provision.supervisor.state import Request, StartJob, State
 from tpuctl.core.provision.supervisor.transitions import end, look, remove, wait
@@ -58,7 +58,7 @@ def after_job(state: State, error: TpuctlError | None) -> State:
     if isinstance(error, UnfollowedError):  # the next attempt takes it up
         return look(state._replace(has_run=True).with_fresh_time().with_news(f"{error}. {error.hint}"))
     if isinstance(error, (WorkerError, LostError)):
-        is_cancelled = isinstance(error, WorkerError) and error.rank and error.rank.outcome == "cancelled"
+        is_cancelled = isinstance(error, CancelledError)
         return end(state, error) if is_cancelled else look(state._replace(failure=error, has_run=True))
     if isinstance(error, InUseError) or not isinstance(error, (ApiError, GoneError, NotFoundError, NotReadyError)):
         return end(state, error)  # another try would be wrong, or useless
@@ -179,7 +179,7 @@ def _after_loss(state: State, allocation: Allocation) -> State:
         request=None,
         failure=None,
         taken=None,
-        is_recovering=state.has_run,
+        is_recovering=state.has_run or state.was_ready,
         is_in_use=None,
         preemptions=state.preemptions + 1,
         untried=goal.zones[after:] + goal.zones[:after],

@@ -28,8 +28,9 @@ watch_job() {
         case $sign in
             '') [[ $role == own ]] && { is_mine && note_heartbeat || { role=follow && tell taken; }; } ;;
             '#ask') tell_notice ;;
-            '#stopped' | '#cancelled') request_stop "${sign:1}" ;;
-            '#kill') request_stop stopped && (grace=0 && stop_members) 2> /dev/null ;;
+            '#spare-saving') tell_notice && ! is_under_notice && request_stop stopped ;;
+            '#gracefully') request_stop stopped ;;
+            '#at-once') ! get status _ && request_stop stopped && (grace=0 && stop_members) 2> /dev/null ;;
             '#gone') [[ $role == own ]] && is_mine && request_stop stopped ;;
             '#seen') mark_seen "$1" && break ;;
             '#leave') break ;;

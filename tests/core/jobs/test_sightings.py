@@ -1,4 +1,4 @@
-"""The judge, for workers that fail before a job is followed. The tests of following cover the rest."""
+"""Workers that fail while no job is followed, on a clock that only sleeping moves."""
 
 from types import SimpleNamespace
 
@@ -6,9 +6,9 @@ import pytest
 
 from tests.support.clock import FakeClock
 from tpuctl.core import AccessError, GoneError, InputError, NotReadyError, WorkerError, warnings_to
-from tpuctl.core.jobs.judge import judging
 from tpuctl.core.jobs.model import OutOfReachError
 from tpuctl.core.jobs.runner import Sighting
+from tpuctl.core.jobs.sightings import judging
 
 READY, GONE = Sighting("ready"), Sighting("gone", GoneError("it is PREEMPTED"))
 REPAIRING = Sighting("pending", NotReadyError("it is REPAIRING"))
