@@ -182,6 +182,15 @@ def test_the_same_command_takes_up_its_job_and_owns_it(tpuctl, pod, relay, start
     assert again.wait(30) == 130 and [job["state"] for job in tpuctl("jobs train -o json").json["jobs"]] == ["stopped"]
 
 
+def test_detached_or_not_it_is_one_kind_of_job(tpuctl, pod, relay, start):
+    job = tpuctl("run train --detach", bash(UNTIL_TOLD)).out
+    lose(start("run train", bash(UNTIL_TOLD)), relay)
+    assert pod.files("starts") == ["ran\n"] * 2
+    lose(start("run train", bash(f"{UNTIL_TOLD}; true")), relay)
+    taken_up = tpuctl("run train --detach", bash(f"{UNTIL_TOLD}; true")).out
+    assert [f"{each['id']}\n" for each in tpuctl("jobs train -o json").json["jobs"]] == [taken_up, job]
+
+
 @pytest.mark.parametrize("other", ["--env A=1", "--workdir elsewhere", "--workers 0"])
 def test_another_request_does_not(tpuctl, pod, relay, start, other):
     line = "echo up; [ -e ~/first ] || { touch ~/first; exec sleep 300; }"

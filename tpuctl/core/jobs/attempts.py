@@ -19,6 +19,7 @@ from tpuctl.core.jobs.model import (
     RankResult,
     running_ranks,
     still_running,
+    taken_up_elsewhere,
 )
 from tpuctl.core.jobs.ranks import ranks_text
 from tpuctl.core.jobs.runner import JobPlan, Lookup, Reading, Runner, Watch
@@ -59,14 +60,15 @@ class Attempts:
             self._settle(runner, {job: results for job, results in earlier.items() if job != abandoned}, orphans)
             if abandoned:
                 news(f"taking up job {abandoned.id}, which this command started earlier: {summary(earlier[abandoned])}")
-                watch = self._take_up(runner, abandoned)
+                cursor = self._transcripts.get(abandoned.id, Transcript()).cursor
+                watch = runner.watch(abandoned, "read" if request.detach else "own", Reading(cursor))
             else:
                 watch = runner.submit(plan._replace(attempt=self.plan.attempt))
             follower = self._follower(watch, lookup)
-            if request.detach:
-                _check_has_started(follower, watch, runner)
-            else:
+            if not request.detach:
                 self._own(follower, watch.job)
+            elif not abandoned:
+                _check_has_started(follower, watch, runner)
         finally:
             self.result = follower.result if follower else runner.submitted()
 
@@ -97,11 +99,6 @@ class Attempts:
         transcript, limit = self._transcripts.setdefault(job.id, Transcript()), self.plan.request.silence_limit
         return Follower(watch, lookup, transcript, silence_limit=limit, clock=self._clock)
 
-    def _take_up(self, runner: Runner, job: Job) -> Watch:
-        if self.plan.request.detach:
-            return runner.watch(job, "read", Reading(tail=0))
-        return runner.watch(job, "own", Reading(self._transcripts.get(job.id, Transcript()).cursor))
-
     def _own(self, follower: Follower, job: Job) -> None:
         began = self._clock.time()
         try:
@@ -122,7 +119,7 @@ class Attempts:
         running = [job for job in own if running_ranks(jobs[job])]
         owned = [job for job in running if runner.has_client(job)]
         if owned and self.count:
-            raise InUseError(f"another run of this command has job {owned[0].id} now", "Follow that one.")
+            raise taken_up_elsewhere(owned[0])
         if running:  # a client that has just been killed may have stopped its job meanwhile
             jobs = runner.jobs(ranks, needs_all=True, only_news=True)
             runner.check_reached()
@@ -141,9 +138,8 @@ class Attempts:
     def _settle(self, runner: Runner, jobs: dict[Job, Sequence[RankResult]], orphans: Collection[Job]) -> None:
         """End what is left of this request's jobs that will come to nothing, and tell of the others."""
         for job, results in jobs.items():
-            is_doomed = (
-                job.id in self._transcripts or len(results) < job.workers or any(map(_was_told_to_stop, results))
-            )
+            is_partial = len(results) < job.workers
+            is_doomed = job.id in self._transcripts or is_partial or any(map(_was_told_to_stop, results))
             if job in orphans and is_doomed and running_ranks(results):
                 news(f"ending what is left of job {job.id}: {summary(results)}")
                 jobs[job] = runner.cancel(job, "stopped")

@@ -158,6 +158,11 @@ class InUseError(NotReadyError):
     """Another run's job is on the TPU."""
 
 
+def taken_up_elsewhere(job: Job) -> InUseError:
+    hint = f"`tpuctl logs NAME --job {job.id} --follow` follows it."
+    return InUseError(f"another run of this command has taken up job {job.id}", hint)
+
+
 def running_ranks(results: Sequence[RankResult]) -> list[int]:
     return [each.rank for each in results if each.outcome == "running"]
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from tpuctl.core.base.deadline import Backoff
 from tpuctl.core.base.errors import WorkerError
 from tpuctl.core.base.messages import news
-from tpuctl.core.jobs.model import InUseError, Job, Notice, OutOfReachError, RankResult, UnfollowedError
+from tpuctl.core.jobs.model import Job, Notice, OutOfReachError, RankResult, UnfollowedError, taken_up_elsewhere
 from tpuctl.core.jobs.ranks import ranks_text
 from tpuctl.core.jobs.runner import STDERR, STDOUT, Contact, Output, Reading, Role, StopManner, Watch
 from tpuctl.core.ssh.client import SshHost
@@ -171,7 +171,7 @@ class SshWatch(Watch):
             self._next_ask = now + _SECONDS_BETWEEN_ASKS
         for each in self._ranks:
             if each.is_taken:
-                raise InUseError(f"another run of this command has taken up job {self.job.id}", "Follow that one.")
+                raise taken_up_elsewhere(self.job)
             if each.shell.is_lost:
                 self._note_loss(each, now)
             elif each.is_called and not each.shell.is_busy:

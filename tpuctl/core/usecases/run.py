@@ -121,6 +121,8 @@ class _Run:
             here = replace(query, names=names, zone=None, queued_resource=False, wait=False, timeout=seconds)
             resolution, is_same = Resolution(here, settings), last_used == action.allocation.identity
             resolution.given_timeout, last_used = query.timeout, action.allocation.identity
+            if not is_same:  # so no job of an earlier attempt runs here
+                self._attempts.unfinished = None
             if action.purpose == "run":
                 self.attempt(resolution)
             elif action.purpose == "check-free":

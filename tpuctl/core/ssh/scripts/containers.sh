@@ -15,17 +15,17 @@ find_containers() {
 # A container is certainly the job's only if the job gave its name and then its image. One that only has that image may
 # be another's, and so is named and left.
 stop_containers() {
-    local docker=(docker) listed name image words doubtful='' is_explained=''
+    local docker=(docker) listed name image words doubtful='' may_be_left=$1
     [[ ${containers[*]} == *$'\n'sudo$'\n'* ]] && docker=(sudo -n docker)
-    listed=$(timeout 5 "${docker[@]}" ps --no-trunc --format '{{.Names}} {{.Image}}')
+    listed=$(timeout 5 "${docker[@]}" ps --no-trunc --format '{{.Names}} {{.Image}}') || may_be_left=yes
     while read -r name image; do
         for words in "${containers[@]}"; do
             [[ $image && $words == *$'\n'"$image"$'\n'* ]] || continue
-            is_explained=yes
+            may_be_left=
             [[ ${words%%$'\n'"$image"$'\n'*}$'\n' == *$'\n'--name[=$'\n']"$name"$'\n'* ]] &&
                 timeout 5 "${docker[@]}" kill "$name" > /dev/null || doubtful+=" $name"
             break
         done
     done <<< "$listed"
-    [[ $doubtful || ($1 && ! $is_explained) ]] && put container "${docker[*]/-n/} kill${doubtful:- NAME}"
+    [[ $doubtful || $may_be_left ]] && put container "${docker[*]/-n/} kill${doubtful:- NAME}"
 } 2> /dev/null
