@@ -25,7 +25,7 @@ def measure(tpuctl):
         (worker,) = pod.workers
         subprocess.run(["sh", "-c", f"yes '{LINE}' | head -c 250000000 > big"], cwd=worker.home, check=True)
         commands = [["ssh", worker.address, f"cat {worker.home}/big"], command("run train -- cat big")]
-        by_ssh, ours = call_medians([partial(_peak_kilobytes, tpuctl, words) for words in commands], 7)
+        by_ssh, ours = call_medians([partial(_peak_kilobytes, tpuctl, words) for words in commands], 21)
         yield "250 MB of a job's output, over `ssh cat`", ratio(ours, by_ssh), "2x"
         for name, source in SOURCES.items():
             little, much = (
