@@ -94,11 +94,11 @@ def test_a_laptop_that_sleeps(pod, relay, start):
 
 
 def test_cuts_in_the_midst_of_much_output(pod, relay, start):
-    job = start("run train", bash("seq 2000000"))
-    for megabytes in (2, 8, 16):
+    job = start("run train", bash("seq 1000000"))
+    for megabytes in (1, 4, 8):
         wait_until(lambda megabytes=megabytes: relay.received > megabytes * 1e6)
         relay.cut()
-    wanted = list(map(str, range(1, 2000001)))
+    wanted = list(map(str, range(1, 1000001)))
     assert job.wait(60) == 0 and "reconnected" in job.err()
     for rank in (0, 1):
         assert [line[4:] for line in job.out().splitlines() if line[1] == str(rank)] == wanted

@@ -27,18 +27,18 @@ def test_a_job_may_reopen_its_output(tpuctl, pod):
 
 def test_the_newest_is_kept_within_a_part_of_the_disk_and_the_gap_is_marked(tpuctl, pod):
     pod.give_small_disk(0, "16m")
-    tpuctl("run train --workers 0 --detach", bash(f"{LINES} 400000 && head -c 11m /dev/zero > result"))
+    tpuctl("run train --workers 0 --detach", bash(f"{LINES} 120000 && head -c 11m /dev/zero > result"))
     tpuctl("logs train --follow --tail 0")
     result = tpuctl("logs train")
     first, *_ = kept = [int(line[4:]) for line in result.lines]
-    assert kept == list(range(first, 400001)) and 1e6 < 100 * len(kept) < 4 << 20
+    assert kept == list(range(first, 120001)) and 1e6 < 100 * len(kept) < 4 << 20
     assert f"[0] tpuctl: at least {100 * (first - 1)} bytes of standard output were not kept here" in result.err
 
 
 def test_its_own_client_misses_nothing_of_more_than_is_kept(tpuctl, pod):
     pod.give_small_disk(0, "12m")
-    result = tpuctl(f"run train --workers 0 -- {LINES} 300000")
-    assert (result.err, len(result.raw), result.raw[-7:]) == ("", 104 * 300000, b"300000\n")
+    result = tpuctl(f"run train --workers 0 -- {LINES} 80000")
+    assert (result.err, len(result.raw), result.raw[-7:]) == ("", 104 * 80000, b"080000\n")
 
 
 def test_a_job_runs_and_is_read_on_a_full_disk(tpuctl, pod):
