@@ -105,7 +105,7 @@ def main() -> NoReturn:
     try:
         if sys.stderr:
             sys.stderr.flush()
-    except OSError:  # a progress bar's terminal has closed, for which Python would exit with a code of its own
+    except OSError:  # its terminal has closed, for which Python would exit with a code of its own
         os._exit(code)
     sys.exit(code)
 

@@ -122,7 +122,7 @@ class Follower:
             self._read_until(lambda: not self._unended() or self._clock.monotonic() >= until)
 
     def _unended(self) -> Sequence[RankResult]:
-        return [each for each in self._judge.ranks() if each.outcome in ("running", "not-started")]
+        return [each for each in self._judge.ranks() if each.is_pending]
 
     def _read_until(self, is_over: Callable[[], bool]) -> None:
         next_ruling, is_done = 0.0, False
@@ -133,7 +133,6 @@ class Follower:
             if self._watch.is_read or self._clock.monotonic() >= next_ruling:
                 is_done = is_over()
                 next_ruling = self._clock.monotonic() + _SECONDS_BETWEEN_RULINGS
-                ended = [each for each in self._judge.ranks() if each.outcome not in ("running", "not-started")]
-                for rank in {each.rank for each in ended} - self._ended:
+                for rank in {each.rank for each in self._judge.ranks() if not each.is_pending} - self._ended:
                     self._ended.add(rank)
                     self._transcript.end(rank)

@@ -139,7 +139,7 @@ class Judge:
         if result.rank in self._given_up:
             return False
         if result.interruption != "signal" or self._api.is_gone:
-            return result.outcome in ("running", "not-started")
+            return result.is_pending
         if contact.notice in NOTICES:
             self._give_up(result, contact)
             return False

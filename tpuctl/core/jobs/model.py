@@ -29,7 +29,6 @@ Outcome = Literal[
 Interruption = Literal["preemption", "maintenance", "reboot", "signal"]
 Notice = Literal["preemption", "maintenance", "none", "unknown"]  # by the worker's metadata server
 NOTICES: tuple[Interruption, ...] = ("preemption", "maintenance")
-QUICK_SECONDS = 60
 _FAULTS = ("failed", "timed-out", "cancelled", "lost")
 _LONGEST_LINE, _LONGEST_COMMAND = 200, 1 << 16
 
@@ -92,6 +91,11 @@ class RankResult(NamedTuple):
     interruption: Interruption | None = None
     notice: Notice = "unknown"
     is_stopping: bool = False
+
+    @property
+    def is_pending(self) -> bool:
+        """It runs, or is being started."""
+        return self.outcome in ("running", "not-started")
 
     @property
     def has_known_end(self) -> bool:

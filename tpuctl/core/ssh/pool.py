@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from tpuctl.core.base.deadline import Deadline
 from tpuctl.core.base.errors import InputError, counted
 from tpuctl.core.base.threads import start_thread
 from tpuctl.core.jobs.runner import STDERR, STDOUT
@@ -89,9 +90,11 @@ class ShellPool:
                 elif shell.descriptors[0] not in watched:
                     self._selector.register(shell.descriptors[0], selectors.EVENT_WRITE, (shell, 0))
 
-    def finish(self, shells: Sequence[Shell], after_poll: Callable[[], None] = lambda: None) -> None:
-        """Wait until each has answered its call, or is lost."""
-        while any(shell.is_busy for shell in shells):
+    def finish(
+        self, shells: Sequence[Shell], after_poll: Callable[[], None] = lambda: None, deadline: Deadline | None = None
+    ) -> None:
+        """Wait until each has answered its call or is lost, or until the deadline."""
+        while any(shell.is_busy for shell in shells) and not (deadline and deadline.has_passed):
             self.poll()
             after_poll()
 

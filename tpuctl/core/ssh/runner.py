@@ -12,6 +12,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 
+from tpuctl.core.base.deadline import Deadline
 from tpuctl.core.base.errors import TpuctlError, WorkerError
 from tpuctl.core.base.messages import news, step, warn, warnings_to
 from tpuctl.core.cluster.launch import launch_environment
@@ -70,7 +71,7 @@ class SshRunner(Runner):
             if shell.is_busy:  # with a call that an interrupt cut short
                 self.workers.pool.drop(shell)
         kept = [each for host in hosts if (each := self._shells.get(host.rank)) and not each.is_lost]
-        self._call_and_wait(kept if only_news else [], ["list_jobs"], until_deadline=True)
+        self._call_and_wait(kept if only_news else [], ["list_jobs"], deadline=self._lookup.deadline)
         self._shells, self._failures = {shell.host.rank: shell for shell in kept if not shell.is_lost}, {}
         self._submitted = lambda: [
             result_on(host, "unreachable" if host.rank in self._failures else "not-started") for host in hosts
@@ -162,7 +163,6 @@ class SshRunner(Runner):
         self._submitted = before
 
     def _start(self, job: Job, describe: Callable[[SshHost], list[Word]]) -> SshWatch:
-        self.workers.pool.poll(0)  # one that was lost while it waited for the others is reached again by the watch
         results = [result_on(shell.host) for shell in self._shells.values()]
         if job.is_detached:
             return self._new_watch(job, results, "read", Reading(tail=_LAST_LINES), describe)
@@ -189,12 +189,11 @@ class SshRunner(Runner):
         shells: Sequence[Shell],
         call: list[Word] | Callable[[SshHost], list[Word]],
         *,
-        until_deadline: bool = False,
+        deadline: Deadline | None = None,
     ) -> None:
         for shell in shells:
             shell.call(call(shell.host) if callable(call) else call)
-        while any(shell.is_busy for shell in shells) and not (until_deadline and self._lookup.deadline.has_passed):
-            self.workers.pool.poll()
+        self.workers.pool.finish(shells, deadline=deadline)
         for shell in shells:
             if shell.is_busy:
                 self.workers.pool.drop(shell)

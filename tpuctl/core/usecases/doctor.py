@@ -37,10 +37,12 @@ def doctor(
             raise combined_failure(failures)
         running = {job: running_ranks(results) for job, results in listed_jobs(shells).items()}
         probe = ["probe", python.replace("~/", "./", 1) if python.startswith("~/") else python]
-        answers, deadline = {shell.host.rank: shell.call(probe) for shell in shells}, Deadline(_PROBE_SECONDS)
-        while (busy := sum(shell.is_busy for shell in shells)) and not deadline.has_passed:
-            step("checking", len(shells) - busy, len(shells))
-            workers.pool.poll()
+        answers = {shell.host.rank: shell.call(probe) for shell in shells}
+
+        def show_progress() -> None:
+            step("checking", sum(not shell.is_busy for shell in shells), len(shells))
+
+        workers.pool.finish(shells, show_progress, Deadline(_PROBE_SECONDS))
         step()
     slices, reports = resolution.cluster.slices, []
     expected = {worker.rank: _chips_per_worker(tpu) for tpu in slices for worker in tpu.workers}

@@ -1,4 +1,4 @@
-"""Coming back to jobs, from any machine: listing them, their logs, and cancelling. All of them is on the workers."""
+"""Coming back to jobs, from any machine: listing them, their logs, and cancelling. It is all on the workers."""
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -10,7 +10,7 @@ from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.jobs.endings import summary
 from tpuctl.core.jobs.follow import Follower
 from tpuctl.core.jobs.lines import Transcript
-from tpuctl.core.jobs.model import QUICK_SECONDS, Job, JobResult, RankResult, running_ranks
+from tpuctl.core.jobs.model import Job, JobResult, RankResult, running_ranks
 from tpuctl.core.jobs.ranks import ranks_text
 from tpuctl.core.jobs.request import chosen_ranks
 from tpuctl.core.jobs.runner import Reading, Runner
@@ -20,6 +20,7 @@ from tpuctl.core.ssh.options import SshOptions
 from tpuctl.core.usecases.resolve import Resolution
 
 _JOBS_NAMED = 5
+_QUICK_SECONDS = 60
 _MOST_LINES = 2**31
 
 
@@ -95,7 +96,7 @@ def logs(
 def _interest(job: Job, results: Sequence[RankResult]) -> tuple[bool, float]:
     """A quick look at the workers, whose output its own `run` has shown, does not hide the job that came before it."""
     result = JobResult(job, tuple(results))
-    is_quick = result.state == "succeeded" and (job.is_setup or (result.ended or 0) - job.started < QUICK_SECONDS)
+    is_quick = result.state == "succeeded" and (job.is_setup or (result.ended or 0) - job.started < _QUICK_SECONDS)
     return job.is_detached or not is_quick, job.started
 
 

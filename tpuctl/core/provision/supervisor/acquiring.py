@@ -105,7 +105,7 @@ def _move_on(state: State, request: Request, refusal: Refusal) -> State:
         goes_round_again=state.goes_round_again or (has_expired and state.goal.valid_for is None),
     )
     if state.now >= state.ends_at or not (state.untried or state.goes_round_again or state.is_recovering):
-        return _give_up(state)
+        return _end_with_refusals(state)
     state = state.with_news(f"no TPU in {zone}: {refusal.reason}")
     if state.untried or state.goes_round_again:
         return _ask(state)
@@ -113,7 +113,7 @@ def _move_on(state: State, request: Request, refusal: Refusal) -> State:
     return acquire(state)
 
 
-def _give_up(state: State) -> State:
+def _end_with_refusals(state: State) -> State:
     is_cut_short = state.untried or state.is_recovering
     cause = f"{'timed out: ' if is_cut_short else ''}no TPU could be had; {'; '.join(state.refusals)}"
     return end(state, NotReadyError(cause, "Try again later or in other zones, or ask Google for more quota."))
@@ -122,7 +122,7 @@ def _give_up(state: State) -> State:
 def _ask(state: State) -> State:
     goal = state.goal
     if state.now >= state.ends_at:
-        return _give_up(state) if state.refusals else wait(state, f"{goal.name} has not been asked for yet")
+        return _end_with_refusals(state) if state.refusals else wait(state, f"{goal.name} has not been asked for yet")
     if not state.untried:
         state = state._replace(untried=goal.zones, refusals=(), goes_round_again=False)
     ask = ask_in(state.untried[0], goal, state.asks + 1, min(state.ends_at - state.now, goal.timeout))
