@@ -15,6 +15,7 @@ GROUPS = (
     "kubernetes",
     "running",
     "following",
+    "copying",
     "selecting",
     "quality",
     "training",

@@ -39,5 +39,5 @@ def test_each_parameter_and_each_flag_exists():
     takers = ["TpuQuery", "PlacementRequest", "CoreRequest", "Settings", "Cores", "find_slices", "launch_environment"]
     takers += ["input_feeds", "verify"]
     functions = [*(getattr(library, name) for name in takers), library.Cores.release, library.Cluster.addresses]
-    functions += [library.JobRequest, library.SshOptions, library.TpuSpec, library.delete]
+    functions += [library.JobRequest, library.SshOptions, library.TpuSpec, library.delete, library.doctor]
     assert set(FLAGS) <= {name for function in functions for name in inspect.signature(function).parameters}

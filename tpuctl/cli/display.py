@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from typing import IO, TYPE_CHECKING, cast
 
+from tpuctl.cli.bars import Bars
 from tpuctl.cli.output import STDERR, STDOUT, is_capable_terminal, report, say, spools, write_message
 from tpuctl.cli.spool import Spool, write_all
 from tpuctl.core.base.errors import WorkerError
@@ -18,7 +19,7 @@ from tpuctl.render.text import printable
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-_SECONDS_BETWEEN_FRAMES = 0.08
+_SECONDS_BETWEEN_FRAMES, _SECONDS_BETWEEN_LINES = 0.08, 10
 _LAST_BYTES = 4096
 
 
@@ -29,11 +30,16 @@ def showing(*, is_verbose: bool, never_waits: bool = False) -> Iterator[None]:
     If it `never_waits`, a reader is waited for only at the end.
     """
     display = _Display(has_bar=is_capable_terminal(STDERR) and not is_verbose)
+    bars = display.bars
     listeners = {"warning": display.warning, "news": display.news, "waiting": display.waiting}
     with _spooling() if never_waits else nullcontext():
         try:
-            with listening(**listeners, step=display.step, output=display.output):
-                yield
+            with listening(**listeners, step=display.step, output=bars.output, unfinished=bars.unfinished):
+                try:
+                    yield
+                finally:
+                    with suppress(BrokenPipeError):
+                        bars.close()
         except WorkerError as error:
             if (rank := error.rank) and (last := _last_lines(rank.stdout, 5) + _last_lines(rank.stderr, 10)):
                 display.news(f"the last output of rank {rank.rank}:")
@@ -74,11 +80,12 @@ class _Display:
         self._bar: Progress | None = None
         self._activity = ""
         self._next_frame = 0.0
+        self._next_line = 0.0
         self._unwritable: set[int] = set()
+        self.bars = Bars(self._write, [stream for stream in (STDOUT, STDERR) if is_capable_terminal(stream)])
 
-    def output(self, rank: int, stream: int, lines: bytes) -> None:
+    def _write(self, stream: int, content: bytes) -> None:
         """A reader's leaving is raised, and ends the command. Any other fault of a spool's only ends that output."""
-        content = labelled(lines, f"[{rank}] ")
         if (spool := spools.get(stream)) is None:
             write_all(stream, content)
         elif isinstance(spool.error, BrokenPipeError):
@@ -90,21 +97,30 @@ class _Display:
             self.warning(f"the output cannot be written: {spool.error}. The job runs on, and `tpuctl logs` has it")
 
     def step(self, activity: str = "", done: int = 0, total: int = 0, unit: str = "") -> None:
+        if unit and not self._has_bar:
+            self._log_progress(activity, done, total)
         if not self._has_bar or (activity == self._activity and time.monotonic() < self._next_frame):
             return
         self._activity, self._next_frame = activity, time.monotonic() + _SECONDS_BETWEEN_FRAMES
         if activity:
             self._bar = bar = self._bar or _new_bar()
-            count = f"{done / 1e6:,.1f}/{total / 1e6:,.1f} MB" if unit else f"{done}/{total}" if total else ""
+            count = _megabytes(done, total) if unit else f"{done}/{total}" if total else ""
             bar.update(bar.task_ids[0], description=activity, completed=done, total=total or None, count=count)
             bar.start()
         elif self._bar:
             bar, self._bar = self._bar, None
             bar.stop()
 
+    def _log_progress(self, activity: str, done: int, total: int) -> None:
+        if (now := time.monotonic()) >= self._next_line:
+            if self._next_line:
+                say(f"{activity}: {_megabytes(done, total)}")
+            self._next_line = now + _SECONDS_BETWEEN_LINES
+
     def news(self, message: str) -> None:
         self.step()
-        say(with_flags(message))
+        with self.bars.erased():
+            say(with_flags(message))
 
     def waiting(self, condition: str) -> None:
         if self._has_bar:
@@ -114,11 +130,18 @@ class _Display:
 
     def warning(self, message: str) -> None:
         self.step()
-        report("warning", message)
+        with self.bars.erased():
+            report("warning", message)
+
+
+def _megabytes(done: int, total: int) -> str:
+    return f"{done / 1e6:,.1f}/{total / 1e6:,.1f} MB"
 
 
 def _last_lines(end: bytes, count: int) -> list[bytes]:
-    return [line for line in end[-_LAST_BYTES:].splitlines() if line.strip()][-count:]
+    """A progress bar counts as its last frame."""
+    lines = (line.rstrip(b"\r").rpartition(b"\r")[2] for line in end[-_LAST_BYTES:].split(b"\n"))
+    return [line for line in lines if line.strip()][-count:]
 
 
 class _Terminal(io.TextIOBase):

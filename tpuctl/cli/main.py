@@ -58,7 +58,8 @@ _COMMANDS = {
         "jobs": ("jobs", "List a TPU's jobs, with how each stands."),
         "logs": ("logs", "Print a job's output, or follow it."),
         "cancel": ("cancel", "End a job's processes on every worker."),
-        "ssh": ("ssh", "Log in to one worker, or run a command on it."),
+        "cp": ("cp", "Copy files to or from every worker."),
+        "ssh": ("ssh", "Log in to one worker, run a command on it, or forward a port."),
         "doctor": ("doctor", "Compare a TPU's workers, and say why a job hangs."),
     },
     "Create and delete TPUs": {

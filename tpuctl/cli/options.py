@@ -158,8 +158,7 @@ api_options = options(
     query_option("--context", metavar="NAME", help="kubectl's context. [default: its current one]"),
     query_option("--namespace", metavar="NAME", help="The workload's namespace. [default: the context's]"),
 )
-tpu_options = options(
-    names_argument("[NAME]..."),
+source_options = options(
     click.option(
         "--from",
         "from_file",
@@ -174,6 +173,7 @@ tpu_options = options(
     query_option("--source", type=values.choice(SOURCES), help="Look for NAME only here."),
     api_options,
 )
+tpu_options = options(names_argument("[NAME]..."), source_options)
 topology_option = click.option(
     "--topology", metavar="AxBxC", shell_complete=completers.topologies, help="A shape other than the type's default."
 )

@@ -13,7 +13,7 @@ from tpuctl.cli.output import emit
 from tpuctl.core.provision import MINUTES_IN_A_ZONE
 
 if TYPE_CHECKING:
-    from tpuctl.core import Write
+    from tpuctl.core import SyncPlan, Write
 
 
 def _add_to_spec(ctx: click.Context, parameter: click.Parameter, value: object) -> None:
@@ -77,8 +77,8 @@ job_option = click.option("--job", "job_id", metavar="ID", help="The job's id. [
 workers_option = click.option("--workers", type=values.RANKS, help="Only these ranks, such as 0,2-5.")
 
 
-def show_dry_run(writes: "Sequence[Write]") -> None:
+def show_dry_run(writes: "Sequence[Write]", syncs: "Sequence[SyncPlan] | None" = None) -> None:
     from tpuctl.render.documents import to_json
     from tpuctl.render.jobs import dry_run
 
-    emit(to_json(dry_run(writes)))
+    emit(to_json(dry_run(writes, syncs)))

@@ -56,6 +56,11 @@ def _ranks(text: str) -> tuple[int, ...]:
     return parse_ranks(text)
 
 
+def _forwarding(text: str) -> tuple[int, int]:
+    here, colon, there = text.replace(":localhost:", ":").partition(":")  # which is how ssh's own is written
+    return int(_within(int(here), 1, 65535)), int(_within(int(there if colon else here), 1, 65535))
+
+
 def choice(names: Iterable[str]) -> "click.Choice[str]":
     return click.Choice(list(names), case_sensitive=False)
 
@@ -65,6 +70,7 @@ TIMEOUT = Parsed("duration", "never, or a duration such as 90, 90s, 15m, 2h or 7
 COUNT = Parsed("n", "a whole number from 1 up", lambda text: _within(int(text), 1, 2**62))
 INDEX = Parsed("n", "a whole number from 0 up", lambda text: _within(int(text), 0, 2**62))
 PORT = Parsed("port", "a port from 1 to 65535", lambda text: _within(int(text), 1, 65535))
+FORWARDING = Parsed("port[:worker_port]", "a port, or two with a colon between", _forwarding)
 BLOCK = Parsed(
     "x,y,z,c", "four numbers such as 2,2,1,1", lambda text: tuple(map(int, re.split("[,x]", text.strip("[]"))))
 )

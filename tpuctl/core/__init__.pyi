@@ -23,6 +23,7 @@ from .hardware.topology import Topology as Topology
 from .host.openers import Opener as Opener
 from .jobs.model import Job as Job, JobResult as JobResult, RankResult as RankResult
 from .jobs.request import JobRequest as JobRequest
+from .jobs.runner import CopyResult as CopyResult, SyncPlan as SyncPlan
 from .placement.cost.axes import AxisCost as AxisCost
 from .placement.cost.figures import Figures as Figures
 from .placement.formats.exports import (
@@ -49,16 +50,11 @@ from .selector.status import ChipStatus as ChipStatus, HostStatus as HostStatus,
 from .settings import Settings as Settings
 from .settings.config import Alias as Alias, Config as Config
 from .settings.tpu_spec import TpuSpec as TpuSpec
-from .ssh.doctor import (
-    ChipHolder as ChipHolder,
-    Diagnosis as Diagnosis,
-    DiskUsage as DiskUsage,
-    Finding as Finding,
-    WorkerFacts as WorkerFacts,
-    WorkerReport as WorkerReport,
-)
+from .ssh.doctor import Diagnosis as Diagnosis, Finding as Finding, WorkerReport as WorkerReport
+from .ssh.facts import ChipHolder as ChipHolder, DiskUsage as DiskUsage, WorkerFacts as WorkerFacts
 from .ssh.options import SshOptions as SshOptions
 from .usecases.assign import assign as assign, compare as compare
+from .usecases.copy import download as download, upload as upload
 from .usecases.create import CreateResult as CreateResult, create as create
 from .usecases.delete import DeleteResult as DeleteResult, delete as delete
 from .usecases.doctor import doctor as doctor

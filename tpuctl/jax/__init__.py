@@ -11,6 +11,8 @@ measuring   `--measure`
 candidates  the orders that those two time
 processes   keeping a job's processes in step meanwhile
 runner      `python -m tpuctl.jax`
+startup     acting once JAX is imported, for the runner and for `tpuctl run --place`
+log         what those two say of each mesh
 
 JAX is imported with the first of these names that is used. It reads its settings on import, and a program under the
 runner must get to make them first.

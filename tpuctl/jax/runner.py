@@ -1,21 +1,19 @@
 """The runner: an unchanged program, with tpuctl's functions in the place of JAX's. Or `--measure`."""
 
-import importlib.abc
 import importlib.util
-import logging
 import os
 import runpy
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.machinery import ModuleSpec
-from types import ModuleType
 from typing import Any, NoReturn
 
 import click
 
 import tpuctl.jax
 from tpuctl.core.base.errors import InputError, TpuctlError, WorkerError, quoted
+from tpuctl.jax.log import start_log
+from tpuctl.jax.startup import AfterImport
 from tpuctl.render.flags import with_flags
 from tpuctl.render.text import printable
 
@@ -52,7 +50,7 @@ def main() -> None:
         sys.exit(done.exit_code)
     except click.UsageError as error:
         _fail(InputError(error.format_message(), f"See `{_NAME} --help`."))
-    target, log = options["target"], _Log()
+    target, log = options["target"], start_log()
     try:
         _check_options(options)
         if options["measure"]:
@@ -116,55 +114,7 @@ def _stdout_as_stderr() -> Iterator[None]:
         os.close(saved)
 
 
-class _Log(logging.Handler):
-    """Our lines go to standard error whatever the program does with its own, and none is said twice."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._said: set[str] = set()
-        logger = logging.getLogger("tpuctl")
-        logger.addHandler(self)
-        logger.setLevel(logging.INFO)
-        logger.propagate = False
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self._say(f"{'warning: ' * (record.levelno > logging.INFO)}{record.getMessage()}")
-
-    def say_if_unused(self) -> None:
-        if not self._said:
-            self._say("changed nothing: the program called none of JAX's mesh functions")
-
-    def _say(self, message: str) -> None:
-        if message not in self._said:
-            self._said.add(message)
-            click.echo(f"tpuctl.jax: {printable(message)}", err=True)
-
-
-class _AfterImport(importlib.abc.MetaPathFinder):
-    """Finds one module as the other finders would, and acts once it has been run."""
-
-    def __init__(self, name: str, act: Callable[[], None]) -> None:
-        self._name = name
-        self._act = act
-
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name != self._name:
-            return None
-        specs = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
-        spec = next(filter(None, specs), None)
-        if spec and spec.loader:
-            run = spec.loader.exec_module
-
-            def run_and_act(module: ModuleType) -> None:
-                run(module)
-                self._act()
-
-            vars(spec.loader)["exec_module"] = run_and_act
-        return spec
-
-
 def _install_with_jax(program_path: str | None, *, keep_hosts: bool) -> None:
-    """Not before the program imports JAX, because it may first set variables that JAX reads only then."""
     program = None
     if program_path is not None:
         from tpuctl.core.usecases.programs import read_program
@@ -173,7 +123,7 @@ def _install_with_jax(program_path: str | None, *, keep_hosts: bool) -> None:
     if sys.modules.get("jax"):
         tpuctl.jax.install(program, keep_hosts=keep_hosts)
     elif importlib.util.find_spec("jax"):
-        sys.meta_path.insert(0, _AfterImport("jax", lambda: tpuctl.jax.install(program, keep_hosts=keep_hosts)))
+        sys.meta_path.insert(0, AfterImport("jax", lambda: tpuctl.jax.install(program, keep_hosts=keep_hosts)))
     else:
         raise InputError("JAX is not installed", tpuctl.jax.HOW_TO_INSTALL)
 

@@ -6,18 +6,19 @@ from typing import Any
 from tpuctl.core.base.arguments import age_text
 from tpuctl.core.inputs import SCHEMA
 from tpuctl.core.jobs.ranks import ranks_text
-from tpuctl.core.ssh.doctor import PACKAGES, SEVERITIES, ChipHolder, Diagnosis, Finding, WorkerReport
+from tpuctl.core.ssh.doctor import SEVERITIES, WHY_UNCHECKED, Diagnosis, Finding, WorkerReport
+from tpuctl.core.ssh.facts import PACKAGES, ChipHolder
 from tpuctl.render.colours import BAD, GOOD, QUIET, UNSETTLED, Styled, styled
 from tpuctl.render.flags import with_flags
 from tpuctl.render.text import lines, padded_table, printable
 
 _HEADINGS = ("rank", "name", "verdict", "chips", "held_by", "job", *PACKAGES, "disk")
-_STYLES = {"unreachable": BAD, "fault": BAD, "warning": UNSETTLED, "note": QUIET, "ok": GOOD}
+_STYLES = {"unreachable": BAD, "fault": BAD, "warning": UNSETTLED, "unknown": UNSETTLED, "note": QUIET, "ok": GOOD}
 
 
 def table(diagnosis: Diagnosis, colour: bool) -> str:
     rows = padded_table(_HEADINGS, map(_row, diagnosis.worst_first), colour)
-    findings = lines(_finding_lines(diagnosis, colour))
+    findings = lines([*_finding_lines(diagnosis, colour), *_unchecked_lines(diagnosis)])
     return f"{rows}\n{findings}" if findings else rows
 
 
@@ -26,13 +27,14 @@ def document(diagnosis: Diagnosis) -> dict[str, Any]:
         "schema": SCHEMA,
         "healthy": not diagnosis.faults,
         "findings": [_finding_record(finding) for finding in diagnosis.findings],
+        "unchecked": list(diagnosis.unchecked),
         "workers": [_record(report) for report in diagnosis.worst_first],
     }
 
 
 def _row(report: WorkerReport) -> list[object]:
     found = {finding.severity for finding in report.findings}
-    verdict = next((each for each in ("fault", "warning") if each in found), "ok")
+    verdict = next((each for each in ("fault", "warning") if each in found), "unknown" if report.unchecked else "ok")
     verdict = verdict if report.is_reachable else "unreachable"
     row: list[object] = [report.rank, report.name, Styled(verdict, _STYLES[verdict])]
     if not (facts := report.facts):
@@ -66,6 +68,13 @@ def _finding_lines(diagnosis: Diagnosis, colour: bool) -> Iterator[str]:
         yield f"{styled(label, _STYLES[finding.severity], colour)} {printable(with_flags(finding.message))}"
 
 
+def _unchecked_lines(diagnosis: Diagnosis) -> Iterator[str]:
+    for check, reason in WHY_UNCHECKED.items():
+        ranks = [report.rank for report in diagnosis.workers if check in report.unchecked]
+        if ranks or check in diagnosis.unchecked:
+            yield f"not checked{f' on {ranks_text(ranks)}' if ranks else ''}: {check}, since {reason}."
+
+
 def _record(report: WorkerReport) -> dict[str, Any]:
     facts = report.facts
     return {
@@ -80,6 +89,7 @@ def _record(report: WorkerReport) -> dict[str, Any]:
         "jobs": [job.id for job in report.running_jobs],
         "versions": dict(facts.versions) if facts else dict.fromkeys(PACKAGES),
         "disks": [disk._asdict() for disk in facts.disks] if facts else [],
+        "unchecked": list(report.unchecked),
     }
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from tpuctl.core.inputs import SCHEMA
 
 if TYPE_CHECKING:
-    from tpuctl.core import JobResult, RunResult, Write
+    from tpuctl.core import JobResult, RunResult, SyncPlan, Write
 
 # Tab and NUL are harmless. The rest are the ASCII and Latin-1 controls, Unicode's line breaks, and direction marks.
 _ASCII_CONTROLS = bytes({*range(1, 32), 127} - set(b"\t\n\r"))
@@ -56,6 +56,7 @@ def report(result: "RunResult", *, is_supervised: bool) -> dict[str, Any]:
         "job": result.job and result.job.id,
         "first_failed": result.first_failed and result.first_failed.rank,
         "workers": worker_records(result),
+        **({"results": result.results} if result.results else {}),
         **(account if is_supervised else {}),
     }
 
@@ -65,6 +66,7 @@ def worker_records(result: "JobResult") -> list[dict[str, Any]]:
     return [{name: getattr(worker, name) for name in fields} for worker in result.workers]
 
 
-def dry_run(writes: "Sequence[Write]") -> dict[str, Any]:
+def dry_run(writes: "Sequence[Write]", syncs: "Sequence[SyncPlan] | None" = None) -> dict[str, Any]:
     fields = ("method", "path", "query", "body")
-    return {"schema": SCHEMA, "requests": [{name: getattr(write, name) for name in fields} for write in writes]}
+    document = {"schema": SCHEMA, "requests": [{name: getattr(write, name) for name in fields} for write in writes]}
+    return document if syncs is None else document | {"sync": [each._asdict() for each in syncs]}

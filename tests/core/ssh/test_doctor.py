@@ -2,7 +2,8 @@
 
 import pytest
 
-from tpuctl.core.ssh.doctor import WorkerReport, examine, read_facts
+from tpuctl.core.ssh.doctor import WorkerReport, examine
+from tpuctl.core.ssh.facts import read_facts
 from tpuctl.core.ssh.shell import Answer
 
 V4 = ["function 005e 0000", "device /dev/accel0", "function 0042 0058"]  # and a network card

@@ -15,8 +15,9 @@ from tpuctl.cli import values
 from tpuctl.cli.base import Invocation, WithCommand, signals_as_interrupts
 from tpuctl.cli.options import launch_options, query_option, warn_of_idle
 from tpuctl.cli.output import emit
-from tpuctl.cli.tpu_options import dry_run_option, reaching_options, show_dry_run, spec_options, workers_option
+from tpuctl.cli.tpu_options import reaching_options, show_dry_run, spec_options, workers_option
 from tpuctl.core.base.errors import InputError, quoted
+from tpuctl.core.files import RESULTS
 from tpuctl.core.jobs import GRACE_SECONDS
 from tpuctl.core.provision import MAX_PREEMPTIONS
 
@@ -32,15 +33,22 @@ _FILE, _FOLDER = click.Path(readable=False), click.Path(readable=False, file_oka
         tpuctl run train --sync . --setup setup.sh -- python train.py
         tpuctl run train --env HF_TOKEN --detach -- python train.py --steps 100000
         tpuctl run train --create -t v6e-16 --spot --zone us-east5-b,europe-west4-a --delete-after -- python train.py
+        tpuctl run train --sync . --place --fetch checkpoints -- .venv/bin/python train.py
         tpuctl run train --workers 0,2-5 -- bash -c 'df -h | tail -n 1'
     """,
 )
 @workers_option
 @click.option("--sync", type=_FOLDER, metavar="DIR", help="First copy what is in DIR, but for what git ignores.")
 @click.option("--workdir", metavar="DIR", help="The working folder. [default: the home; ~/tpuctl-work/DIR to sync]")
-@click.option("--setup", type=_FILE, metavar="FILE", help="A script that is run first, once for each TPU and content.")
+@click.option("--setup", type=_FILE, metavar="FILE", help="A script that is run first, once for each boot and folder.")
+@click.option("--no-startup-wait", is_flag=True, help="Wait neither for the start-up script nor for apt's lock.")
 @click.option("--env", metavar="K[=V]", multiple=True, help="A variable for the job; K alone has its value here.")
 @launch_options
+@click.option("--place", is_flag=True, help="Give a JAX program's meshes tpuctl's placement.")
+@click.option("--independent", is_flag=True, help="Make each host a TPU of its own; it implies --keep-going.")
+@click.option("--fetch", metavar="PATH", multiple=True, help="Copy this back when the job ends; it may be repeated.")
+@click.option("--fetch-to", type=_FOLDER, metavar="DIR", help=f"Results go to DIR/JOB/RANK. [default: {RESULTS}]")
+@click.option("--no-fetch", is_flag=True, help="With --delete-after, do not fetch what the job wrote first.")
 @click.option("--log-dir", type=_FOLDER, metavar="DIR", help="Also write each worker's output to DIR/RANK.log.")
 @click.option("--show", type=values.RANKS_OR_NONE, help="Print only the output of these ranks, or of none.")
 @click.option("--keep-going", is_flag=True, help="Let the others run on when one fails.")
@@ -63,7 +71,7 @@ _FILE, _FOLDER = click.Path(readable=False), click.Path(readable=False, file_oka
 @click.option("--max-preemptions", type=values.INDEX, help=f"How often to get a new one. [default: {MAX_PREEMPTIONS}]")
 @click.option("--retries", type=values.INDEX, help="How often to run a job again that failed by itself. [default: 0]")
 @spec_options
-@dry_run_option
+@click.option("--dry-run", is_flag=True, help="Print as JSON what --create and --sync would do, and change nothing.")
 @reaching_options
 @click.pass_obj
 def run(invocation: Invocation, /, env: tuple[str, ...], create: bool, report: str | None, **job_options: Any) -> None:
@@ -84,6 +92,9 @@ def run(invocation: Invocation, /, env: tuple[str, ...], create: bool, report: s
             raise InputError(f"{parameter.opts[-1]} needs --create", "Add it, or leave that out.")
     prints_output = not request.detach or bool(request.setup)
     warn_of_idle({"--log-dir": prints_output, "--show": prints_output}, "with --detach; `tpuctl logs` has the output")
+    warn_of_idle({"--no-fetch": request.delete_after}, "without --delete-after")
+    fetches = request.fetch or (request.delete_after and not request.no_fetch)
+    warn_of_idle({"--fetch-to": fetches}, "where nothing is fetched; add --fetch")
     write_report = partial(_write_report, None if request.dry_run else report, is_supervised=create)
     write_report(result := core.RunResult())  # so that a bad path shows at once, and no earlier report stays
     try:
@@ -99,7 +110,7 @@ def run(invocation: Invocation, /, env: tuple[str, ...], create: bool, report: s
     except BrokenPipeError:
         raise click.exceptions.Exit(_BY_CLOSED_PIPE) from None
     if request.dry_run:
-        show_dry_run(result.requests)
+        show_dry_run(result.requests, result.syncs if request.sync else None)
     elif request.detach and result.job:
         emit(f"{result.job.id}\n")
 

@@ -16,13 +16,17 @@ from tpuctl.core.base.errors import AccessError
     examples="""
         tpuctl ssh train
         tpuctl ssh train --worker 3 -- tail /tmp/tpu_logs/tpu_driver.INFO
+        tpuctl ssh train -L 6006 -- tensorboard --logdir runs
     """,
 )
 @click.option("--worker", type=values.INDEX, default="0", show_default=True, help="Its rank, across all the slices.")
+@click.option(
+    "-L", "--forward", "ports", type=values.FORWARDING, multiple=True, help="Reach the worker's port at this one here."
+)
 @reaching_options
 @click.pass_obj
-def ssh(invocation: Invocation, worker: int, command: list[str]) -> None:
-    """Log in to one worker, or run a command on it.
+def ssh(invocation: Invocation, worker: int, ports: tuple[tuple[int, int], ...], command: list[str]) -> None:
+    """Log in to one worker, run a command on it, or forward a port.
 
     It ends with ssh's own status: that of the command, or 255 if there is no connection.
     """
@@ -35,7 +39,9 @@ def ssh(invocation: Invocation, worker: int, command: list[str]) -> None:
         workers = ssh_workers(resolution, invocation.ssh())
         _ = resolution.cluster  # a refusal of the API's is not one of ssh's
         try:
-            words = login_command(resolution, workers, worker, command, is_attended=os.isatty(0) and os.isatty(1))
+            words = login_command(
+                resolution, workers, worker, command, ports, is_attended=os.isatty(0) and os.isatty(1)
+            )
         except (OutOfReachError, AccessError) as error:
             raise NotConnectedError(str(error), error.hint) from None
     become(words, {})

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 
 from tpuctl.core.base.deadline import Backoff, Deadline
 from tpuctl.core.base.errors import TpuctlError
+from tpuctl.core.base.messages import news
 from tpuctl.core.cluster.source import HostIdentity, PublishedKey
 from tpuctl.core.gcp.faults import ConflictError, UnconfirmedWriteError
 from tpuctl.core.gcp.os_login import OsLogin
@@ -15,6 +16,7 @@ Metadata = Mapping[str, str]
 _KEYS = "ssh-keys"
 _HOST_KEY = r"(ssh-ed25519|ssh-rsa|ecdsa-sha2-nistp\d+) [A-Za-z0-9+/]+=*"
 _INSTANCE = r"[a-z][a-z0-9-]{0,62}"
+_CONFLICTS_UNTIL_SAID = 3
 _WRITES, _BETWEEN_WRITES = 5, Backoff(first=0.5, growth=2, longest=8, jitter=0.5)
 
 
@@ -44,7 +46,10 @@ def has_key(metadata: Metadata, user: str, public_key: str) -> bool:
 def add_key(
     user: str, public_key: str, *, read: Callable[[], Metadata], write: Callable[[Metadata], None], deadline: Deadline
 ) -> None:
-    """Both APIs take only the whole of the metadata. So each write starts from a fresh read, and is checked."""
+    """Both APIs take only the whole of the metadata. So each write starts from a fresh read, and is checked.
+
+    Another update may last for minutes, so a conflict is waited out until the deadline.
+    """
 
     def attempt() -> None:
         metadata = read()
@@ -56,6 +61,12 @@ def add_key(
             raise ConflictError("the key did not stay in the TPU's metadata", "Try again.")
 
     def goes_on(error: TpuctlError, failures: int) -> bool:
-        return isinstance(error, (ConflictError, UnconfirmedWriteError)) and failures < _WRITES
+        if not isinstance(error, ConflictError):
+            return isinstance(error, UnconfirmedWriteError) and failures < _WRITES
+        error.args = (f"the key was not published, since the TPU is being changed by somebody else: {error}",)
+        error.hint = "Try again once that is over, or raise `timeout`."
+        if failures == _CONFLICTS_UNTIL_SAID:
+            news("waiting to publish the key until another change of the TPU is over")
+        return True
 
     deadline.retry(attempt, _BETWEEN_WRITES, goes_on)

@@ -30,3 +30,5 @@ MAX_SETUP_BYTES = 1 << 20
 MAX_LABELS = 60  # of a new TPU; Google takes 64, and some are ours
 MAX_METADATA_VALUE_BYTES, MAX_METADATA_BYTES = 256 << 10, 512 << 10  # Google's own
 MAX_SYNCED_FILES = 200_000
+MAX_COPIED_FILES = 400_000  # to or from one worker
+MAX_FETCHED_BYTES = 1 << 30  # from all the workers, where no path was asked for

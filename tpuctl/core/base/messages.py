@@ -39,9 +39,11 @@ def listening(
     detail: Listener | None = None,
     step: Callable[[str, int, int, str], None] | None = None,
     output: Callable[[int, int, bytes], None] | None = None,
+    unfinished: Callable[[int, int, bytes], None] | None = None,
 ) -> Iterator[None]:
     """Within the block, and in this thread, each function that is given is called with the messages of its kind."""
     given = {"warning": warning, "news": news, "waiting": waiting, "detail": detail, "step": step, "output": output}
+    given["unfinished"] = unfinished
     checked = {kind: function(kind, listener) for kind, listener in given.items() if listener is not None}
     token = _listeners.set({**_listeners.get(), **checked})
     try:
@@ -88,3 +90,8 @@ def step(activity: str = "", done: int = 0, total: int = 0, unit: str = "") -> N
 def output(rank: int, stream: int, lines: bytes) -> None:
     """Lines as a worker wrote them, on stream 1 or 2. A line that is cut, or is the very last, has no end."""
     listener_for("output")(rank, stream, lines)
+
+
+def unfinished(rank: int, stream: int, frame: bytes) -> None:
+    """A progress bar as it stands. It is `output` too, once the next carriage return has come."""
+    listener_for("unfinished")(rank, stream, frame)

@@ -6,6 +6,7 @@ A value of None means unset, and is given where an inherited value would hang or
 import json
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from tpuctl.core.base import arguments
@@ -15,6 +16,7 @@ from tpuctl.core.cluster import COMPUTE, FRAMEWORKS, GKE, MEGASCALE_PORT
 from tpuctl.core.cluster.model import Cluster, Tpu, Worker, host_port, ranked
 from tpuctl.core.hardware import runtime_vars
 from tpuctl.core.hardware.runtime_vars import Variables, list_text
+from tpuctl.core.hardware.topology import usual_topology
 
 # A lease or torch_xla leaves these two kinds behind: where processes listen, and which chips each one has.
 _LISTENING = (
@@ -80,6 +82,26 @@ def launch_environment(
     if self_contained:
         return variables | _hardware_variables(tpu)
     return variables | _hardware_corrections(tpu, framework, inherited)
+
+
+def host_alone(cluster: Cluster, rank: int, framework: str) -> Variables:
+    """The variables that make this worker's host a slice of its own, whatever its metadata says of the others."""
+    slice_index, worker = cluster.locate(rank)
+    tpu = cluster.slices[slice_index]
+    accelerator = tpu.accelerator()
+    block, generation = accelerator.host_block(len(tpu.hosts)), accelerator.generation
+    alone = Tpu(
+        workers=(replace(worker, worker=0, rank=0),),
+        accelerator_type=generation.type_name(math.prod(block)),
+        topology=str(usual_topology(block, generation)),
+    )
+    variables = launch_environment(
+        Cluster((alone,), cluster.coordinator_port), 0, framework=framework, self_contained=True
+    )
+    variables |= dict.fromkeys((*_SHARE_OF_CHIPS, runtime_vars.TWIST))
+    if framework != "torch-xla":  # which starts a process for each chip, and fills these in itself
+        variables |= {runtime_vars.PROCESS_BOUNDS: "1,1,1", runtime_vars.CHIPS_PER_PROCESS_BOUNDS: list_text(block)}
+    return variables
 
 
 def framework_name(name: str, value: Any) -> str:

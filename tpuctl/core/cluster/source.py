@@ -73,6 +73,7 @@ class PublishedKey(NamedTuple):
 
     user: str | None = None
     news: str | None = None  # what was changed, if anything was
+    is_in_doubt: bool = False  # OS Login may be on, and the key would then have no effect
 
 
 class LoginKeys(ABC):

@@ -67,12 +67,13 @@ class Authorizer:
             return self._token | self._billing(project)
 
     def account(self) -> str | None:
-        """A user's own credentials seldom say whose they are, and then gcloud's account is the best guess."""
+        """A user's file seldom says whose it is, but the token server does. Else gcloud's is the best guess."""
         if self._origin == _THIS_VM:
             return self._metadata.get("instance/service-accounts/default/email")
         own = getattr(self._credentials, "service_account_email", None) or getattr(self._credentials, "account", None)
         return (
             own
+            or _signed_in(getattr(self._credentials, "id_token", None))
             or self._settings.gcloud_property("auth", "impersonate_service_account")[0]
             or self._settings.gcloud_property("core", "account")[0]
         )
@@ -199,6 +200,17 @@ class Authorizer:
         if re.search(rb"ConnectionError|Max retries exceeded|ProxyError|[Uu]navailable|timed out", done.stderr):
             raise UnreachableError("gcloud cannot reach the token server", "Check the network and any proxy.")
         raise _NoTokenError("gcloud is not logged in")
+
+
+def _signed_in(id_token: str | None) -> str | None:
+    """It came with the access token, and only names the account to ask about, so its signature is not checked."""
+    if not id_token:
+        return None
+    from google.auth import jwt
+
+    with suppress(ValueError, LookupError):
+        return str(jwt.decode(id_token, verify=False)["email"])  # type: ignore[no-untyped-call]
+    return None
 
 
 def _bearer(token: str) -> Headers:

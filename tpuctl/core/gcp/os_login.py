@@ -1,7 +1,8 @@
 """OS Login, under which a key belongs to a Google account and not to a VM's metadata."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from urllib.parse import quote, urlencode
 
 from tpuctl.core.base.errors import AccessError, InputError, NotFoundError, coming_from
@@ -27,8 +28,8 @@ class OsLogin:
         self._compute_endpoint = compute_endpoint
         self._is_redirected = is_redirected
 
-    def is_on(self, project: str, metadata: Mapping[str, str]) -> bool:
-        """A machine's own `metadata` outranks its project's. A project that we may not read counts as having it off."""
+    def is_on(self, project: str, metadata: Mapping[str, str]) -> bool | None:
+        """A machine's own `metadata` outranks its project's. None if that decides, and we may not read it."""
         value = metadata.get(_SWITCH)
         if value is None and self._compute_endpoint:
             session, path = self._session.for_api(COMPUTE_API), f"projects/{project}"
@@ -36,7 +37,7 @@ class OsLogin:
                 reply = read_reply(session.read(Request(f"{self._compute_endpoint}/{path}"), path), path)
             except (AccessError, NotFoundError) as error:
                 self._session.settings.log(f"OS Login is taken to be off: {error}")
-                return False
+                return None
             items = reply["commonInstanceMetadata"]["items"].items()
             value = next((each["value"].optional_text() for each in items if each["key"].text() == _SWITCH), None)
         return (value or "").strip().lower() == "true"
@@ -57,13 +58,15 @@ class OsLogin:
             )
         session, path = self._session.for_api(_OS_LOGIN), f"projects/{project}/users/{account}"
         url, query = f"{endpoint}/v1/users/{quote(account, safe='@')}", urlencode({"projectId": project})
-        profile = read_reply(session.read(Request(f"{url}/loginProfile?{query}"), path), path)
+        with _as_the_tokens_owner(account):
+            profile = read_reply(session.read(Request(f"{url}/loginProfile?{query}"), path), path)
         keys = [" ".join(each["key"].text().split()[:2]) for _, each in profile["sshPublicKeys"].entries()]
         if not may_write or (public_key in keys and _user(profile)):
             return _user(profile), None
         body, headers = json.dumps({"key": public_key}), {"content-type": "application/json"}
         request = Request(f"{url}:importSshPublicKey?{query}", "POST", headers, body)
-        profile = read_reply(session.write(request, path, is_idempotent=True), path)["loginProfile"]
+        with _as_the_tokens_owner(account):
+            profile = read_reply(session.write(request, path, is_idempotent=True), path)["loginProfile"]
         if not _user(profile):
             raise AccessError(f"OS Login gives {account} no user name in {project}", _OS_LOGIN.permission_hint)
         return _user(profile), account
@@ -74,6 +77,19 @@ class OsLogin:
             return None if self._is_redirected else f"https://{_OS_LOGIN.service}"
         with coming_from(origin):
             return checked_url(url, "the endpoint").rstrip("/")
+
+
+@contextmanager
+def _as_the_tokens_owner(account: str) -> Iterator[None]:
+    try:
+        yield
+    except AccessError as error:
+        if "must match the user" not in str(error):
+            raise
+        raise AccessError(
+            f"OS Login was asked about gcloud's account {account}, but the credentials in use are another account's",
+            "Set CLOUDSDK_CORE_ACCOUNT to theirs, or run `gcloud auth application-default login` as that account.",
+        ) from None
 
 
 def _user(profile: Field) -> str | None:

@@ -8,6 +8,7 @@ from contextlib import closing
 from tpuctl.core.base.deadline import Clock
 from tpuctl.core.base.errors import NotReadyError, TpuctlError, WorkerError
 from tpuctl.core.base.messages import ignore, listening, news, warn
+from tpuctl.core.jobs.advice import advice_for
 from tpuctl.core.jobs.endings import SIGNS, failure_of, summary
 from tpuctl.core.jobs.follow import Follower
 from tpuctl.core.jobs.lines import Transcript
@@ -175,7 +176,7 @@ def _check_has_started(follower: Follower, watch: Watch, runner: Runner) -> None
             assert error
             if isinstance(error, WorkerError) and (said := unstarted[0].stderr.decode(errors="replace").splitlines()):
                 error.args = (f"the job could not be started on {unstarted[0]}: {said[-1]}",)
-                error.hint = "Check the command's name, and that the workers have it."
+                error.hint = advice_for(unstarted[0]) or "Check the command's name, and that the workers have it."
             raise error
     except (TpuctlError, KeyboardInterrupt):
         if watch.job in runner.jobs(only_news=True):

@@ -9,6 +9,7 @@ from tpuctl.core.base.deadline import Clock
 from tpuctl.core.base.errors import TpuctlError, counted
 from tpuctl.core.base.messages import ignore, listening, news, warn
 from tpuctl.core.cluster.query import DEFAULT_SECONDS
+from tpuctl.core.jobs.advice import advice_for
 from tpuctl.core.jobs.judge import SECONDS_TO_KILL, Judge
 from tpuctl.core.jobs.lines import Transcript
 from tpuctl.core.jobs.model import JobResult, OutOfReachError, RankResult, TakenError, running_ranks
@@ -49,7 +50,8 @@ class Follower:
         self.is_left_running = False
         if error := self._judge.verdict(what):
             if rank := getattr(error, "rank", None):
-                vars(error)["rank"] = self._transcript.with_ends(rank)
+                vars(error)["rank"] = rank = self._transcript.with_ends(rank)
+                error.hint = (rank.outcome == "failed" and advice_for(rank)) or error.hint
             if not isinstance(error, TakenError):
                 self._warn_of_the_unreached()
             raise error

@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 
 from tpuctl.core.base.limits import MAX_LINE_BYTES
-from tpuctl.core.base.messages import output
+from tpuctl.core.base.messages import output, unfinished
 from tpuctl.core.jobs.model import RankResult
 from tpuctl.core.jobs.runner import STDERR, STDOUT, Output
 
@@ -38,6 +38,8 @@ class Transcript:
                 mark = f"tpuctl: at least {missed} bytes of {_STREAM_NAMES[piece.stream]} were not kept here\n"
                 output(piece.rank, STDERR, mark.encode())
             self._pass_on(key, self._lines[key].add(content))
+            if frame := self._lines[key].frame:
+                unfinished(*key, frame)
 
     def end(self, rank: int) -> None:
         """A last line needs no end."""
@@ -74,6 +76,12 @@ class Lines:
     def __init__(self) -> None:
         self._partial = bytearray()
         self.recent = b""
+
+    @property
+    def frame(self) -> bytes:
+        """What is held back, if a carriage return stands before it or at its end."""
+        is_a_frame = self._partial.endswith(b"\r") or self.recent[-len(self._partial) - 1 :].startswith(b"\r")
+        return bytes(self._partial) if is_a_frame else b""
 
     def add(self, content: bytes) -> bytes:
         """The lines that are now whole; or else, past the limit, a part of one."""

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from tpuctl.core.base.errors import ApiError, GoneError, NotReadyError, WorkerError
+from tpuctl.core.base.errors import ApiError, GoneError, NotReadyError, TpuctlError, WorkerError
 from tpuctl.core.jobs.ranks import ranks_text
 from tpuctl.core.jobs.request import JobRequest
 
@@ -46,6 +46,7 @@ class Job(NamedTuple):
     attempt: int = 0
     mark: str = ""
     is_setup: bool = False
+    is_independent: bool = False
 
     @property
     def line(self) -> str:
@@ -62,14 +63,16 @@ def new_job(request: JobRequest, workers: int, attempt: int = 0) -> Job:
     job_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{os.urandom(3).hex()}"
     if sum(map(len, command)) + len(command) > _LONGEST_COMMAND:  # every listing would carry it
         command = (*(word[:_LONGEST_LINE] for word in command[:_LONGEST_LINE]), "...")
-    mark = _mark(request, job_id)
-    return Job(job_id, now, workers, command, request.detach, request.keep_going, request.grace, attempt, mark)
+    keeps_going, mark = request.keep_going or request.independent, _mark(request, job_id)
+    job = Job(job_id, now, workers, command, request.detach, keeps_going, request.grace, attempt, mark)
+    return job._replace(is_independent=request.independent)
 
 
 def _mark(request: JobRequest, job_id: str) -> str:
     """The synced files are left out, since people edit them while a job runs. The id is a salt for the variables."""
-    folder = request.workdir or (request.sync and os.path.basename(os.path.realpath(request.sync)))
-    parts = [job_id, list(request.command), request.workers, folder, sorted(request.env.items())]
+    folder = request.workdir or (request.sync and os.path.realpath(request.sync))
+    options = [request.workers, folder, sorted(request.env.items()), request.independent, request.place]
+    parts = [job_id, list(request.command), *options]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
@@ -160,6 +163,10 @@ class TakenError(GoneError):
 
 class InUseError(NotReadyError):
     """Another run's job is on the TPU."""
+
+
+class UnfetchedError(TpuctlError):
+    """A job's results are still on the TPU."""
 
 
 def taken_up_elsewhere(job: Job) -> InUseError:

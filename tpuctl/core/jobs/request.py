@@ -19,7 +19,7 @@ _RESERVED = ("BASHOPTS", "BASH_VERSINFO", "EUID", "PPID", "SHELLOPTS", "UID", "T
 
 @dataclass(frozen=True, kw_only=True)
 class JobRequest:
-    """The options of `run`. Times are in seconds. `workdir` is a path on the workers, and the other paths are here."""
+    """The options of `run`. Times are in seconds. `workdir` and `fetch` are on the workers, and other paths here."""
 
     command: Sequence[str]
     workers: Sequence[int] | None = None
@@ -43,6 +43,12 @@ class JobRequest:
     max_preemptions: int | None = None
     retries: int | None = None
     dry_run: bool = False
+    independent: bool = False
+    place: bool = False
+    fetch: Sequence[str] = ()
+    fetch_to: str | None = None
+    no_fetch: bool = False
+    no_startup_wait: bool = False
 
     def __post_init__(self) -> None:
         arguments.check_fields(
@@ -53,7 +59,9 @@ class JobRequest:
             framework=framework_name,
             show=optional(arguments.collection_of(arguments.whole_number)),
             create=optional(arguments.instance_of(TpuSpec)),
-            **dict.fromkeys(("sync", "workdir", "setup", "log_dir"), optional(path)),
+            fetch=arguments.sequence_of(path),
+            **dict.fromkeys(("sync", "workdir", "setup", "log_dir", "fetch_to"), optional(path)),
+            **dict.fromkeys(("independent", "place", "no_fetch", "no_startup_wait"), flag),
             **dict.fromkeys(("self_contained", "keep_going", "detach", "delete_after", "dry_run"), flag),
             **dict.fromkeys(("coordinator_port", "megascale_port"), optional(arguments.port)),
             **dict.fromkeys(("max_preemptions", "retries"), optional(arguments.whole_number)),
@@ -67,7 +75,7 @@ class JobRequest:
                 raise InputError(f"{quoted(name)} is not a variable's name", "Use letters, digits and underscores.")
             if name in _RESERVED:
                 raise InputError(f"`env` cannot set {name}, which is kept for the worker's shell", "Use another name.")
-        for name in ("sync", "workdir", "setup"):
+        for name in ("sync", "workdir", "setup", "fetch_to"):
             if getattr(self, name) == "":
                 raise InputError(f"`{name}` is empty", "Give it a path, or leave it out.")
         for name in ("time_limit", "grace", "max_preemptions", "retries"):
@@ -77,13 +85,24 @@ class JobRequest:
             raise InputError("`time_limit` should be above 0", "Give a longer one, or leave it out.")
         if not self.silence_limit >= 1:
             raise InputError("`silence_limit` should be at least a second", "Give a longer one, or leave it out.")
-        for name in ("delete_after", "max_preemptions", "retries", "dry_run"):
-            if (value := getattr(self, name)) is not None and value is not False:
-                if self.create is None:
+        if any(not each or each.startswith("~") for each in self.fetch):
+            raise InputError("`fetch` needs a path in the working folder, or an absolute one", "Correct the path.")
+        self._check_combinations()
+
+    def _check_combinations(self) -> None:
+        for name in ("delete_after", "max_preemptions", "retries", "fetch"):
+            if (value := getattr(self, name)) not in (None, ()) and value is not False:
+                if self.create is None and name != "fetch":
                     raise InputError(f"`{name}` needs `create`", "Add it, or leave that out.")
-                if self.detach and name != "dry_run":
+                if self.detach:
                     cause = f"`detach` cannot be combined with `{name}`"
                     raise InputError(cause, "Nothing watches a job that is detached.")
+        if self.dry_run and not (self.create or self.sync):
+            raise InputError("`dry_run` needs `create` or `sync`", "Add one of them, or leave that out.")
+        if self.no_fetch and self.fetch:
+            raise InputError("`no_fetch` cannot be combined with `fetch`", "Give one of them.")
+        if self.place and self.framework != "jax":
+            raise InputError(f"`place` is for JAX, and not for {self.framework}", "Leave it out.")
 
 
 def chosen_ranks(name: str, value: Any) -> tuple[int, ...] | None:

@@ -1,5 +1,6 @@
 """What a runner is, and the values that it takes and gives."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -56,12 +57,34 @@ class Lookup(Protocol):
 
 
 class JobPlan(NamedTuple):
-    """A request with what was read for it here: the text of its `setup`, and the runner's list of `files` to sync."""
+    """A request with what was read for it here: the text of its `setup`, and the `files` to sync.
+
+    It `has_startup_script` if this run has asked for a TPU with one.
+    """
 
     request: JobRequest
     setup: str | None = None
     attempt: int = 0
     files: Mapping[str, Any] = {}
+    has_startup_script: bool = False
+
+
+class SyncPlan(NamedTuple):
+    """What a sync would do in the `folder` of these ranks. Those that it would `set_aside` it would also `send`."""
+
+    ranks: tuple[int, ...]
+    folder: str
+    keep: tuple[str, ...]
+    send: tuple[str, ...]
+    set_aside: tuple[str, ...]
+    delete: tuple[str, ...]
+
+
+class CopyResult(NamedTuple):
+    """Of all the workers together, with the files that were there already."""
+
+    files: int
+    bytes: int
 
 
 class Output(NamedTuple):
@@ -161,6 +184,16 @@ class Runner(Protocol):
 
     def cancel(self, job: Job, reason: StopReason) -> Sequence[RankResult]:
         """End the ranks of a listed job that have not ended, and wait for that. It is safe to repeat."""
+
+    def preview(self, plan: JobPlan, *, exists: bool) -> Sequence[SyncPlan]:
+        """What its sync would do, on a TPU that `exists` or on a new one. It changes nothing."""
+
+    def fetch(self, plan: JobPlan, destination: str, seconds: float = math.inf) -> Sequence[str]:
+        """Its `fetch` paths, or else what its jobs have written, to DESTINATION/RANK. It returns those missing."""
+
+    def upload(self, sources: Sequence[str], destination: str, ranks: Sequence[int] | None) -> CopyResult: ...
+
+    def download(self, sources: Sequence[str], destination: str, ranks: Sequence[int] | None) -> CopyResult: ...
 
     def check_reached(self) -> None: ...
 

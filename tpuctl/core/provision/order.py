@@ -59,6 +59,10 @@ class Order:
     metadata: Mapping[str, str] = field(repr=False)
 
     @property
+    def has_startup_script(self) -> bool:
+        return any(key in self.metadata for key in (_STARTUP_SCRIPT, f"{_STARTUP_SCRIPT}-url"))
+
+    @property
     def workers(self) -> int | None:
         """The most that it can have, where the catalog knows. A slice of 8 chips may be one host or two."""
         accelerator = self.size.accelerator

@@ -81,7 +81,9 @@ class SshClient:
         }
         return [*self.options.extra_settings, *((name, str(value)) for name, value in settings.items() if value)]
 
-    def command(self, host: SshHost, more: Sequence[Setting] = ()) -> list[str]:
+    def command(
+        self, host: SshHost, more: Sequence[Setting] = (), flags: Sequence[str] = (), *, is_shared: bool = True
+    ) -> list[str]:
         """Up to the address, after which the remote command may follow."""
         settings = [
             *self.login_settings(host),
@@ -92,14 +94,18 @@ class SshClient:
         name = hashlib.sha256(repr((host.address, settings)).encode()).hexdigest()[:_SOCKET_NAME_LENGTH]
         settings += [
             ("ControlMaster", "auto"),
-            ("ControlPath", path_value(os.path.join(self._socket_folder, name))),
+            ("ControlPath", path_value(os.path.join(self._socket_folder, name)) if is_shared else "none"),
             ("ControlPersist", str(_KEPT_SECONDS)),
             ("ConnectTimeout", str(self.connect_seconds)),
             ("LogLevel", "ERROR"),
             *([("IdentitiesOnly", "yes")] if self.offers_one_key else []),
             *more,
         ]
-        return [self._program, *(f"-o{keyword}={value}" for keyword, value in settings), "--", host.address]
+        return [self._program, *(f"-o{keyword}={value}" for keyword, value in settings), *flags, "--", host.address]
+
+    def stop_sharing(self, host: SshHost) -> None:
+        """The next command logs in anew. Whoever is using the shared connection keeps it."""
+        subprocess.run(self.command(host, flags=["-O", "stop"]), stdin=subprocess.DEVNULL, capture_output=True)
 
     def user_of(self, host: SshHost) -> str:
         """The one who logs in, which may be the ssh config's choice."""

@@ -1,61 +1,33 @@
-"""A diagnosis: what each worker says about itself through scripts/probe.sh, and the checks that compare that."""
+"""A diagnosis: the checks that compare what the workers say about themselves."""
 
 import itertools
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from tpuctl.core.base.arguments import age_text
 from tpuctl.core.base.errors import counted
-from tpuctl.core.base.frozen import FrozenDict
 from tpuctl.core.cluster.model import Tpu, is_healthy
-from tpuctl.core.hardware.generations import generation_of_function
 from tpuctl.core.jobs.model import Job
 from tpuctl.core.jobs.ranks import ranks_text
-from tpuctl.core.ssh.shell import Answer
+from tpuctl.core.ssh.facts import PACKAGES, ChipHolder, DiskUsage, WorkerFacts
 
-PACKAGES = ("python", "jax", "jaxlib", "libtpu")
-_LONGEST_COMMAND = 200
-# A row of `df -P`: the total, what is used, what is left, the share that is used, and the mount point.
-_DISK_ROW = r".*? +\d+ +\d+ +(\d+) +(\d+)% +(/.*)"
 # A fault hangs or breaks a job, a warning may, and a note only explains.
 Severity = Literal["fault", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("fault", "warning", "note")
-_LOCK_FILE = "/tmp/libtpu_lockfile"
+_LOCK_FILE, _LOG_FOLDER = "/tmp/libtpu_lockfile", "/tmp/tpu_logs"
+_ENOUGH_LOCKED_BYTES, _LINUXS_LOCKED_BYTES = 1 << 30, 8 << 20
+WHY_UNCHECKED = {
+    "chips": "nothing says how many the TPU should have",
+    "coordinator": "the worker gave no answer",
+    "disk": "df gave no answer",
+    "health": "there is no API to ask",
+    "holders": "other users' processes are seen only with sudo",
+    "versions": "Python gave no answer, or is older than 3.8",
+}
 _NEARLY_FULL_PERCENT, _FULL_PERCENT = 90, 95
 _PLENTY_BYTES, _ENOUGH_BYTES = 20 * 10**9, 10**9
 _HOLDERS_NAMED = 4
-
-
-class ChipHolder(NamedTuple):
-    """A process that has a chip open. `job` is the id of the job of ours that started it."""
-
-    pid: int
-    user: str
-    age_seconds: int
-    command: str
-    job: str | None
-
-
-class DiskUsage(NamedTuple):
-    mount: str
-    free_bytes: int
-    used_percent: int
-    inodes_used_percent: int | None
-
-
-class WorkerFacts(NamedTuple):
-    """`lock_owner` is there only if the lock file is another user's."""
-
-    chips: int  # on the PCI bus
-    usable_chips: int  # with a device file too
-    holders: tuple[ChipHolder, ...]
-    sees_all_processes: bool
-    lock_owner: str | None
-    can_write_lock: bool
-    versions: Mapping[str, str | None]
-    disks: tuple[DiskUsage, ...]
 
 
 class Finding(NamedTuple):
@@ -70,7 +42,10 @@ class Finding(NamedTuple):
 
 
 class WorkerReport(NamedTuple):
-    """One worker. It has no `facts` if it did not answer, and no `expected_chips` if its type is not known."""
+    """One worker. It has no `facts` if it did not answer, and no `expected_chips` if its type is not known.
+
+    `unchecked` are the checks that could not be made on it.
+    """
 
     rank: int
     name: str
@@ -80,13 +55,15 @@ class WorkerReport(NamedTuple):
     facts: WorkerFacts | None = None
     running_jobs: tuple[Job, ...] = ()
     findings: tuple[Finding, ...] = ()
+    unchecked: tuple[str, ...] = ()
 
 
 class Diagnosis(NamedTuple):
-    """`findings` are those that are about no one worker."""
+    """`findings` and `unchecked` are those that are about no one worker."""
 
     workers: tuple[WorkerReport, ...]
     findings: tuple[Finding, ...]
+    unchecked: tuple[str, ...] = ()
 
     @property
     def faults(self) -> int:
@@ -104,45 +81,6 @@ def _health(findings: Iterable[Finding]) -> list[int]:
     return [-severities.count(severity) for severity in ("fault", "warning")]
 
 
-def read_facts(answer: Answer) -> WorkerFacts:
-    kinds = Counter(generation_of_function(*text.partition(" ")[::2]) for text in answer.texts("function"))
-    generation = next((kind for kind, _ in kinds.most_common() if kind), None)
-    chips = usable = 0
-    if generation:
-        files = sum(file.startswith("/dev/vfio/") == generation.vfio for file in answer.texts("device"))
-        chips = kinds[generation] // generation.pci_functions
-        usable = min(chips, files // generation.pci_functions)
-    access, _, lock_owner = "".join(answer.texts("lock")).partition(" ")
-    versions = dict(text.partition(" ")[::2] for text in answer.texts("version"))
-    versions.setdefault("libtpu", versions.get("libtpu-nightly", ""))
-    return WorkerFacts(
-        chips=chips,
-        usable_chips=usable,
-        holders=tuple(filter(None, map(_holder, answer.texts("holder")))),
-        sees_all_processes=not answer.texts("unprivileged"),
-        lock_owner=lock_owner or None,
-        can_write_lock=access != "closed",
-        versions=FrozenDict((name, versions.get(name) or None) for name in PACKAGES),
-        disks=_disks(answer),
-    )
-
-
-def _holder(text: str) -> ChipHolder | None:
-    match = re.fullmatch(r"(\d+) (?:-|TPUCTL_JOB_MARK=([\w-]+)\S*) +(\S+) +(\d+) +(.*)", text)
-    return match and ChipHolder(int(match[1]), match[3], int(match[4]), match[5][:_LONGEST_COMMAND], match[2])
-
-
-def _disks(answer: Answer) -> tuple[DiskUsage, ...]:
-    blocks, inodes = (
-        {row[3]: row for text in answer.texts(kind) if (row := re.fullmatch(_DISK_ROW, text))}
-        for kind in ("disk-k", "disk-i")
-    )
-    return tuple(
-        DiskUsage(mount, int(row[1]) * 1024, int(row[2]), int(inodes[mount][2]) if mount in inodes else None)
-        for mount, row in blocks.items()
-    )
-
-
 Answered = Sequence[tuple[WorkerReport, WorkerFacts]]
 
 
@@ -153,15 +91,31 @@ def examine(reports: Sequence[WorkerReport], slices: Sequence[Tpu]) -> Diagnosis
     for rank, finding in (each for tpu in slices for each in _from_api(tpu)):
         found[rank].append(finding)
     for report, facts in answered:
-        found[report.rank] += [*_chips(report, facts), *_lock(facts), *filter(None, map(_disk, facts.disks))]
+        found[report.rank] += [*_chips(report, facts), *_lock(facts), *_logs(facts), *_locked_memory(facts)]
+        found[report.rank] += [*_python(facts), *filter(None, map(_disk, facts.disks))]
     for report, finding in (*_jobs(answered), *_holders(answered), *_versions(answered)):
         found[report.rank].append(finding)
     if not all(facts.sees_all_processes for _, facts in answered):
         found[None].append(
             Finding("holders", "note", "other users' processes cannot be seen", "Seeing them takes sudo.")
         )
-    workers = (report._replace(findings=(*report.findings, *found[report.rank])) for report in reports)
+    workers = (
+        report._replace(findings=(*report.findings, *found[report.rank]), unchecked=_unchecked(report))
+        for report in reports
+    )
     return Diagnosis(tuple(workers), tuple(found[None]))
+
+
+def _unchecked(report: WorkerReport) -> tuple[str, ...]:
+    if not (facts := report.facts):
+        return ()
+    was_made = {
+        "chips": report.expected_chips is not None,
+        "holders": facts.sees_all_processes,
+        "versions": facts.versions["python"] or facts.missing_python,
+        "disk": facts.disks,
+    }
+    return (*report.unchecked, *(check for check, evidence in was_made.items() if not evidence))
 
 
 def _from_api(tpu: Tpu) -> Iterator[tuple[int | None, Finding]]:
@@ -198,6 +152,31 @@ def _lock(facts: WorkerFacts) -> Iterator[Finding]:
         yield Finding("lock", severity, problem, f"Once nothing holds the chips, run `sudo rm {_LOCK_FILE}` there.")
 
 
+def _logs(facts: WorkerFacts) -> Iterator[Finding]:
+    if facts.logs_owner:
+        severity: Severity = "warning" if facts.can_write_logs else "fault"
+        shut_out = "other users" if facts.can_write_logs else "you"
+        problem = f"{_LOG_FOLDER} belongs to {facts.logs_owner}, so libtpu cannot write its logs for {shut_out}"
+        yield Finding("logs", severity, problem, f"Run `sudo chmod -R a+rwX {_LOG_FOLDER}` there.")
+
+
+def _locked_memory(facts: WorkerFacts) -> Iterator[Finding]:
+    """Root is not bound by the limit, and hears of it only if it has been set below Linux's own default."""
+    limit, is_bound = facts.locked_memory_bytes, facts.is_bound_by_limits
+    if limit is not None and limit < (_ENOUGH_LOCKED_BYTES if is_bound else _LINUXS_LOCKED_BYTES):
+        problem = f"the limit on locked memory is {limit >> 10:,} KiB, which is too low for chips that use VFIO"
+        advice = (
+            "Put `* - memlock unlimited` in /etc/security/limits.conf with `setup`, after which tpuctl logs in anew."
+        )
+        yield Finding("memlock", "fault" if is_bound else "warning", problem, advice)
+
+
+def _python(facts: WorkerFacts) -> Iterator[Finding]:
+    if facts.missing_python is not None:
+        advice = "Install it, or give `python` its path from the worker's home."
+        yield Finding("python", "fault", f"the interpreter {facts.missing_python} was not found", advice)
+
+
 def _disk(disk: DiskUsage) -> Finding | None:
     """A share alone misleads: a large disk has much room at 95%, and a small one has little when it is empty."""
     advice = "Make room; /tmp/tpu_logs and /var/log are the usual causes."
@@ -213,7 +192,7 @@ def _disk(disk: DiskUsage) -> Finding | None:
 
 def _jobs(answered: Answered) -> Iterator[tuple[WorkerReport, Finding]]:
     """The workers that lack a job are reported, since the others are waiting for them."""
-    for job in dict.fromkeys(job for report, _ in answered for job in report.running_jobs):
+    for job in dict.fromkeys(job for report, _ in answered for job in report.running_jobs if not job.is_independent):
         ranks = [report.rank for report, _ in answered if job in report.running_jobs]
         problem = f"job {job.id} is not running here, but is on {ranks_text(ranks)}, which may be waiting for this one"
         advice = f"`tpuctl logs NAME --job {job.id}` may say why. "
@@ -230,6 +209,8 @@ def _holders(answered: Answered) -> Iterator[tuple[WorkerReport, Finding]]:
     """
     busy = [report.rank for report, facts in answered if facts.holders]
     idle = [report.rank for report, facts in answered if not facts.holders]
+    if any(job.is_independent for report, _ in answered for job in report.running_jobs):
+        idle = []  # no host waits for another
     for report, facts in answered:
         if facts.holders:
             problem = f"its chips are held by {_named(facts.holders)}"
@@ -242,7 +223,7 @@ def _holders(answered: Answered) -> Iterator[tuple[WorkerReport, Finding]]:
                 yield report, Finding("holders", "fault", f"{problem}, but are free on {ranks_text(idle)}", advice)
             else:
                 yield report, Finding("holders", "note", problem, advice)
-        elif len(idle) < len(busy):
+        elif 0 < len(idle) < len(busy):
             problem = f"its chips are free, but are held on {ranks_text(busy)}, which may be waiting for this one"
             yield report, Finding("holders", "fault", problem, "End the job there, and start it on every worker.")
 
@@ -257,7 +238,8 @@ def _named(holders: Sequence[ChipHolder]) -> str:
 def _versions(answered: Answered) -> Iterator[tuple[WorkerReport, Finding]]:
     """The commonest version counts as the right one, and in a tie that of the lowest rank."""
     for name in PACKAGES:
-        compared = [(report, facts) for report, facts in answered if name == "python" or facts.versions["python"]]
+        asked = [(report, facts) for report, facts in answered if facts.missing_python is None]
+        compared = [(report, facts) for report, facts in asked if name == "python" or facts.versions["python"]]
         for usual, count in Counter(facts.versions[name] for _, facts in compared).most_common(1):
             for report, facts in compared:
                 if facts.versions[name] != usual:

@@ -14,7 +14,7 @@ from tpuctl.core.ssh.shell import Shell
 
 _SINCE_FORMAT_1: dict[str, type] = {"id": str, "started": float, "workers": int}
 _SINCE_FORMAT_1 |= {"is_detached": bool, "keeps_going": bool, "grace": float}
-_SINCE_FORMAT_2: dict[str, type] = {"attempt": int, "mark": str, "is_setup": bool}
+_SINCE_FORMAT_2: dict[str, type] = {"attempt": int, "mark": str, "is_setup": bool, "is_independent": bool}
 # By the reason that a worker gives for a job's end.
 _OUTCOMES: dict[str, Outcome] = {"time-limit": "timed-out", "cancelled": "cancelled", "stopped": "stopped"}
 _OUTCOMES["signal"] = "failed"
@@ -26,6 +26,8 @@ _WARNINGS = {
     "container": "a container that the job started may still be running on {ranks}, and hold the chips. "
     "`tpuctl run NAME --workers {numbers} -- {text}` stops it, and `docker ps` there shows its name",
     "survivors": "some of the job's processes outlived KILL on {ranks}: they are another user's, or stuck",
+    "unplaced": "`place` had no effect on {ranks}, where no Python with our PYTHONPATH imported JAX. A command must "
+    "add to that variable and not replace it, and cannot be in a container or `python -I`",
     "pruned": "the job's output on {ranks} has been deleted, to make room for that of later jobs",
 }
 

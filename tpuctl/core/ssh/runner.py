@@ -1,12 +1,10 @@
 """The runner for VMs. The files in scripts/ have the other end of its calls.
 
-To submit is to reach every worker, copy the files, run the setup, and then start the command on all at once. From then
-on the job is the workers', and we only watch it.
+To submit is to reach every worker, wait for its start-up, copy the files, run the setup, and then start the command on
+all at once. From then on the job is the workers', and we only watch it.
 """
 
-import hashlib
 import math
-import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -14,25 +12,32 @@ from functools import partial
 
 from tpuctl.core.base.deadline import Deadline
 from tpuctl.core.base.errors import TpuctlError, WorkerError
-from tpuctl.core.base.messages import news, step, warn, warnings_to
-from tpuctl.core.cluster.launch import launch_environment
-from tpuctl.core.cluster.model import Cluster
-from tpuctl.core.hardware.runtime_vars import Variables
+from tpuctl.core.base.messages import news, warn
 from tpuctl.core.jobs.follow import Follower
 from tpuctl.core.jobs.model import Job, JobResult, Notice, RankResult, new_job, running_ranks
 from tpuctl.core.jobs.request import JobRequest
-from tpuctl.core.jobs.runner import JobPlan, Lookup, Reading, Role, Runner, StopReason, Watch
+from tpuctl.core.jobs.runner import CopyResult, JobPlan, Lookup, Reading, Role, Runner, StopReason, SyncPlan, Watch
+from tpuctl.core.ssh.calls import Calls
 from tpuctl.core.ssh.client import SshHost
+from tpuctl.core.ssh.description import Describer, job_variables
 from tpuctl.core.ssh.failures import combined_failure, lost_connection
+from tpuctl.core.ssh.folders import first_job_key, working_folders
 from tpuctl.core.ssh.options import SshOptions
-from tpuctl.core.ssh.records import job_text, listed_jobs, read_notice, result_on, warn_of_what_is_left
+from tpuctl.core.ssh.records import listed_jobs, read_notice, result_on, warn_of_what_is_left
 from tpuctl.core.ssh.scripts import Word
+from tpuctl.core.ssh.setup import (
+    SECONDS_FOR_A_START,
+    as_it_is_run,
+    not_set_up,
+    setup_key,
+    wait_for_apt,
+    wait_for_startup,
+)
 from tpuctl.core.ssh.shell import Shell
 from tpuctl.core.ssh.watching import SshWatch
 from tpuctl.core.ssh.workers import SshWorkers
 
-_SCRIPTS = ("files", "output", "notice", "containers", "stopping", "jobs", "watching", "sync")
-_SYNCED_FOLDERS = "tpuctl-work"  # in a worker's home
+_SCRIPTS = ("files", "output", "notice", "containers", "stopping", "jobs", "watching")
 _SECONDS_BETWEEN_HEARTBEATS, _HEARTBEATS_PER_SILENCE = 1, 4
 _LAST_LINES = 10  # that may say why a detached job could not start
 
@@ -56,9 +61,18 @@ class SshRunner(Runner):
         self._seconds_between_heartbeats = min(_SECONDS_BETWEEN_HEARTBEATS, silence / _HEARTBEATS_PER_SILENCE)
         if not plan.request.sync:
             return plan
-        from tpuctl.core.ssh.sync import read_tree  # slow to import
+        from tpuctl.core.files.selection import select_files  # slow to import
 
-        return plan._replace(files=read_tree(plan.request.sync, self._lookup.settings))
+        client, request = self.workers.client, plan.request
+        keys = [value for name, value in client.options.extra_settings if name.lower() == "identityfile"]
+        tree, credentials = select_files(str(request.sync), self._lookup.settings, [client.key, *keys], request.log_dir)
+        warn(
+            *(
+                f"{path} is not copied, since it holds the credentials of {origin}"
+                for path, origin in credentials.items()
+            )
+        )
+        return plan._replace(files=tree)
 
     def worker_count(self) -> int:
         return len(self._lookup.cluster.workers)
@@ -103,17 +117,25 @@ class SshRunner(Runner):
         return {rank: read_notice("".join(shell.answer.texts("notice"))) for rank, shell in self._shells.items()}
 
     def submit(self, plan: JobPlan) -> Watch:
-        request, hosts = plan.request, self.workers.hosts(plan.request.workers)
-        describe = partial(_description, request, _variables(self._lookup.cluster, plan, hosts))
-        if request.sync:
-            from tpuctl.core.ssh.sync import copy_tree
-
-            copy_tree(self.workers.pool, list(self._shells.values()), request.sync, plan.files, _workdir(request))
-            step()
+        request, ranks = plan.request, list(self._shells)
+        variables = job_variables(self._lookup.cluster, plan, ranks)
+        if not request.no_startup_wait:
+            self._wait_for_startup(plan)
+        describer = Describer(request, variables, self._sync(plan))
         if plan.setup is not None:
-            self._set_up(request, plan.setup, describe)
-        job = new_job(request, len(hosts), plan.attempt)
-        return self._start(job, lambda host: ["describe_job", *describe(job, host), *request.command])
+            self._set_up(request, plan.setup, describer)
+        calls = self._calls("preparing the job", "transfer", "copy")
+        if request.delete_after:
+            keys = {rank: first_job_key(calls.host(rank), folder) for rank, folder in describer.folders.items()}
+            calls.until_done(partial(calls.on_all, lambda rank: ["note_first_job", keys[rank]]))
+        if request.place:
+            from tpuctl.core.ssh.placing import send_package
+
+            describer = describer._replace(places=calls.until_done(partial(send_package, calls)))
+        job = new_job(request, len(ranks), plan.attempt)
+        return self._start(
+            job, ranks, lambda host: ["describe_job", *describer.words(job, host.rank), *request.command]
+        )
 
     def submitted(self) -> JobResult:
         return JobResult(None, tuple(self._submitted()))
@@ -132,6 +154,48 @@ class SshRunner(Runner):
             results[ended.rank] = ended if ended.has_known_end else ended._replace(outcome=reason)
         return list(results.values())
 
+    def preview(self, plan: JobPlan, *, exists: bool) -> Sequence[SyncPlan]:
+        from tpuctl.core.ssh.sync import Sync, first_plan
+
+        request = plan.request
+        if not exists:
+            return [first_plan(request, plan.files)]
+        hosts = self.workers.hosts(request.workers)
+        shells, self._failures = self.workers.connect(hosts, _SCRIPTS, needs_all=True, may_write=False)
+        self.check_reached()
+        self._shells = {shell.host.rank: shell for shell in shells}
+        calls = self._calls("comparing", "transfer", "sync")
+        folders = working_folders(calls, request, may_claim=False)
+        return calls.until_done(Sync(calls, str(request.sync), plan.files, folders).plans)
+
+    def fetch(self, plan: JobPlan, destination: str, seconds: float = math.inf) -> Sequence[str]:
+        """From the workers that can be reached. It then raises for any other."""
+        from tpuctl.core.ssh.fetching import fetch_new, fetch_paths
+
+        request, deadline, missing = plan.request, Deadline(seconds), []
+        self.jobs(request.workers, only_news=True)
+        calls = self._calls("fetching", "transfer", "sync", "copy", deadline=deadline if seconds < math.inf else None)
+        folders = calls.until_done(partial(working_folders, calls, request, may_claim=False))
+        if request.fetch:
+            missing = fetch_paths(calls, folders, request.fetch, destination)
+        else:
+            fetch_new(calls, folders, plan.files, destination)
+        self.check_reached()
+        return missing
+
+    def upload(self, sources: Sequence[str], destination: str, ranks: Sequence[int] | None) -> CopyResult:
+        from tpuctl.core.ssh.uploads import Upload, read_sources
+
+        files = read_sources(sources)
+        self._reach(ranks)
+        return Upload(self._calls("copying", "transfer", "copy"), sources, files, destination).run()
+
+    def download(self, sources: Sequence[str], destination: str, ranks: Sequence[int] | None) -> CopyResult:
+        from tpuctl.core.ssh.fetching import download
+
+        self._reach(ranks)
+        return download(self._calls("copying", "transfer", "copy"), sources, destination)
+
     def check_reached(self) -> None:
         if self._failures:
             raise combined_failure(self._failures)
@@ -143,27 +207,73 @@ class SshRunner(Runner):
         finally:
             self.workers.close()
 
-    def _set_up(self, request: JobRequest, script: str, describe: Callable[[Job, SshHost], list[Word]]) -> None:
-        def call(host: SshHost) -> list[Word]:
-            # The key has the TPU's identity in it, because a home may outlive its TPU on a disk of its own.
-            key = hashlib.sha256(f"{host.tpu.key}\n{script}".encode()).hexdigest()[:32]
-            return ["describe_setup", key, script, *describe(job, host)]
+    def _calls(self, what: str, *scripts: str, deadline: Deadline | None = None) -> Calls:
+        return Calls(self.workers, self._shells, scripts, what, deadline)
 
+    def _reach(self, ranks: Sequence[int] | None) -> None:
+        self.jobs(ranks, needs_all=True, only_news=True)
+        self.check_reached()
+
+    def _wait_for_startup(self, plan: JobPlan) -> None:
+        """A new login follows, since the script may have changed the user's groups or limits."""
+        asks_all = plan.has_startup_script or plan.setup is not None
+        if ranks := [rank for rank, shell in self._shells.items() if asks_all or not shell.has_started_up]:
+            calls, deadline = self._calls("waiting for the start-up script", "setup"), self._deadline_for_a_start()
+            wait = partial(wait_for_startup, calls, ranks, deadline, is_ours=plan.has_startup_script)
+            self._log_in_again(calls.until_done(wait))
+
+    def _deadline_for_a_start(self) -> Deadline:
+        return Deadline(self._lookup.given_timeout or SECONDS_FOR_A_START)
+
+    def _log_in_again(self, ranks: Sequence[int]) -> None:
+        if ranks:
+            shells, self._failures = self.workers.reconnect([self._shells[rank] for rank in ranks], logs_in=True)
+            self._shells.update((shell.host.rank, shell) for shell in shells)
+            self.check_reached()
+
+    def _sync(self, plan: JobPlan) -> dict[int, str]:
+        """Each rank's working folder."""
+        request, calls = plan.request, self._calls("copying", "transfer", "sync")
+
+        def sync() -> dict[int, str]:
+            folders = working_folders(calls, request, may_claim=True)
+            if request.sync:
+                from tpuctl.core.ssh.sync import Sync  # slow to import
+
+                Sync(calls, request.sync, plan.files, folders).apply()
+            return folders
+
+        return calls.until_done(sync)
+
+    def _set_up(self, request: JobRequest, script: str, describer: Describer) -> None:
         what = f"the setup {request.setup}"
-        as_a_request = replace(request, command=[str(request.setup)], detach=False)
+        as_a_request = replace(request, command=[str(request.setup)], detach=False, independent=False)
         for earlier, results in self._listed.items():
-            if earlier.is_setup and earlier.is_of(as_a_request) and running_ranks(results):
+            if earlier.is_setup and earlier.is_of(as_a_request) and (ranks := running_ranks(results)):
                 news(f"waiting for {what}, which an earlier run started as job {earlier.id}")
                 with closing(self.watch(earlier, "follow", Reading())) as watch, suppress(WorkerError):
                     Follower(watch, self._lookup).follow(what)
-        job = new_job(as_a_request, len(self._shells))._replace(is_setup=True)
-        follower = Follower(self._start(job, call), self._lookup, silence_limit=request.silence_limit)
-        before, self._submitted = self._submitted, lambda: follower.result.workers
+                self._log_in_again(ranks)
+        calls = self._calls("preparing the setup", "setup")
+        if not (ranks := calls.until_done(partial(not_set_up, calls, script, describer.folders))):
+            return
+        if not request.no_startup_wait:
+            calls.until_done(partial(wait_for_apt, calls, ranks, self._deadline_for_a_start()))
+
+        def call(host: SshHost) -> list[Word]:
+            key = setup_key(calls, host.rank, script, describer.folders[host.rank])
+            return ["describe_setup", key, as_it_is_run(script), *describer.words(job, host.rank)]
+
+        job = new_job(as_a_request, len(ranks))._replace(is_setup=True)
+        follower = Follower(self._start(job, ranks, call), self._lookup, silence_limit=request.silence_limit)
+        before = self._submitted
+        self._submitted = lambda: list({each.rank: each for each in (*before(), *follower.result.workers)}.values())
         follower.own(what)
         self._submitted = before
+        self._log_in_again(ranks)
 
-    def _start(self, job: Job, describe: Callable[[SshHost], list[Word]]) -> SshWatch:
-        results = [result_on(shell.host) for shell in self._shells.values()]
+    def _start(self, job: Job, ranks: Sequence[int], describe: Callable[[SshHost], list[Word]]) -> SshWatch:
+        results = [result_on(self._shells[rank].host) for rank in ranks]
         if job.is_detached:
             return self._new_watch(job, results, "read", Reading(tail=_LAST_LINES), describe)
         return self._new_watch(job, results, "own", Reading(), describe)
@@ -199,46 +309,3 @@ class SshRunner(Runner):
                 self.workers.pool.drop(shell)
             if shell.answer.status is None:
                 self._failures[shell.host.rank] = lost_connection(shell)
-
-
-def _variables(cluster: Cluster, plan: JobPlan, hosts: Sequence[SshHost]) -> dict[int, Variables]:
-    """For each rank, its launch settings and its place among all the workers."""
-    request = plan.request
-    cluster = cluster.with_ports(coordinator=request.coordinator_port)
-    cluster.check_one_process_per_host("a job started over ssh")
-    settings_of = partial(
-        launch_environment,
-        framework=request.framework,
-        self_contained=request.self_contained,
-        megascale_port=request.megascale_port,
-    )
-    # Python holds back its output when that is not a terminal, and a log that comes in bursts looks like a hang.
-    common = {"TPUCTL_WORKERS": str(len(cluster.workers)), "PYTHONUNBUFFERED": "1", "TPUCTL_ATTEMPT": str(plan.attempt)}
-    warnings: dict[str, None] = {}  # each of a slice's workers gives the same ones
-    with warnings_to(warnings.setdefault):
-        variables = {
-            host.rank: settings_of(cluster, host.rank) | {"TPUCTL_RANK": str(host.rank)} | common for host in hosts
-        }
-    warn(*warnings)
-    return variables
-
-
-def _description(request: JobRequest, variables: Mapping[int, Variables], job: Job, host: SshHost) -> list[Word]:
-    """The arguments of `describe_job`, up to the command."""
-    own = {**variables[host.rank], "TPUCTL_JOB": job.id, **request.env}
-    limits: list[Word] = [
-        math.ceil(job.grace * 10),
-        "" if job.is_detached or request.silence_limit == math.inf else math.ceil(request.silence_limit),
-        f"{request.time_limit:f}" if request.time_limit and not job.is_setup else "",
-    ]
-    words = (name if value is None else f"{name}={value}" for name, value in own.items())
-    return [job.id, f"{job.id}.{host.rank}", job_text(job), *limits, _workdir(request), *words, "--"]
-
-
-def _workdir(request: JobRequest) -> str:
-    """Relative to a worker's home, unless it is absolute."""
-    if request.workdir:
-        return os.path.normpath(f"./{request.workdir[1:]}" if f"{request.workdir}/"[:2] == "~/" else request.workdir)
-    if request.sync:
-        return os.path.join(_SYNCED_FOLDERS, os.path.basename(os.path.realpath(request.sync)))
-    return "."

@@ -23,7 +23,7 @@ from tpuctl.core.ssh.scripts import Word, at_once, call_line, definitions
 
 REMOTE_COMMAND = "exec bash -s"  # which every login shell reads alike
 _CLIENT = os.urandom(6).hex()  # with the process id, what the workers know a job's client by
-_CHUNK_BYTES = 1 << 16
+_CHUNK_BYTES = 1 << 18
 _KEPT_ERROR_BYTES = 4096
 _LONGEST_MESSAGE = 1 << 22
 _EXIT_SECONDS = 2
@@ -80,7 +80,7 @@ class Shell:
         self._unfinished: set[int] = set()
         self._recent_errors = b""
         self._outbox: deque[Iterator[bytes]] = deque()
-        self._unsent = b""
+        self._unsent: bytes | memoryview = b""
         self._write_lock = threading.Lock()
         self._outbox.append(iter([definitions("shell", *scripts)]))
         self._greeting = self.call(["begin", self._token, host.name, f"{_CLIENT}-{os.getpid()}"])
@@ -89,6 +89,16 @@ class Shell:
     def boot(self) -> str:
         """The worker's boot id."""
         return "".join(self._greeting.texts("boot"))
+
+    @property
+    def has_started_up(self) -> bool:
+        """Whether the worker's start-up script had been seen to end when this shell began."""
+        return bool(self._greeting.texts("started"))
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether a new login would have more groups."""
+        return bool(self._greeting.texts("stale"))
 
     @property
     def is_busy(self) -> bool:
@@ -106,6 +116,12 @@ class Shell:
     def recent_errors(self) -> str:
         """The end of the last call's standard error, which is ssh's too."""
         return self._recent_errors.decode(errors="replace").strip()
+
+    def define(self, scripts: Sequence[str]) -> None:
+        """Those that it lacks, for the next call."""
+        if lacking := [name for name in scripts if name not in self.scripts]:
+            self.scripts = (*self.scripts, *lacking)
+            self._outbox.append(iter([definitions(*lacking)]))
 
     def call(
         self,
@@ -139,7 +155,7 @@ class Shell:
                         count = os.write(self.descriptors[0], self._unsent)
                         self._unsent, self.bytes_sent = self._unsent[count:], self.bytes_sent + count
                     elif (chunk := next(self._outbox[0], None)) is not None:
-                        self._unsent = chunk
+                        self._unsent = memoryview(chunk)
                     else:
                         self._outbox.popleft()
             except BlockingIOError:

@@ -1,259 +1,265 @@
 """Bringing each worker's working folder up to date. scripts/sync.sh has the other end.
 
-1. The folder is listed here, without what its .gitignore files leave out. Neither git nor a repository is needed.
-2. Each worker describes the files that earlier calls copied there.
-3. Those that differ from ours in kind, permissions, size or time are packed, once for all workers that need the same.
-4. Each worker deletes the files that we no longer have, and unpacks the rest.
+1. Each worker names the paths that differ from its manifest, which is fetched from one of those that have the same.
+2. It describes those paths and the ones that have changed here, and gives digests where sizes do not settle it.
+3. The three versions are compared, and what is to be sent is packed, once for all workers that need the same.
+4. Each worker unpacks that beside its files, checks that nothing has changed since step 2, and renames it into place.
 """
 
-import hashlib
+import gzip
 import os
-import re
-import stat
-import tarfile
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import NamedTuple
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
 
-from wcmatch import glob
-
-from tpuctl.core.base.errors import InputError, WorkerError, counted
-from tpuctl.core.base.limits import MAX_SYNCED_FILES
-from tpuctl.core.base.messages import news, step
+from tpuctl.core.base.errors import WorkerError, counted
+from tpuctl.core.base.messages import news, step, warn
+from tpuctl.core.files.comparison import Copied, Update, Version, compare
+from tpuctl.core.files.entries import FILE, FOLDER, Entry, digest_of, file_digest, parents, reading, size_text, some_of
+from tpuctl.core.files.listing import IF_UNREADABLE
+from tpuctl.core.files.packing import chunks_of, nul_separated, pack
+from tpuctl.core.jobs.model import InUseError
 from tpuctl.core.jobs.ranks import ranks_text
-from tpuctl.core.settings import Settings
-from tpuctl.core.ssh.failures import lost_connection
-from tpuctl.core.ssh.pool import ShellPool
-from tpuctl.core.ssh.shell import Shell
+from tpuctl.core.jobs.request import JobRequest
+from tpuctl.core.jobs.runner import SyncPlan
+from tpuctl.core.ssh.calls import Call, Calls, Found, dotted, read_time
+from tpuctl.core.ssh.folders import key_of, shown, usual_folder
+from tpuctl.core.ssh.manifest import from_format_1, manifest_lines, read_manifest
+from tpuctl.core.ssh.uploads import moves_list
 
-_CHUNK_BYTES = 1 << 16
-_NANOSECONDS = 10**9
-# A blank line, a comment, or what git never matches: an empty name, or a lone backslash at the end as Windows has it.
-_NO_RULE = r"^!?/?$|^#|//|(?<!\\)\\$"
-
-
-class _Rule(NamedTuple):
-    """`base` is the folder that it is relative to, with its last slash."""
-
-    base: str
-    matches: Callable[[str], bool]
-    is_for_folders: bool
-    is_exception: bool
+_TRIES = 4  # each of which a change on a worker may spoil
+_LONGEST_NAME = 200  # in bytes, so that a suffix fits
 
 
-def _is_ignored(path: str, rules: Sequence[_Rule], *, is_folder: bool) -> bool:
-    """The last rule that matches decides.
-
-    A rule is never asked about a path's parents, since an ignored folder is not entered. That is how git does it, and
-    libraries that also match parents differ from it on `!folder/`.
-    """
-    for rule in reversed(rules):
-        if (is_folder or not rule.is_for_folders) and rule.matches(path.removeprefix(rule.base)):
-            return not rule.is_exception
-    return False
-
-
-def _rules_in(folder: Path) -> list[_Rule]:
-    return _read(folder / ".gitignore", folder)
+@dataclass
+class _Worker:
+    folder: str
+    manifest: str  # its digest
+    job: str | None  # that is running there
+    earlier: list[str] = field(default_factory=list)  # the paths and times of a manifest of format 1
+    synced_at: tuple[int, int] = (0, 0)
+    found: dict[str, Found] = field(default_factory=dict)
+    update: Update = field(default_factory=Update)
 
 
-def _rules_above(folder: Path, settings: Settings) -> list[_Rule]:
-    """The user's own, the repository's, and those of the folders between its top and this one."""
-    top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
-    rules = _read(Path(settings.config_home, "git/ignore"), top) + _read(top / ".git/info/exclude", top)
-    for parent in reversed(folder.parents):
-        if parent.is_relative_to(top):
-            rules += _rules_in(parent)
-    # A folder that was asked for by name is wanted, even if it is ignored, as a build's output is.
-    return [] if folder != top and _is_ignored(str(folder), rules, is_folder=True) else rules
+class Sync:
+    """`tree` describes the folder `source`, and `folders` has each rank's copy."""
+
+    def __init__(self, calls: Calls, source: str, tree: Mapping[str, Entry], folders: Mapping[int, str]) -> None:
+        self._calls, self._source, self._tree, self._folders = calls, source, tree, folders
+        self._here = cache(self._read_version)
+        self._stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
+
+    def plans(self) -> tuple[SyncPlan, ...]:
+        """It changes nothing."""
+        ranks_by_plan: dict[SyncPlan, list[int]] = {}
+        workers = self._compare(self._calls.ranks)
+        for rank, worker in workers.items():
+            update = worker.update
+            files = (self._files(worker, each) for each in (update.send, update.set_aside, update.delete))
+            ranks_by_plan.setdefault(SyncPlan((), shown(worker.folder), tuple(update.keep), *files), []).append(rank)
+        if error := _in_use(workers):
+            warn(str(error))
+        return tuple(plan._replace(ranks=tuple(ranks)) for plan, ranks in ranks_by_plan.items())
+
+    def apply(self) -> None:
+        ranks = self._calls.ranks
+        for _ in range(_TRIES):
+            workers = self._compare(ranks)
+            if error := _in_use(workers):
+                raise error
+            ranks = self._update(workers)
+            _say(
+                "what changed only on {ranks} stays: {names}",
+                {rank: worker.update.keep for rank, worker in workers.items() if rank not in ranks},
+            )
+            if not ranks:
+                return
+        cause = f"files that are to be replaced keep changing on {ranks_text(ranks)}"
+        raise WorkerError(cause, "Stop what writes them, or list them in a .gitignore.")
+
+    def _compare(self, ranks: Sequence[int]) -> dict[int, _Worker]:
+        step("comparing")
+        workers, drifted = self._list_copied(ranks)
+        manifests = self._manifests(workers)
+        changes = {digest: self._changes_since(copied) for digest, copied in manifests.items()}
+        paths = {}
+        for rank, worker in workers.items():
+            doubtful = {*changes[worker.manifest][0], *drifted[rank], *worker.earlier}
+            paths[rank] = doubtful.union(*map(parents, doubtful))
+        found = self._calls.look_at(self._folders, {rank: each for rank, each in paths.items() if each})
+        unsettled = {}
+        for rank, worker in workers.items():
+            worker.found, copied = found.get(rank, {}), manifests[worker.manifest]
+            unsettled[rank] = dotted(path for path in worker.found if self._needs_digest(path, worker, copied))
+        digests = self._calls.digests(self._folders, unsettled)
+        for rank, worker in workers.items():
+            there = {
+                path: _version(each.entry, digests[rank].get(f"./{path}", "")) for path, each in worker.found.items()
+            }
+            copied = dict(manifests[worker.manifest]) if worker.earlier else manifests[worker.manifest]
+            here = {path: self._known_version(path, copied.get(path)) for path in paths[rank]}
+            for path in worker.earlier:
+                if record := from_format_1(here[path], there.get(path), worker.found.get(path), worker.synced_at):
+                    copied[path] = record
+            worker.update = update = compare(here, there, copied)
+            if worker.job and update.is_only_restoring:  # the job may have deleted them on purpose
+                worker.update = Update(keep=update.keep)
+            else:
+                migrated = {path: copied[path] for path in worker.earlier if path in copied}
+                update.records = {**migrated, **changes[worker.manifest][1], **update.records}
+        return workers
+
+    def _list_copied(self, ranks: Sequence[int]) -> tuple[dict[int, _Worker], dict[int, list[str]]]:
+        """And each rank's paths that are not as its manifest says."""
+        folders, workers, drifted = self._folders, {}, {}
+        answers = self._calls.make(
+            {rank: Call(["list_copied", folders[rank], key_of(folders[rank])]) for rank in ranks}
+        )
+        for rank, answer in answers.items():
+            lines = os.fsdecode(bytes(answer.stdout)).split("\0")[:-1]
+            job = next(iter(answer.texts("busy")), None)
+            workers[rank] = worker = _Worker(folders[rank], "".join(answer.texts("manifest")), job)
+            drifted[rank] = [line.split(" ", 4)[4][2:] for line in lines] if worker.manifest else []
+            if times := "".join(answer.texts("earlier")).split():
+                worker.earlier, worker.synced_at = lines, (read_time(times[0]), read_time(times[1]))
+        return workers, drifted
+
+    def _manifests(self, workers: Mapping[int, _Worker]) -> dict[str, dict[str, Copied]]:
+        senders = {worker.manifest: rank for rank, worker in workers.items() if worker.manifest}
+        answers = self._calls.make(
+            {rank: Call(["send_manifest", key_of(workers[rank].folder)]) for rank in senders.values()}
+        )
+        fetched = {digest: read_manifest(gzip.decompress(answers[rank].stdout)) for digest, rank in senders.items()}
+        return {worker.manifest: fetched.get(worker.manifest, {}) for worker in workers.values()}
+
+    def _changes_since(self, copied: Mapping[str, Copied]) -> tuple[list[str], dict[str, Copied]]:
+        """The paths that have changed here, and new records for those that only have another time."""
+        changed, touched = [path for path in copied if path not in self._tree], {}
+        for path, entry in self._tree.items():
+            if not (last := copied.get(path)) or entry[:3] != last.version.entry[:3]:
+                changed.append(path)
+            elif entry.nanoseconds != last.nanoseconds_here:
+                if self._here(path).has_content_of(last.version):
+                    touched[path] = last._replace(nanoseconds_here=entry.nanoseconds)
+                else:
+                    changed.append(path)
+        return changed, touched
+
+    def _needs_digest(self, path: str, worker: _Worker, copied: Mapping[str, Copied]) -> bool:
+        """A file that has grown, as a job's results do, is not read."""
+        entry, last, ours = worker.found[path].entry, copied.get(path), self._tree.get(path)
+        sizes = (last and last.version.entry.size, ours and ours.size)
+        return entry.kind == FILE and (entry.size in sizes or (bool(worker.earlier) and not ours))
+
+    def _known_version(self, path: str, last: Copied | None) -> Version | None:
+        if (entry := self._tree.get(path)) is None:
+            return None
+        is_as_copied = last and (*last.version.entry[:3], last.nanoseconds_here) == entry[:4]
+        return Version(entry, last.version.digest) if last and is_as_copied else self._here(path)
+
+    def _read_version(self, path: str) -> Version:
+        entry = self._tree[path]
+        with reading(IF_UNREADABLE):
+            return _version(
+                entry, file_digest(os.path.join(self._source, path), entry.size) if entry.kind == FILE else ""
+            )
+
+    def _update(self, workers: Mapping[int, _Worker]) -> list[int]:
+        """The ranks on which something had changed meanwhile, so that nothing was done."""
+        alike: list[list[int]] = []
+        for rank, worker in workers.items():
+            if worker.update.records:
+                group = next((each for each in alike if _is_same(workers[each[0]], worker)), None)
+                if group is None:
+                    alike.append(group := [])
+                group.append(rank)
+        calls, total, sent_before = {}, 0, self._calls.bytes_sent
+        with tempfile.TemporaryDirectory() as scratch:
+            for number, ranks in enumerate(alike):
+                archive, first = os.path.join(scratch, str(number)), workers[ranks[0]]
+                guarded = self._pack(first.update, archive)
+                size, total = os.path.getsize(archive), total + os.path.getsize(archive) * len(ranks)
+                if first.update.changes_files:
+                    news(self._summary(first, size, ranks))
+                for rank in ranks:
+                    worker = workers[rank]
+                    guard = digest_of(b"".join(worker.found[path].said for path in guarded if path in worker.found))
+                    words = [worker.folder, key_of(worker.folder), worker.manifest, guard]
+                    words += [] if worker.update.changes_files else ["records-only"]
+                    calls[rank] = Call(["with_input", size, "update_copy", *words], chunks_of(archive, 0, size))
+            answers = self._calls.make(
+                calls, lambda: self._calls.show_progress(self._calls.bytes_sent - sent_before, total)
+            )
+        set_aside = {
+            rank: [self._aside(workers[rank].update.set_aside[int(index)]) for index in answer.texts("aside")]
+            for rank, answer in answers.items()
+        }
+        _say("what changed both here and on {ranks} is kept there as {names}", set_aside)
+        return [rank for rank, answer in answers.items() if answer.texts("changed")]
+
+    def _pack(self, update: Update, archive: str) -> list[str]:
+        """The paths that must not have changed. What is set aside may have, since a rename loses nothing."""
+        step("packing")
+        moves = moves_list(update.send)
+        touched = {*moves, *update.delete}
+        guarded = sorted(touched.union(*map(parents, touched)).difference(update.set_aside))
+        lists = {
+            "records": manifest_lines(update.records),
+            "guard": nul_separated(dotted(guarded)),
+            "delete": nul_separated(dotted(update.delete)),
+            "aside": nul_separated(dotted(name for path in update.set_aside for name in (path, self._aside(path)))),
+            "moves": nul_separated(dotted(moves)),
+        }
+        files = ((path, os.path.join(self._source, path), self._tree[path]) for path in update.send)
+        with reading(IF_UNREADABLE):
+            pack(archive, files, lists, compresses=True)
+        return guarded
+
+    def _aside(self, path: str) -> str:
+        folder, name = os.path.split(path)
+        return os.path.join(folder, f"{os.fsdecode(os.fsencode(name)[:_LONGEST_NAME])}.worker-{self._stamp}")
+
+    def _files(self, worker: _Worker, paths: Iterable[str]) -> tuple[str, ...]:
+        """Without what is a folder wherever it exists."""
+        kinds = {path: (self._tree.get(path), path in worker.found and worker.found[path].entry) for path in paths}
+        return tuple(sorted(path for path, both in kinds.items() if any(each and each.kind != FOLDER for each in both)))
+
+    def _summary(self, worker: _Worker, size: int, ranks: Sequence[int]) -> str:
+        files, deleted = (len(self._files(worker, each)) for each in (worker.update.send, worker.update.delete))
+        where = f"{shown(worker.folder)} on {ranks_text(ranks)}{f', and deleting {deleted:,}' if deleted else ''}"
+        return f"copying {counted(files, 'file')} ({size_text(size)}) to {where}"
 
 
-def _read(file: Path, base: Path) -> list[_Rule]:
-    lines = file.read_text("utf-8-sig", "surrogateescape").split("\n") if file.is_file() else []
-    trimmed = (re.sub(r"(?<!\\) +$", "", line) for line in lines)
-    return [_rule(line, os.path.join(base, "")) for line in trimmed if not re.search(_NO_RULE, line)]
+def first_plan(request: JobRequest, tree: Mapping[str, Entry]) -> SyncPlan:
+    """For a TPU that has yet to be made, whose ranks are not known."""
+    files = sorted(path for path, entry in tree.items() if entry.kind != FOLDER)
+    return SyncPlan(tuple(request.workers or ()), shown(usual_folder(request)), (), tuple(files), (), ())
 
 
-def _rule(line: str, base: str) -> _Rule:
-    """A slash before its end ties a pattern to its folder. Any other matches at every depth."""
-    pattern = line.removeprefix("!").removesuffix("/")
-    anchored = pattern.removeprefix("/") if "/" in pattern else f"**/{pattern}"
-    matcher = glob.compile(anchored, flags=glob.GLOBSTAR | glob.DOTGLOB)
-    return _Rule(base, matcher.match, is_for_folders=line.endswith("/"), is_exception=line.startswith("!"))
+def _version(entry: Entry, digest: str) -> Version:
+    """The `digest` counts only for a file."""
+    return Version(entry._replace(target=""), digest if entry.kind == FILE else digest_of(os.fsencode(entry.target)))
 
 
-class Entry(NamedTuple):
-    """What tells whether a copy is current. A folder's size and time do not, and are 0."""
-
-    mode: int
-    size: int
-    nanoseconds: int
+def _is_same(one: _Worker, other: _Worker) -> bool:
+    return (one.folder, one.update) == (other.folder, other.update)
 
 
-def _entry_of(mode: int, size: int, nanoseconds: int) -> Entry:
-    if stat.S_ISDIR(mode):
-        return Entry(stat.S_IFDIR, 0, 0)
-    permissions = mode & 0o777 if stat.S_ISREG(mode) else 0
-    return Entry(stat.S_IFMT(mode) | permissions, size, nanoseconds)
+def _in_use(workers: Mapping[int, _Worker]) -> InUseError | None:
+    for worker in workers.values():
+        if worker.job and worker.update.changes_files:
+            names = some_of(sorted({*worker.update.send, *worker.update.delete}))
+            cause = f"job {worker.job} is running in {shown(worker.folder)}, and `sync` would change {names}"
+            return InUseError(
+                cause, f"Give another `workdir`, wait for it, or run `tpuctl cancel NAME --job {worker.job}`."
+            )
+    return None
 
 
-def read_tree(folder: str, settings: Settings) -> dict[str, Entry]:
-    """By relative path, each folder before what is in it. Links are not followed, and sockets and the like are left."""
-    if not os.path.isdir(folder):
-        raise InputError(f"`sync` needs a folder, and {folder} is not one", "Check the path.")
-    root, tree = os.path.join(os.path.realpath(folder), ""), {}
-    try:
-        for path, entry in _walk(root, _rules_above(Path(root), settings)):
-            tree[path.removeprefix(root)] = entry
-            if len(tree) > MAX_SYNCED_FILES:
-                cause = f"{folder} is past the limit of {MAX_SYNCED_FILES:,} files"
-                raise InputError(cause, "Give a smaller folder, or list the data in a .gitignore.")
-    except OSError as error:
-        raise _unreadable(error) from None
-    return tree
-
-
-def _unreadable(error: OSError) -> InputError:
-    return InputError(f"cannot read {error.filename}: {error.strerror}", "Correct that, or list it in a .gitignore.")
-
-
-def _walk(folder: str, inherited: Sequence[_Rule]) -> Iterator[tuple[str, Entry]]:
-    rules = [*inherited, *_rules_in(Path(folder))]
-    for name in sorted(os.listdir(folder)):
-        path = folder + name
-        status = os.lstat(path)
-        is_folder = stat.S_ISDIR(status.st_mode)
-        is_copyable = is_folder or stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
-        if name != ".git" and is_copyable and not _is_ignored(path, rules, is_folder=is_folder):
-            yield path, _entry_of(status.st_mode, status.st_size, status.st_mtime_ns)
-            if is_folder:
-                yield from _walk(f"{path}/", rules)
-
-
-class _Update(NamedTuple):
-    changed: tuple[str, ...]
-    removed: tuple[str, ...]
-
-
-def copy_tree(pool: ShellPool, shells: Sequence[Shell], folder: str, tree: Mapping[str, Entry], workdir: str) -> None:
-    """`tree` describes `folder`."""
-    key = hashlib.sha256(os.fsencode(workdir)).hexdigest()[:32]
-    for shell in shells:
-        shell.call(["list_copied", key, workdir])
-    pool.finish(shells, lambda: step("comparing", sum(not each.is_busy for each in shells), len(shells)))
-    _check(shells, workdir)
-    updates: dict[_Update, list[Shell]] = {}
-    for shell in shells:
-        update = _update_for(tree, _read_listing(shell.answer.stdout))
-        shell.answer.stdout.clear()
-        if update.changed or update.removed:
-            updates.setdefault(update, []).append(shell)
-    manifest, sent_before, total = _listed(tree), sum(shell.bytes_sent for shell in shells), 0
-    with tempfile.TemporaryDirectory() as scratch:
-        for number, (update, outdated) in enumerate(updates.items()):
-            archive, removed = Path(scratch, str(number)), _listed(update.removed)
-            _pack(folder, update.changed, tree, archive)
-            sizes = len(removed), len(manifest), archive.stat().st_size
-            total += sum(sizes) * len(outdated)
-            news(_summary(update, tree, sizes[-1], workdir, outdated))
-            for shell in outdated:
-                shell.call(["update_copy", key, workdir, *sizes], payload=_payload(removed, manifest, archive))
-
-        def show_progress() -> None:
-            sent = sum(shell.bytes_sent for shell in shells) - sent_before
-            step("copying", min(sent, total), total, "bytes")
-
-        pool.finish(shells, show_progress)
-    _check(shells, workdir)
-
-
-def _check(shells: Sequence[Shell], workdir: str) -> None:
-    for shell in shells:
-        if shell.answer.status is None:
-            raise lost_connection(shell)
-        if shell.answer.status:
-            reason = shell.recent_errors.partition("\n")[0]
-            cause = f"copying to {workdir} failed on {shell.host}: {reason}"
-            raise WorkerError(cause, "Check `workdir`; `tpuctl doctor` finds full disks.")
-
-
-def _read_listing(listing: bytes | bytearray) -> dict[str, Entry]:
-    copies = {}
-    for line in bytes(listing).split(b"\0")[:-1]:
-        mode, size, time, path = line.split(b" ", 3)
-        copies[os.fsdecode(path)] = _entry_of(int(mode, 16), int(size), int(time.replace(b".", b"")))
-    return copies
-
-
-def _update_for(tree: Mapping[str, Entry], copies: Mapping[str, Entry]) -> _Update:
-    """A changed path is packed with the folders above it, so that tar replaces any link that stands in for one.
-
-    What was seen through such a link is then no longer there, so all that is under a changed folder is changed too.
-    """
-    changed: set[str] = set()
-    for path, entry in tree.items():
-        if copies.get(path) != entry or os.path.dirname(path) in changed:
-            changed.add(path)
-    for path in list(changed):
-        while (path := os.path.dirname(path)) and path not in changed:
-            changed.add(path)
-    # In this order a folder is deleted after what is in it.
-    return _Update(tuple(sorted(changed)), tuple(sorted(copies.keys() - tree.keys(), reverse=True)))
-
-
-def _pack(folder: str, paths: Sequence[str], tree: Mapping[str, Entry], archive: Path) -> None:
-    with tarfile.open(archive, "w:gz", compresslevel=1) as packed:
-        for number, path in enumerate(paths):
-            step("packing", number, len(paths))
-            try:
-                _add(packed, os.path.join(folder, path), path, tree[path])
-            except OSError as error:
-                if error.filename:
-                    raise _unreadable(error) from None
-                if error.errno is None:  # tarfile's own, for a file that shrank
-                    raise InputError(f"{path} changed while it was being read", "Try again.") from None
-                raise
-
-
-def _add(packed: tarfile.TarFile, source: str, path: str, entry: Entry) -> None:
-    """With the time to the nanosecond, so that a change within the same second is noticed."""
-    member = tarfile.TarInfo(path)
-    if stat.S_ISDIR(entry.mode):
-        status = os.stat(source)
-        member.type, member.mode, member.mtime = tarfile.DIRTYPE, 0o700 | status.st_mode & 0o777, int(status.st_mtime)
-        packed.addfile(member)
-        return
-    member.mode = stat.S_IMODE(entry.mode)
-    member.pax_headers = {"mtime": "{}.{:09}".format(*divmod(max(0, entry.nanoseconds), _NANOSECONDS))}
-    if stat.S_ISLNK(entry.mode):
-        member.type, member.linkname = tarfile.SYMTYPE, os.readlink(source)
-        packed.addfile(member)
-        return
-    with open(source, "rb") as stream:
-        member.size = os.fstat(stream.fileno()).st_size
-        packed.addfile(member, stream)
-
-
-def _payload(removed: bytes, manifest: bytes, archive: Path) -> Iterator[bytes]:
-    """The archive is opened for each chunk, so that a thousand workers hold no thousand descriptors."""
-    for paths in (removed, manifest):
-        yield from (paths[start : start + _CHUNK_BYTES] for start in range(0, len(paths), _CHUNK_BYTES))
-    for start in range(0, archive.stat().st_size, _CHUNK_BYTES):
-        with archive.open("rb") as stream:
-            stream.seek(start)
-            chunk = stream.read(_CHUNK_BYTES)
-        yield chunk
-
-
-def _listed(paths: Iterable[str]) -> bytes:
-    return b"".join(os.fsencode(path) + b"\0" for path in paths)
-
-
-def _summary(update: _Update, tree: Mapping[str, Entry], size: int, workdir: str, shells: Sequence[Shell]) -> str:
-    files = sum(not stat.S_ISDIR(tree[path].mode) for path in update.changed)
-    amount = f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.1f} kB"
-    deleting = f", and deleting {len(update.removed):,}" if update.removed else ""
-    where = workdir if os.path.isabs(workdir) else os.path.normpath(f"~/{workdir}")
-    ranks = ranks_text(shell.host.rank for shell in shells)
-    return f"copying {counted(files, 'file')} ({amount}) to {where} on {ranks}{deleting}"
+def _say(message: str, names_by_rank: Mapping[int, list[str]]) -> None:
+    if ranks := [rank for rank, names in names_by_rank.items() if names]:
+        names = sorted({name for rank in ranks for name in names_by_rank[rank]})
+        news(message.format(ranks=ranks_text(ranks), names=some_of(names)))

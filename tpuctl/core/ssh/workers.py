@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property, partial
 
+from tpuctl.core.base.deadline import Deadline
 from tpuctl.core.base.errors import ApiError, InputError, NotFoundError, TpuctlError
 from tpuctl.core.base.messages import news, step, warn
 from tpuctl.core.base.threads import all_in_parallel, in_parallel
@@ -22,6 +23,7 @@ from tpuctl.core.ssh.tpu_folder import TpuFolder
 # In which a worker's guest agent should have put a key in place. One that was published before may still be on its way.
 _SECONDS_FOR_A_NEW_KEY, _SECONDS_FOR_A_KNOWN_KEY = 45, 15
 _SECONDS_TO_PUBLISH = 300  # added to the default timeout, since a change of metadata reaches every worker
+_SECONDS_TO_RECONNECT = 300
 
 
 class SshWorkers:
@@ -33,6 +35,7 @@ class SshWorkers:
     def __init__(self, lookup: Lookup, options: SshOptions) -> None:
         self.client = SshClient(options.completed(lookup.settings), lookup.settings)
         self._lookup = lookup
+        self._may_need_os_login = False
 
     @cached_property
     def pool(self) -> ShellPool:
@@ -51,6 +54,27 @@ class SshWorkers:
     ) -> Reached:
         """Without `may_write`, no key is made or published."""
         raise_file_limit(len(hosts))
+        shells, failures = self._connect(hosts, scripts, needs_all=needs_all, may_write=may_write)
+        if failures or not (stale := [shell for shell in shells if shell.is_stale]):
+            return Reached(shells, failures)
+        renewed, failures = self.reconnect(stale, logs_in=True)
+        return Reached(sorted([*set(shells) - set(stale), *renewed], key=lambda shell: shell.host.rank), failures)
+
+    def reconnect(self, shells: Sequence[Shell], deadline: Deadline | None = None, *, logs_in: bool = False) -> Reached:
+        """Others in their place, with a timeout of their own. If it `logs_in`, it uses no connection that is open."""
+        hosts = [shell.host for shell in shells]
+        for shell in shells:
+            if not shell.is_lost:
+                self.pool.drop(shell)
+        all_in_parallel(self.client.stop_sharing, hosts if logs_in else ())
+        self._lookup.deadline.restart(
+            deadline.remaining if deadline else self._lookup.given_timeout or _SECONDS_TO_RECONNECT
+        )
+        return self._connect(hosts, shells[0].scripts, needs_all=True, may_write=False)
+
+    def _connect(
+        self, hosts: Sequence[SshHost], scripts: Sequence[str], *, needs_all: bool, may_write: bool
+    ) -> Reached:
         publish, check = partial(self._publish_key, may_write=may_write), partial(check_not_gone, self._lookup)
         try:
             connector = Connector(self.pool, self.client, self._lookup.deadline, publish, check)
@@ -85,6 +109,10 @@ class SshWorkers:
             return "A key that is given as `ssh_key` is never published: add it to the TPU, or check `ssh_user`."
         if not self._login_keys:
             return "Name the TPU, so that the key can be published; or give `ssh_user` and `ssh_key`."
+        if self._may_need_os_login and may_write:
+            return (
+                "The project may have OS Login on, which it takes compute.projects.get to see. Ask for that permission."
+            )
         return None if may_write else "`tpuctl ssh` and `tpuctl run` publish the key."
 
     def _publish_key(self, refusing: Sequence[SshHost], *, may_write: bool) -> float:
@@ -109,6 +137,7 @@ class SshWorkers:
                 host.tpu.store_user(None)
             published = login_keys[tpu].publish(tpu, client.user_of(host), public_key, may_write=may_write)
             host.tpu.store_user(published.user and checked_user(published.user))
+            self._may_need_os_login |= published.is_in_doubt
             if published.news:
                 news(f"{tpu.title} refused the key {client.key}, so it was added to {published.news}")
             if published.user and client.user_of(host) != published.user:

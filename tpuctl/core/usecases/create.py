@@ -77,6 +77,7 @@ class Creation:
             recovers_without_end=query.timeout is None,
         )
         self.driver: Driver | None = None  # whose state says how far it has come, whatever ended it
+        self.has_found_it_ready = False  # in a dry run
 
     def run(self, run_job: RunJob | None = None) -> State:
         self._provider.connect()
@@ -97,6 +98,7 @@ class Creation:
         state = machine.start(goal, 0)._replace(known=() if isinstance(seen, Unread) else seen.allocations)
         if allocation := acquiring.usable(state):
             news(f"{allocation.condition}, and would be used as it is")
+            self.has_found_it_ready = allocation.status == "ready"
             return ()
         if obstacle := acquiring.obstacle(state):
             raise obstacle

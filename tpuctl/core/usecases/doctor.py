@@ -1,6 +1,7 @@
 """Diagnosing a TPU: asking every worker for the same facts, and adding what the API says."""
 
 import math
+from collections.abc import Collection, Sequence
 from contextlib import closing, suppress
 
 from tpuctl.core.base import arguments
@@ -11,10 +12,13 @@ from tpuctl.core.cluster.model import Tpu
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.jobs.model import running_ranks
 from tpuctl.core.settings import Settings
-from tpuctl.core.ssh.doctor import Diagnosis, Finding, WorkerReport, examine, read_facts
+from tpuctl.core.ssh.coordinator import check_coordinator
+from tpuctl.core.ssh.doctor import Diagnosis, Finding, WorkerReport, examine
+from tpuctl.core.ssh.facts import read_facts
 from tpuctl.core.ssh.failures import combined_failure
 from tpuctl.core.ssh.options import SshOptions
 from tpuctl.core.ssh.records import listed_jobs
+from tpuctl.core.ssh.shell import Answer
 from tpuctl.core.usecases.resolve import Resolution
 from tpuctl.core.usecases.ssh import ssh_workers
 
@@ -36,31 +40,45 @@ def doctor(
         if any(isinstance(failure, InputError) for failure in failures.values()):  # which is no worker's fault
             raise combined_failure(failures)
         running = {job: running_ranks(results) for job, results in listed_jobs(shells).items()}
-        probe = ["probe", python.replace("~/", "./", 1) if python.startswith("~/") else python]
-        answers = {shell.host.rank: shell.call(probe) for shell in shells}
+        reached = {shell.host.rank: shell for shell in shells}
 
-        def show_progress() -> None:
-            step("checking", sum(not shell.is_busy for shell in shells), len(shells))
+        def ask(ranks: Collection[int], words: Sequence[str]) -> dict[int, Answer]:
+            asked = [reached[rank] for rank in ranks if not (reached[rank].is_busy or reached[rank].is_lost)]
+            for shell in asked:
+                shell.call(words)
+            workers.pool.finish(
+                asked,
+                lambda: step("checking", sum(not shell.is_busy for shell in asked), len(asked)),
+                Deadline(_PROBE_SECONDS),
+            )
+            step()
+            return {shell.host.rank: shell.answer for shell in asked if shell.answer.status is not None}
 
-        workers.pool.finish(shells, show_progress, Deadline(_PROBE_SECONDS))
-        step()
+        probes = ask(reached, ["probe", python.replace("~/", "./", 1) if python.startswith("~/") else python])
+        facts = {rank: read_facts(answer) for rank, answer in probes.items()}
+        holding = [rank for rank in facts if facts[rank].holders]
+        of_coordinator = dict(check_coordinator(resolution.cluster, probes, holding, ask))
     slices, reports = resolution.cluster.slices, []
     expected = {worker.rank: _chips_per_worker(tpu) for tpu in slices for worker in tpu.workers}
     for host in hosts:
         jobs = tuple(job for job, ranks in running.items() if host.rank in ranks)
-        report = WorkerReport(host.rank, host.name, host.address, expected[host.rank], host.rank in answers, None, jobs)
+        report = WorkerReport(host.rank, host.name, host.address, expected[host.rank], host.rank in reached, None, jobs)
         if failure := failures.get(host.rank):
             problem = str(failure).replace(str(host), "it")  # a finding stands under its rank
             report = report._replace(findings=(Finding("reachability", "fault", problem, failure.hint),))
-        elif answers[host.rank].status is None:
+        elif host.rank not in facts:
             advice = "It may be out of memory, or going down; if that lasts, recreate the TPU."
             report = report._replace(
                 findings=(Finding("reachability", "fault", "it accepted the login, but did not answer", advice),)
             )
         else:
-            report = report._replace(facts=read_facts(answers[host.rank]))
+            finding = of_coordinator.get(host.rank)
+            unchecked = ("coordinator",) if host.rank in of_coordinator and not finding else ()
+            report = report._replace(
+                facts=facts[host.rank], findings=(finding,) if finding else (), unchecked=unchecked
+            )
         reports.append(report)
-    return examine(reports, slices)
+    return examine(reports, slices)._replace(unchecked=() if resolution.source.is_live else ("health",))
 
 
 def _chips_per_worker(tpu: Tpu) -> int | None:

@@ -49,10 +49,7 @@ def _on_all_its_ranks(job: Job, results: Sequence[RankResult], workers: Sequence
         (each for each in workers if each.rank not in known), key=lambda each: each.outcome != "unreachable"
     )
     for each in absent[: max(0, job.workers - len(known))]:
-        if each.outcome == "unreachable":
-            known[each.rank] = each
-        elif not job.is_setup:  # which has a record only where it had not run before
-            known[each.rank] = each._replace(outcome="lost")
+        known[each.rank] = each if each.outcome == "unreachable" else each._replace(outcome="lost")
     return tuple(known[rank] for rank in sorted(known))
 
 
@@ -80,7 +77,7 @@ def logs(
         chosen = max(_chosen(runner, list(jobs), job), key=lambda each: _interest(each, jobs[each]))
         with suppress(TpuctlError):  # those that are out of reach may have it
             runner.check_reached()
-            if not workers and (count := len(jobs[chosen])) < chosen.workers and not chosen.is_setup:
+            if not workers and (count := len(jobs[chosen])) < chosen.workers:
                 warn(f"job {chosen.id} ran on {chosen.workers} workers, but only {count} of these have its record")
         if timestamps and not chosen.mark:
             warn(f"job {chosen.id} was started by an earlier tpuctl, which kept no times")

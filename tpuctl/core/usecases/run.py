@@ -6,9 +6,10 @@ import json
 import math
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,12 +19,13 @@ from tpuctl.core.base.errors import InputError, blaming, counted, is_urgent
 from tpuctl.core.base.limits import MAX_SETUP_BYTES
 from tpuctl.core.base.messages import ignore, listener_for, listening, news, warn, warnings_to
 from tpuctl.core.cluster.model import check_ranks
-from tpuctl.core.cluster.query import TpuQuery
+from tpuctl.core.cluster.query import DEFAULT_SECONDS, TpuQuery
 from tpuctl.core.inputs.files import read_script
 from tpuctl.core.jobs.attempts import Attempts
 from tpuctl.core.jobs.model import JobResult
 from tpuctl.core.jobs.request import JobRequest
-from tpuctl.core.jobs.runner import JobPlan, Runner
+from tpuctl.core.jobs.results import Results
+from tpuctl.core.jobs.runner import JobPlan, Runner, SyncPlan
 from tpuctl.core.jobs.sightings import judging
 from tpuctl.core.provision import MAX_PREEMPTIONS
 from tpuctl.core.provision.provider import Resource, Write
@@ -40,7 +42,10 @@ _SECONDS_BEFORE_AN_URGENT_DELETE = 2  # for the job to end; with the check for o
 
 @dataclass(frozen=True)
 class RunResult(JobResult):
-    """That of the last attempt. `left` is what exists or may, and `requests` are those of a dry run."""
+    """That of the last attempt. `left` is what exists or may, and `results` the folder of what was fetched.
+
+    `requests` and `syncs` are those of a dry run.
+    """
 
     preemptions: int = 0
     retries: int = 0
@@ -49,6 +54,8 @@ class RunResult(JobResult):
     attempts: int = 0
     seconds_waited: float = 0
     seconds_run: float = 0
+    syncs: tuple[SyncPlan, ...] = ()
+    results: str | None = None
 
 
 def run(
@@ -66,12 +73,12 @@ def run(
     ssh = arguments.instance_or_default("ssh", ssh, SshOptions)
     resolution, job_run = Resolution(query, settings), _Run(request, ssh)
     try:
-        with closing(job_run):
-            if request.create is None:
-                with judging(resolution):
-                    job_run.attempt(resolution)
-            else:
+        with closing(job_run), job_run.fetching_at_the_end():
+            if request.create is not None:
                 job_run.supervise(replace(resolution.query, wait=True), request.create, resolution.settings)
+            else:
+                with judging(resolution):
+                    job_run.preview(resolution) if request.dry_run else job_run.attempt(resolution)
     except BaseException as error:
         vars(error)["result"] = job_run.result
         raise
@@ -94,18 +101,46 @@ class _Run:
         with blaming("setup"):
             plan = JobPlan(request, read_script(request.setup, MAX_SETUP_BYTES) if request.setup else None)
         self._attempts = Attempts(plan, self._seconds_for_an_end)
+        self._results = Results(request)
+
+    def preview(self, resolution: Resolution, *, exists: bool = True) -> None:
+        runner = self._runner_for(resolution)
+        syncs = runner.preview(runner.prepare(self._attempts.plan), exists=exists)
+        self.result = replace(self.result, syncs=tuple(syncs))
+
+    @contextmanager
+    def fetching_at_the_end(self) -> Iterator[None]:
+        """Unless that was done before a delete. A failure to fetch is the run's error only if it has no other."""
+        has_failed = True
+        try:
+            yield
+            has_failed = False
+        finally:
+            try:
+                is_there = self._request.create is None or self.result.left
+                if self._open and self._request.fetch and is_there and not self._attempts.unfinished:
+                    self._open[0].deadline.restart(self._open[0].given_timeout or DEFAULT_SECONDS)
+                    self._results.fetch(self._open[1])
+            finally:
+                self.result = replace(self.result, results=self._results.folder)
+            if (error := self._results.error) and has_failed:
+                warn(f"the results were not fetched: {error}")
+            elif error:
+                raise error
 
     def attempt(self, resolution: Resolution) -> None:
         """The local files are read first, so that a mistake in them costs no wait for a TPU."""
         runner, attempts = self._runner_for(resolution), self._attempts
+        plan = attempts.plan
         try:
             plan, count = runner.prepare(attempts.plan), runner.worker_count()
             check_ranks(self._named_ranks, count)
             self._start_logs(self._request.workers or range(count))
-            with listening(output=self._pass_on):
+            with listening(output=self._pass_on, unfinished=partial(self._show, listener_for("unfinished"))):
                 attempts.make(runner, resolution, plan)
         finally:
             self.result = RunResult(attempts.result.job, attempts.result.workers)
+            self._results.note(plan, attempts.result)
             self._note_times()
 
     def supervise(self, query: TpuQuery, spec: TpuSpec, settings: Settings) -> None:
@@ -123,15 +158,18 @@ class _Run:
             resolution.given_timeout, last_used = query.timeout, action.allocation.identity
             if not is_same:  # so no job of an earlier attempt runs here
                 self._attempts.unfinished = None
+                self._results.forget()
             if action.purpose == "run":
                 self.attempt(resolution)
             elif action.purpose == "check-free":
                 self._attempts.check_is_free(self._runner_for(resolution))
-            elif is_same and self._open:
-                self._open[0].deadline.restart(seconds)
-                self._attempts.check_is_idle(self._open[1])
             else:
-                self._attempts.check_is_idle(self._runner_for(resolution))
+                resolution, runner = (
+                    self._open if is_same and self._open else (resolution, self._runner_for(resolution))
+                )
+                resolution.deadline.restart(seconds)
+                self._attempts.check_is_idle(runner)
+                self._results.fetch_before_a_delete(runner, resolution.deadline, is_hurried=action.is_hurried)
 
         request = self._request
         creation = Creation(query, spec, settings, "job-done")
@@ -148,7 +186,10 @@ class _Run:
         )
         if request.dry_run:
             self.result = RunResult(requests=creation.dry_run())
+            if request.sync:
+                self.preview(Resolution(replace(query, wait=False), settings), exists=creation.has_found_it_ready)
             return
+        self._attempts.plan = self._attempts.plan._replace(has_startup_script=creation.order.has_startup_script)
         self._start_logs(())
         try:
             creation.run(start_job)
@@ -200,8 +241,11 @@ class _Run:
             # Opened for each write, since open files are what a large TPU runs out of.
             with self._logging(is_optional=True), Path(self._log_dir, f"{rank}.log").open("ab") as log:
                 log.write(lines)
+        self._show(self._listener, rank, stream, lines)
+
+    def _show(self, listener: Callable[[int, int, bytes], None], rank: int, stream: int, lines: bytes) -> None:
         if self._request.show is None or rank in self._request.show:
-            self._listener(rank, stream, lines)
+            listener(rank, stream, lines)
 
     @contextmanager
     def _logging(self, *, is_optional: bool) -> Iterator[None]:

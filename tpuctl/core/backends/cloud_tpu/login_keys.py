@@ -25,13 +25,13 @@ class NodeLoginKeys(LoginKeys):
     def publish(self, tpu: Tpu, user: str, public_key: str, *, may_write: bool) -> PublishedKey:
         node, session = _target(tpu), self._client.session
         metadata, os_login = self._metadata(node), self._connection.os_login(session)
-        if os_login.is_on(str(tpu.project), metadata):
+        if is_on := os_login.is_on(str(tpu.project), metadata):
             return logins.publish_by_os_login(os_login, str(tpu.project), public_key, may_write=may_write)
         if not may_write or logins.has_key(metadata, user, public_key):
-            return PublishedKey()
+            return PublishedKey(is_in_doubt=is_on is None)
         read, write = partial(self._metadata, node), partial(self._set_metadata, node)
         logins.add_key(user, public_key, read=read, write=write, deadline=session.deadline)
-        return PublishedKey(news=f"the metadata of {tpu.title}, for the user {user}")
+        return PublishedKey(news=f"the metadata of {tpu.title}, for the user {user}", is_in_doubt=is_on is None)
 
     def _metadata(self, node: Target) -> logins.Metadata:
         """Exactly as it is, since it is written back. No message quotes it: it holds scripts and secrets."""

@@ -45,14 +45,16 @@ class VmLoginKeys(LoginKeys):
     def publish(self, tpu: Tpu, user: str, public_key: str, *, may_write: bool) -> PublishedKey:
         """To each VM's own metadata, and never to the project's, which would open every machine in it."""
         vms, os_login = vms_of(tpu), self._connection.os_login(self._client.session)
-        metadata = all_in_parallel(lambda vm: read_metadata(self._client.get(vm.path)), vms)
-        if os_login.is_on(str(tpu.project), metadata[0]):
+        records = all_in_parallel(lambda vm: self._client.get(vm.path), vms)
+        metadata = list(map(read_metadata, records))
+        effective = records[0]["resourceStatus"]["effectiveInstanceMetadata"]["enableOsloginMetadataValue"]
+        if is_on := os_login.is_on(str(tpu.project), metadata[0]) if effective.value is None else effective.flag():
             return logins.publish_by_os_login(os_login, str(tpu.project), public_key, may_write=may_write)
         lacking = [vm for vm, own in zip(vms, metadata, strict=True) if not logins.has_key(own, user, public_key)]
         if not (may_write and lacking):
-            return PublishedKey()
+            return PublishedKey(is_in_doubt=is_on is None)
         all_in_parallel(lambda vm: self._add_key(vm, user, public_key), lacking)
-        return PublishedKey(news=f"the metadata of {tpu.title}, for the user {user}")
+        return PublishedKey(news=f"the metadata of {tpu.title}, for the user {user}", is_in_doubt=is_on is None)
 
     def _add_key(self, vm: Resource, user: str, public_key: str) -> None:
         fingerprint = ""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tpuctl.core.base.errors import ApiError, TpuctlError, is_urgent
 from tpuctl.core.cluster.model import OVER
-from tpuctl.core.jobs.model import InUseError
+from tpuctl.core.jobs.model import InUseError, UnfetchedError
 from tpuctl.core.provision.provider import Resource, deleting_command
 from tpuctl.core.provision.supervisor.state import Finish, StartJob, State
 from tpuctl.core.provision.supervisor.transitions import end, look, remove, wait, zones_to_clear
@@ -20,7 +20,7 @@ def clean_up(state: State) -> State:
         if may_have_jobs and state.goal.delete_after and not (state.is_idle or state.removal_of(first)):
             is_hurried = is_urgent(state.reason) or state.interrupts > 1
             seconds = _SECONDS_FOR_A_HURRIED_CHECK if is_hurried else _SECONDS_FOR_A_CHECK
-            return state._replace(action=StartJob(first, "check-idle", seconds))
+            return state._replace(action=StartJob(first, "check-idle", seconds, is_hurried))
         return remove(state, first)
     is_overdue = state.request and state.request.has_failed_to_show(state.now)
     if (zone := state.expected_in) and not is_overdue:
@@ -29,10 +29,11 @@ def clean_up(state: State) -> State:
 
 
 def after_check(state: State, error: TpuctlError | None) -> State:
-    """Nothing is deleted under a job. Workers that cannot be asked are no reason to go on paying for them."""
-    if isinstance(error, InUseError):
+    """Nothing is deleted under a job, or with its results. Workers that cannot be asked are not worth paying for."""
+    if isinstance(error, (InUseError, UnfetchedError)):
         return state._replace(kept_because=str(error), action=Finish())
-    return look(state._replace(is_idle=True))
+    state = state._replace(is_idle=True)
+    return look(state if state.interrupts > 1 else state.with_fresh_time())  # a fetch may have taken long
 
 
 def after_interrupt(state: State, reason: BaseException) -> State:

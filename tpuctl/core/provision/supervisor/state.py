@@ -19,9 +19,10 @@ class StartJob(NamedTuple):
     purpose: Literal[
         "run",
         "check-free",  # whether the run that made it has gone
-        "check-idle",  # whether it can be deleted
+        "check-idle",  # whether it can be deleted, once its results have been fetched
     ] = "run"
     seconds: float | None = None
+    is_hurried: bool = False  # the process may be killed soon
 
 
 class Finish(NamedTuple):

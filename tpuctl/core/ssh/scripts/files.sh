@@ -3,12 +3,6 @@
 
 quick_seconds=60 most_quick_jobs=40 most_other_jobs=200 least_old_kilobytes=$((64 << 10)) most_old_kilobytes=$((1 << 20))
 
-# make_private FOLDER
-make_private() {
-    # shellcheck disable=SC2174
-    [[ -d $1 ]] || mkdir -p -m 700 -- "$1"
-}
-
 make_spare() {
     make_private "$memory" && has_memory && make_private "${spare%/*}"
 }

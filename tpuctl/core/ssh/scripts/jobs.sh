@@ -3,28 +3,18 @@
 
 shutdown_seconds=120 # a machine that has sent TERM to every process is down within these
 
-# describe_job ID MARK ABOUT GRACE SILENCE TIME_LIMIT WORKDIR VARIABLE... -- COMMAND...
-# A variable is NAME=VALUE, or NAME to unset it.
+# describe_job ID MARK ABOUT GRACE SILENCE TIME_LIMIT WORKDIR PLACE VARIABLE... -- COMMAND...
+# A variable is NAME=VALUE, or NAME to unset it. PLACE is empty, or the folder that gives a Python our placement.
 describe_job() {
     locate "$1"
-    mark=$2 about=$3 grace=$4 silence=$5 time_limit=$6 workdir=$7 done_file=
-    shift 7
+    mark=$2 about=$3 grace=$4 silence=$5 time_limit=$6 workdir=$7 place=$8 done_file=
+    shift 8
     variables=()
     while [[ $1 != -- ]]; do
         variables+=("$1")
         shift
     done
     arguments=("${@:2}")
-}
-
-# describe_setup KEY SCRIPT, then the arguments of describe_job up to --
-# KEY stands for this TPU and this content.
-describe_setup() {
-    local file=$state/setup/$1
-    describe_job "${@:3}" "$file"
-    done_file=$file.done
-    [[ -e $done_file ]] || is_claimed && return
-    make_private "$state/setup" && printf %s "$2" > "$file" && chmod +x -- "$file"
 }
 
 is_claimed() {
@@ -75,12 +65,17 @@ launch() {
     cd || exit 126
     [[ -d $workdir ]] || mkdir -p -- "$workdir" || exit 126
     CDPATH='' cd -- "$workdir" || exit 126
-    set -- "TPUCTL_JOB_MARK=$mark" "${variables[@]}" -- "${arguments[@]}"
+    put folder "$PWD"
+    add_own_programs
+    # Under ssh, a bash at the first level reads .bashrc, which would then outrank the variables.
+    set -- SHLVL=3 "TPUCTL_JOB_MARK=$mark" "${variables[@]}" -- "${place:+$HOME/$place}" "$job.placed" "${arguments[@]}"
     while [[ $1 != -- ]]; do
         # shellcheck disable=SC2163
         if [[ $1 == *=* ]]; then export "$1"; else unset "$1"; fi
         shift
     done
+    [[ $2 ]] && export PYTHONPATH=$2${PYTHONPATH:+:$PYTHONPATH} TPUCTL_PLACED=$3
+    set -- -- "${@:4}"
     if type -P -- "$2" > /dev/null; then
         echo started >&5
     elif [[ $2 != */* ]]; then
@@ -136,7 +131,8 @@ supervise() {
     for pid in "${collectors[@]}"; do
         wait_for_collector "$pid"
     done
-    [[ $ending == "0 $ended - "* ]] && ! is_under_notice && [[ $done_file ]] && : > "$done_file"
+    [[ $ending == "0 $ended - "* ]] && ! is_under_notice && [[ $done_file ]] && echo "$done_text" > "$done_file"
+    [[ $place && $status == 0 && ! -e $job.placed ]] && put unplaced yes
     put status "$ending"
     exec > /dev/null
     list_segments stdout && ((${#segments[@]} < 2)) && list_segments stderr && ((${#segments[@]} < 2)) &&

@@ -5,11 +5,35 @@
 # A message is a line that begins with the token, which no job knows. Files are kept under the worker's name because
 # workers may share a home, and "v1" and "v2" are their formats' versions.
 begin() {
-    token=$1 client=$3
-    state=$HOME/.tpuctl/v1/$2 job_files=$HOME/.tpuctl/v2/$2/jobs memory=/dev/shm/tpuctl-$UID
+    local started
+    token=$1 worker=$2 client=$3
+    state=$HOME/.tpuctl/v1/$2 home_files=$HOME/.tpuctl/v2 memory=/dev/shm/tpuctl-$UID
+    worker_files=$home_files/$2 job_files=$home_files/$2/jobs
     read -r boot < /proc/sys/kernel/random/boot_id
     tell boot "$boot"
+    { read -r started < "$worker_files/started"; } 2> /dev/null && [[ $started == "$boot" ]] && tell started
+    lacks_a_group && tell stale
     list_jobs ''
+}
+
+# A shared connection keeps the groups that the user had when it was made.
+lacks_a_group() {
+    local id members
+    while IFS=: read -r _ _ id members; do
+        [[ ,$members, == *,"${USER:-:}",* && " ${GROUPS[*]} " != *" $id "* ]] && return
+    done < /etc/group
+    return 1
+}
+
+# As a login's .profile does, though before the folder exists too, so that a setup can use what it has just installed.
+add_own_programs() {
+    [[ :$PATH: == *:"$HOME"/.local/bin:* ]] || PATH=$HOME/.local/bin:$PATH
+}
+
+# make_private FOLDER
+make_private() {
+    # shellcheck disable=SC2174
+    [[ -d $1 ]] || mkdir -p -m 700 -- "$1"
 }
 
 tell() {

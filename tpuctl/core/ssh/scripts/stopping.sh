@@ -123,7 +123,7 @@ cancel_job() {
 
 tell_what_is_left() {
     local name text
-    for name in killed container survivors pruned; do
+    for name in killed container survivors pruned unplaced; do
         get "$name" text && tell left "$name" "$text"
     done
     return 0

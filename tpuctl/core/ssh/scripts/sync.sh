@@ -1,50 +1,95 @@
-# shellcheck shell=bash disable=SC2154
-# Bringing a working folder up to date. Its manifest lists the paths that were copied there, and only those are ever
-# deleted. All lists of paths have a NUL after each.
+# shellcheck shell=bash disable=SC2015,SC2154
+# Bringing a working folder up to date. KEY stands for the folder, and SOURCE for the one that it is a copy of.
+#
+# A manifest has a line for each path that was copied: its digest, its time at the source, its kind, permissions, size
+# and time here, and the path. That of format 1 has only the paths.
 
-enter() {
-    manifest=$state/sync/$1
-    cd && mkdir -p -- "$2" "$state/sync" && CDPATH='' cd -- "$2" || return
+# claim_folder FOLDER KEY SOURCE OTHER_FOLDER [now]
+# Whose it is: ours, free or taken. It counts as taken once this source has a copy in the other folder.
+claim_folder() (
+    local owner claim=$home_files/folders/$2
+    cd || return
+    [[ ! $5 ]] || { make_private "${claim%/*}" && lock_folders; } || return
+    { read -r owner < "$claim"; } 2> /dev/null
+    if [[ -d $4 || ($owner && $owner != "$3" && -d $1) ]]; then
+        tell folder taken
+    elif [[ $owner == "$3" ]] || { [[ $5 ]] && mkdir -p -- "$1" && echo "$3" > "$claim"; }; then
+        tell folder ours
+    else
+        [[ ! $5 ]] && tell folder free
+    fi
+)
+
+# Until the subshell ends. Workers that share a home share it too.
+lock_folders() {
+    exec 9>> "$home_files/folders.lock" && flock -w 600 9
 }
 
-# list_copied KEY WORKDIR
-# The mode, size, time and path of each that is still there.
+# list_copied FOLDER KEY
+# The manifest's digest, and the lines in which it and the folder differ.
 list_copied() (
-    enter "$1" "$2" || return
-    [[ -s $manifest ]] && LC_ALL=C xargs -0 stat --printf '%f %s %.9Y %n\0' -- < "$manifest" 2> /dev/null
-    return 0
+    local manifest=$worker_files/sync/$2 earlier=$state/sync/$2
+    enter "$1" 2> /dev/null && find_job_here
+    if [[ -e $manifest ]]; then
+        tell manifest "$(md5sum < "$manifest")"
+        {
+            cut -z -d ' ' -f 3- "$manifest"
+            enter "$1" 2> /dev/null &&
+                cut -z -d ' ' -f 7- "$manifest" | describe 'd 0 0 0 %p\0' '%y %m %s %T@ %p\0'
+        } | LC_ALL=C sort -z | LC_ALL=C uniq -z -u
+    elif [[ -e $earlier ]]; then
+        tell earlier "$(LC_ALL=C stat -c '%.9Y %.9Z' -- "$earlier")"
+        cat -- "$earlier"
+    fi
 )
 
-# Passes on the paths that lead through no link, since a job may have put one in the place of a folder.
-inside_only() {
-    local path parent
-    while IFS= read -r -d '' path; do
-        [[ /$path/ == //* || /$path/ == */../* ]] && continue
-        parent=$path
-        while [[ $parent == */* ]]; do
-            parent=${parent%/*}
-            [[ -L $parent ]] && continue 2
-        done
-        printf '%s\0' "$path"
-    done
+# send_manifest KEY
+send_manifest() {
+    gzip -1 < "$worker_files/sync/$1"
 }
 
-# update_copy KEY WORKDIR SIZE SIZE SIZE
-# The call is followed by three parts of those sizes: the paths to delete, the new manifest, and an archive.
-update_copy() (
-    # All of it is read whatever happens, or the shell would take the rest for commands.
-    head -c $(($3 + $4 + $5)) | {
-        apply_update "$@"
-        status=$?
-        cat > /dev/null
-        exit "$status"
-    }
-)
+# One that was started in this folder, or has gone into it.
+find_job_here() {
+    local file folder each
+    find_records
+    for file in "${records[@]}"; do
+        [[ ! -s ${file%record}status ]] && read_listed "$file" && is_supervised && ! get status _ || continue
+        get folder folder || folder=
+        for each in ${folder:+"$folder"} "/proc/$group/cwd"; do
+            [[ $(cd -P -- "$each" 2> /dev/null && pwd)/ == "$(pwd -P)"/* ]] && tell busy "${job##*/}" && return
+        done
+    done
+    return 1
+}
 
-apply_update() {
-    enter "$1" "$2" || return
+# update_copy FOLDER KEY MANIFEST_DIGEST GUARD_DIGEST [records-only]
+# Its input is an archive. Nothing is done if the manifest, or a path in the list `guard`, has changed since the client
+# looked.
+update_copy() {
+    local manifest=$worker_files/sync/$2 found=''
+    unpack "$1" --gzip && make_private "$worker_files/sync" && lock_folders || return
+    [[ -e $manifest ]] && found=$(md5sum < "$manifest")
+    if [[ $found != "$3" || $(look_at "$1" < "$staging/guard" | md5sum) != "$4 "* ]] || { [[ ! $5 ]] && find_job_here; }; then
+        tell changed
+        return
+    fi
+    # Of the lines of one path, sort keeps the first. It comes before any change, so that a full disk changes nothing.
+    sort -z -s -u -t ' ' -k 7 -- "$staging/records" ${found:+"$manifest"} > "$staging/merged" || return
+    grep -azv '^forget ' "$staging/merged" > "$manifest.new"
+    (($? < 2)) || return
     # A folder goes only if it is empty, so what a job wrote into it stays.
-    head -c "$3" | inside_only | xargs -0 -r rm -df -- 2> /dev/null
-    head -c "$4" > "$manifest.$$" && mv -- "$manifest.$$" "$manifest" || return
-    tar --extract --gzip --preserve-permissions --no-same-owner --warning=no-timestamp --file -
+    [[ -s $staging/delete ]] && xargs -0 rm -df -- < "$staging/delete" 2> /dev/null
+    set_aside && move_in && mv -f -- "$manifest.new" "$manifest"
+}
+
+# The list has each path and then its new name.
+set_aside() {
+    local paths index
+    mapfile -d '' paths < "$staging/aside"
+    for ((index = 0; index < ${#paths[@]}; index += 2)); do
+        [[ -e ${paths[index]} || -L ${paths[index]} ]] || continue
+        mv -T --backup=numbered -- "${paths[@]:index:2}" || return
+        tell aside $((index / 2))
+    done
+    return 0
 }

@@ -46,11 +46,6 @@ watch_job() {
 run_job() {
     local kind=detached
     [[ $3 == claim ]] && kind=attached
-    if [[ $done_file && -e $done_file ]]; then
-        read_time
-        tell ending "$boot" "0 $now - none"
-        return
-    fi
     [[ $2 != "$boot" ]] || start_job "$kind" || return
     watch_job "$@"
 }

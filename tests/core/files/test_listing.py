@@ -3,12 +3,11 @@
 import os
 import random
 import shutil
-import stat
 
 import pytest
 
 from tpuctl.core import InputError, Settings
-from tpuctl.core.ssh import sync
+from tpuctl.core.files import listing
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 FOLDERS = ["", "a/", "b/", "a/b/", "a/b/a/", "b/c.log/", "a/d e/"]
@@ -40,7 +39,7 @@ PATTERNS = [
 
 
 def ours(folder):
-    return {path for path, entry in sync.read_tree(str(folder), Settings()).items() if not stat.S_ISDIR(entry.mode)}
+    return {path for path, entry in listing.read_tree(str(folder), Settings()).items() if entry.kind != "d"}
 
 
 def gits(tpuctl, folder):
@@ -79,7 +78,7 @@ def test_a_folder_inside_a_repository_has_its_rules_unless_it_is_ignored_itself(
 
 
 def test_too_many_files(tpuctl, monkeypatch):
-    monkeypatch.setattr(sync, "MAX_SYNCED_FILES", 2)
+    monkeypatch.setattr(listing, "MAX_SYNCED_FILES", 2)
     for name in "abc":
         tpuctl.write(f"code/{name}", "")
     with pytest.raises(InputError, match="past the limit of 2 files"):

@@ -1,0 +1,36 @@
+"""`place`: a copy of this package on each worker, beside a sitecustomize.py that any Python there will import."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from tpuctl.core.files.entries import A_FOLDER, Entry, digest_of, entry_at
+from tpuctl.core.files.packing import chunks_of, nul_separated, pack
+from tpuctl.core.ssh.calls import Call, Calls
+
+_PACKAGE = Path(__file__).parents[2]
+_FOLDER = ".tpuctl/v2/place"  # in a worker's home
+
+
+def send_package(calls: Calls) -> dict[int, str]:
+    """For each rank, the folder that goes on PYTHONPATH. It is named after its content, and so is sent once."""
+    sources = {"sitecustomize.py": _PACKAGE / "jax/startup.py"}
+    sources |= {
+        f"lib/tpuctl/{path.relative_to(_PACKAGE)}": path
+        for path in sorted(_PACKAGE.rglob("*.py*"))
+        if path.suffix != ".pyc"
+    }
+    name = digest_of(b"".join(os.fsencode(name) + path.read_bytes() for name, path in sources.items()))
+    folders = {rank: f"{_FOLDER}/{calls.host(rank).name}" for rank in calls.ranks}  # since workers may share a home
+    answers = calls.on_all(lambda rank: ["tell_if_folder", f"{folders[rank]}/{name}"])
+    if lacking := [rank for rank, answer in answers.items() if not answer.texts("folder")]:
+        files: list[tuple[str, str, Entry]] = [
+            (f"{name}/{each}", str(path), entry_at(str(path), follows_link=True) or A_FOLDER)
+            for each, path in sources.items()
+        ]
+        with tempfile.NamedTemporaryFile() as archive:
+            pack(archive.name, files, {"moves": nul_separated([f"./{name}"])}, compresses=True)
+            size = os.path.getsize(archive.name)
+            words = {rank: ["with_input", str(size), "receive_files", folders[rank], "--gzip"] for rank in lacking}
+            calls.make({rank: Call(words[rank], chunks_of(archive.name, 0, size)) for rank in lacking})
+    return {rank: f"{folder}/{name}" for rank, folder in folders.items()}
