@@ -11,9 +11,8 @@ import subprocess
 import time
 from functools import partial
 
-from benchmarks.following import peak_memory
 from benchmarks.running import pod_of
-from benchmarks.timing import call_medians, command, ratio
+from benchmarks.timing import call_medians, command, peak_kilobytes, ratio
 from tests.support.workers import why_no_workers
 
 WORKERS, FILES, MEGABYTES = 16, 5000, 1024
@@ -28,8 +27,8 @@ def measure(tpuctl):
         os.mkdir(f"{sockets}/rsync")
         with pod.ssh_config.open("a") as config:
             config.write(f"ControlMaster auto\nControlPath {sockets}/rsync/%h\nControlPersist 300\n")
-        yield from _syncing(tpuctl, pod)
         yield from _copying(tpuctl, pod)
+        yield from _syncing(tpuctl, pod)
 
 
 def _syncing(tpuctl, pod):
@@ -37,11 +36,13 @@ def _syncing(tpuctl, pod):
 
     def edit():
         for name in ("few", "many"):
-            tpuctl.write(f"{name}/d0/f0.py", f"step = {next(edits)}\n")
+            tpuctl.write(
+                f"{name}/d0/f0.py", "step += 1\n" * next(edits)
+            )  # rsync misses one of the same size and second
 
     def with_rsync(then=""):
-        line = f'rsync -a --delete --exclude .git few/ "$0:rsynced/"{then}'
-        _on_each(tpuctl, pod, lambda rank, worker: ["sh", "-c", line, worker.address])
+        line = f'rsync -a --delete --exclude .git few/ "$0:$1/rsynced/"{then}'
+        _on_each(tpuctl, pod, lambda rank, worker: ["sh", "-c", line, worker.address, worker.home])
         assert pod.files("rsynced/d0/f0.py") == [(tpuctl.folder / "few/d0/f0.py").read_text()] * WORKERS
 
     def with_ours(name):
@@ -60,7 +61,7 @@ def _syncing(tpuctl, pod):
         partial(with_ours, "few"),
         partial(with_ours, "many"),
     ]
-    rsync, and_ssh, few, many = call_medians([lambda call=call: (edit(), call()) for call in calls], 7)
+    rsync, and_ssh, few, many = call_medians(calls, 7, before_call=edit)
     yield f"`run --sync` of {FILES:,} files with one changed and then `true`, over rsync alone", ratio(few, rsync), "1x"
     yield "The same, over rsync and then `ssh true`", ratio(few, and_ssh), ""
     yield f"The same with {10 * FILES:,} files, over {FILES:,}", ratio(many, few), "10x"
@@ -86,8 +87,16 @@ def _copying(tpuctl, pod):
         os.link(big, worker.home / "big")
         (worker.home / "small").write_bytes(os.urandom(share << 16))
     ways = {
-        "to": (lambda rank, worker: ["big", f"{worker.address}:up/"], "cp big train:up/", "pod/*/home/up/big"),
-        "from": (lambda rank, worker: [f"{worker.address}:big", f"down/{rank}/"], "cp train:big down", "down/*/big"),
+        "to": (
+            lambda rank, worker: ["big", f"{worker.address}:{worker.home}/up/"],
+            "cp big train:up/",
+            "pod/*/home/up/big",
+        ),
+        "from": (
+            lambda rank, worker: [f"{worker.address}:{worker.home}/big", f"down/{rank}/"],
+            "cp train:big down",
+            "down/*/big",
+        ),
     }
     for way, (paths, line, pattern) in ways.items():
         rsync = partial(_on_each, tpuctl, pod, lambda *each, paths=paths: ["rsync", "-a", *paths(*each)])
@@ -97,8 +106,12 @@ def _copying(tpuctl, pod):
     shutil.copy(pod.workers[0].home / "small", tpuctl.folder)
     for way, (_, line, _) in ways.items():
         clear()
-        large, small = (peak_memory(tpuctl, command(each)) for each in (line, line.replace("big", "small")))
-        yield f"Peak memory for that copy {way} them, over one of 64 MiB", f"{large / small:.2f}x", "flat"
+        large, small = (peak_kilobytes(tpuctl, command(each)) for each in (line, line.replace("big", "small")))
+        yield (
+            f"Peak memory for that copy {way} them, over one of 64 MiB",
+            f"{large / small:.2f}x ({large // 1000} MB)",
+            "flat",
+        )
 
 
 def _make_repository(tpuctl, name, count):

@@ -1,13 +1,11 @@
 """A job's output over real sshd on loopback: much of it beside plain ssh, and catching up after a lost connection."""
 
-import os
 import subprocess
 import time
 from contextlib import closing
-from functools import partial
 
 from benchmarks.running import pod_of
-from benchmarks.timing import call_medians, command, ratio
+from benchmarks.timing import command, medians, peak_kilobytes, ratio
 from tests.support.command import wait_until
 from tests.support.relay import Relay
 from tests.support.workers import why_no_workers
@@ -25,11 +23,11 @@ def measure(tpuctl):
         (worker,) = pod.workers
         subprocess.run(["sh", "-c", f"yes '{LINE}' | head -c 250000000 > big"], cwd=worker.home, check=True)
         commands = [["ssh", worker.address, f"cat {worker.home}/big"], command("run train -- cat big")]
-        by_ssh, ours = call_medians([partial(_peak_kilobytes, tpuctl, words) for words in commands], 21)
+        by_ssh, ours = medians(tpuctl, commands, 21)
         yield "250 MB of a job's output, over `ssh cat`", ratio(ours, by_ssh), "2x"
         for name, source in SOURCES.items():
             little, much = (
-                _peak_kilobytes(tpuctl, [*command("run train -- sh -c"), f"{source} | head -c {size}"])
+                peak_kilobytes(tpuctl, [*command("run train -- sh -c"), f"{source} | head -c {size}"])
                 for size in (10**7, 10**9)
             )
             yield f"Peak memory under 1 GB {name}, over 10 MB", f"{much / little:.2f}x ({much // 1000} MB)", "flat"
@@ -43,13 +41,6 @@ def measure(tpuctl):
             "1x",
         )
         yield "The time of that, over the same in a log of 1 MB", ratio(long[0], short[0]), "1x"
-
-
-def _peak_kilobytes(tpuctl, words):
-    process = subprocess.Popen(words, env=tpuctl.env, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    assert process.returncode == 0
-    return usage.ru_maxrss
 
 
 def _catch_up(tpuctl, worker, relay, size):

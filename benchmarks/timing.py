@@ -25,16 +25,27 @@ def medians(tpuctl, commands, rounds, code=0):
     return call_medians([partial(run, words) for words in commands], rounds)
 
 
-def call_medians(calls, rounds, before_round=lambda: None):
+def call_medians(calls, rounds, before_round=lambda: None, before_call=lambda: None):
     """Seconds for each call, after one round that warms the caches."""
     times = [[] for _ in calls]
     for _ in range(rounds + 1):
         before_round()
         for call, taken in zip(calls, times, strict=True):
+            before_call()
             start = time.perf_counter()
             call()
             taken.append(time.perf_counter() - start)
     return [statistics.median(taken[1:]) for taken in times]
+
+
+def peak_kilobytes(tpuctl, words):
+    """A child's peak is never less than its parent's, so a small process starts it."""
+    script = "import os, sys; _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0); "
+    script += "print(usage.ru_maxrss, file=sys.stderr); sys.exit(bool(status))"
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    done = subprocess.run([sys.executable, "-S", "-c", script, *words], env=tpuctl.env, cwd=tpuctl.folder, **streams)
+    assert done.returncode == 0, done.stderr
+    return int(done.stderr.split()[-1])
 
 
 def ratio(seconds, baseline):

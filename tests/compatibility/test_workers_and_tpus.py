@@ -56,6 +56,22 @@ def test_nothing_is_copied_or_set_up_again_and_what_was_copied_can_be_deleted(tp
     assert pod.files("tpuctl-work/code/train.py") == [None] * 2 and pod.files("set-up") == ["once\n"] * 2
 
 
+@pytest.mark.parametrize("is_edited_here", [False, True])
+def test_a_synced_folder_goes_on_being_used_with_its_results(tpuctl, pod, left, is_edited_here):
+    install_files(tpuctl.folder / "code", left["code"])
+    copy = pod.workers[0].home / "tpuctl-work/code"
+    for name in ("checkpoint", "train.py", "data/café.txt"):
+        (copy / name).write_text("the job's")
+    (tpuctl.folder / "code/data/café.txt").unlink()
+    if is_edited_here:
+        tpuctl.write("code/train.py", "edited")
+    for _ in range(2):
+        assert by_rank(tpuctl("run train --sync code -- cat train.py").out)[0] == [
+            "edited" if is_edited_here else "the job's"
+        ]
+        assert [path.read_text() for path in copy.rglob("*") if path.is_file()].count("the job's") == 3
+
+
 @pytest.mark.parametrize("name", ["published", "accepted"])
 def test_known_hosts_and_the_user_name(tpuctl, pod, release, name):
     files = {path: file for path, file in recorded(release, "ssh.json").items() if path.endswith((name, "user"))}

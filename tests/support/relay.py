@@ -8,10 +8,14 @@ from contextlib import suppress
 
 
 class Relay:
-    """It listens on each worker's address, at a port of its own. `received` counts the bytes from the workers."""
+    """It listens on each worker's address, at a port of its own. `received` counts the bytes from the workers.
+
+    `carried` counts those of both directions.
+    """
 
     def __init__(self, tpuctl, pod):
-        self.received = 0
+        self.received = self.carried = 0
+        self._cut_at = None
         self._pod = pod
         self._reserved = socket.socket()
         self._reserved.bind(("127.0.0.1", 0))
@@ -39,6 +43,10 @@ class Relay:
                     end = self._open[rank].pop()
                     end.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
                     end.shutdown(socket.SHUT_RDWR)
+
+    def cut_after(self, size, **options):
+        """Once so many more bytes have passed."""
+        self._cut_at = self.carried + size, options
 
     def forget(self):
         """The client's ends are reset, and the workers' never hear of it, as after a laptop's sleep."""
@@ -82,4 +90,8 @@ class Relay:
                     if client not in self._open[rank] or not (data := sender.recv(1 << 18)):
                         return
                     self.received += len(data) if sender is worker else 0
+                    self.carried += len(data)
+                    if self._cut_at and self.carried >= self._cut_at[0]:
+                        (_, options), self._cut_at = self._cut_at, None
+                        self.cut(**options)
                     (client if sender is worker else worker).sendall(data)

@@ -26,6 +26,8 @@ from tests.support.worker_metadata import NO_NOTICE, WorkerMetadata
 
 SSH, SSHD = shutil.which("ssh"), shutil.which("sshd", path="/usr/sbin:/usr/bin")
 USER = getpass.getuser()
+# For a program that stands in for one of a worker's. The shell that tpuctl talks to leads its process group.
+KILL_THE_SHELL = "group=$(ps -o pgid= -p $$); [ $group -gt 1 ] && kill -s KILL -- -$((group))"
 _USERS = (USER, OS_LOGIN_USER, "alice")  # all with our own uid
 _AS_OURSELVES = ["--user", "--map-current-user", "--keep-caps"] if os.getuid() else []
 _UNSHARE = ["unshare", *_AS_OURSELVES, "--pid", "--fork", "--kill-child", "--mount-proc"]

@@ -1,10 +1,14 @@
 import os
 import shutil
+import socket
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
 from tests.support.command import wait_until, write_script
+from tests.support.peers import OFFLINE
 from tests.support.workers import USER, bash
 
 HOLD = "exec sleep 300 < $TPUCTL_SYSROOT/dev/vfio/0"
@@ -20,6 +24,7 @@ def pod(make_pod):
         for name, version in {"jax": "0.6.2", "jaxlib": "0.6.2", "libtpu": "0.0.17"}.items():
             install(worker, name, version)
         fill_disk(worker, 40_000_000, 60)
+        limit_locked_memory(worker, "unlimited")
     return pod
 
 
@@ -33,6 +38,11 @@ def install(worker, name, version):
 def fill_disk(worker, free, percent):
     rows = f"Filesystem 1024-blocks Used Available Capacity Mounted on\\n/dev/root 9 9 {free} {percent}%% /\\n"
     write_script(worker.folder / "bin/df", f"printf '{rows}'")
+
+
+def limit_locked_memory(worker, kilobytes):
+    """A test cannot raise the real limit."""
+    (worker.home / ".bashrc").write_text(f"ulimit() {{ echo {kilobytes}; }}; export -f ulimit")
 
 
 def findings(document):
@@ -62,6 +72,7 @@ def test_a_healthy_pod_is_left_as_it_was(tpuctl, pod):
         "jobs": [],
         "versions": {"python": sys.version.split()[0], "jax": "0.6.2", "jaxlib": "0.6.2", "libtpu": "0.0.17"},
         "disks": [{"mount": "/", "free_bytes": 40_960_000_000, "used_percent": 60, "inodes_used_percent": 60}],
+        "unchecked": [],
     }
     assert files() == before and pod.logins.writes == []
 
@@ -145,3 +156,76 @@ def test_it_makes_and_publishes_no_key(tpuctl, make_pod):
     pod = make_pod(has_key=False)
     assert "`tpuctl ssh` and `tpuctl run` publish the key" in tpuctl("doctor train", code=9).out
     assert not pod.key.exists() and pod.logins.writes == []
+
+
+def test_a_missing_interpreter_a_foreign_log_folder_and_little_locked_memory(tpuctl, pod):
+    for worker in pod.workers[1:]:
+        (worker.home / ".local/bin").mkdir(parents=True)
+        (worker.home / ".local/bin/mine").symlink_to(worker.folder / "bin/python3")
+    limit_locked_memory(pod.workers[1], 64)
+    wanted = {(0, "python"), (1, "memlock")}
+    if not os.getuid():
+        for worker, mode in zip(pod.workers[2:], (0o755, 0o1777), strict=True):
+            (logs := worker.sysroot / "tmp/tpu_logs").mkdir()
+            logs.chmod(mode)
+            os.chown(logs, 4242, 4242)
+        wanted.add((2, "logs"))
+    document = tpuctl("doctor train --python mine -o json", code=9).json
+    assert {each[:2] for each in findings(document)} == wanted
+    assert (
+        "fault on ranks 0-3: the interpreter venv/bin/python was not found"
+        in tpuctl("doctor train --python venv/bin/python", code=9).out
+    )
+
+
+def test_what_could_not_be_checked_is_not_ok(tpuctl, pod):
+    write_script(pod.workers[1].folder / "bin/df", "exit 1")
+    for worker in pod.workers:
+        write_script(worker.folder / "bin/python3", "exit 1")
+    saved = tpuctl.write("train.json", tpuctl("resolve train -o json").raw)
+    result = tpuctl(f"doctor --from {saved}")
+    assert [line.split()[2] for line in result.lines[1:5]] == ["unknown"] * 4
+    assert [line.partition(",")[0] for line in result.lines[6:]] == [
+        *("not checked on rank 1: disk", "not checked: health", "not checked on ranks 0-3: versions")
+    ]
+
+
+@pytest.fixture
+def port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        yield free.getsockname()[1]
+
+
+def test_jax_waits_for_a_coordinator_that_is_not_listening(tpuctl, make_pod, port):
+    pod = make_pod()
+    program = "import jax; jax.distributed.initialize(num_processes=2, process_id=1)"
+    line = f"[ $TPUCTL_RANK = 1 ] || exec sleep 300; export {' '.join(map('='.join, OFFLINE.items()))}; "
+    tpuctl(f"run train --detach --coordinator-port {port}", bash(f"{line} exec {sys.executable} -c '{program}'"))
+    wait_until(lambda: any("event_engine" in threads(pid) for pid, line in pod.processes().items() if "jax" in line))
+    said = f"fault on rank 1: it waits for a coordinator at {pod.workers[0].address}:{port}, which is not listening"
+    assert said in tpuctl("doctor train", code=9).out
+
+
+def threads(pid):
+    with suppress(OSError):
+        return [each.read_text().strip() for each in Path(f"/proc/{pid}/task").glob("*/comm")]
+    return []
+
+
+def test_a_coordinator_whose_port_one_rank_cannot_reach(tpuctl, pod, port):
+    job = tpuctl(f"run train --detach --coordinator-port {port} -- sleep 300").out.strip()
+    assert findings(tpuctl("doctor train -o json").json) == []  # a program need not use its coordinator
+    # The workers share this machine's network, so one's firewall is a connection that times out.
+    write_script(
+        pod.workers[2].folder / "bin/timeout", 'case "$*" in *dev/tcp*) exit 124;; esac; exec /usr/bin/timeout "$@"'
+    )
+    with socket.create_server((pod.workers[0].address, port)):
+        document = tpuctl("doctor train -o json", code=9).json
+    assert findings(document) == [(2, "coordinator", "fault")] and document["workers"][0]["jobs"] == [job]
+    assert "its port cannot be reached from here" in document["workers"][0]["findings"][0]["message"]
+
+
+def test_the_trials_of_an_independent_job_end_one_by_one(tpuctl, pod):
+    tpuctl("run train --detach --independent", bash(f"[ $TPUCTL_RANK = 2 ] && {HOLD}"))
+    wait_until(lambda: pod.count("sleep 300") == 1)
+    assert findings(tpuctl("doctor train -o json").json) == [(2, "holders", "note")]

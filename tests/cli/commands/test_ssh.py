@@ -1,5 +1,8 @@
+import socket
 import subprocess
+from contextlib import suppress
 
+from tests.support.command import wait_until
 from tests.support.workers import bash
 
 
@@ -24,3 +27,27 @@ def test_a_command_gets_a_terminal_only_from_one(tpuctl, pod):
     assert tpuctl.on_terminal("ssh train -- tty", stdin=subprocess.DEVNULL)[1].strip().endswith("not a tty")
     result = tpuctl.program("script", "-qec", "tpuctl ssh train -- tty", "/dev/null")
     assert "/dev/pts/" in result.out
+
+
+def test_a_port_is_forwarded_for_as_long_as_the_command_runs(tpuctl, pod):
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.create_server(("127.0.0.1", 0)) as taken:
+        there, here = server.getsockname()[1], taken.getsockname()[1]
+        assert "cannot listen to port" in tpuctl(f"ssh train -L {here}:{there} -- true", code=255).err
+        taken.close()
+        tunnel = tpuctl.start(f"ssh train --worker 1 -L {here}:{there}", stdin=subprocess.DEVNULL)
+        with wait_until(lambda: connected(here)) as client, server.accept()[0] as served:
+            client.sendall(b"board")
+            assert served.recv(5) == b"board"
+        tunnel.terminate()
+        tunnel.wait(30)
+        assert (
+            not connected(here)
+            and f"forwarding http://127.0.0.1:{here} to port {there} of rank 1" in tunnel.stderr.read()
+        )
+    assert "is not a port" in tpuctl.fails(2, "ssh train -L 1:other-host:2")
+
+
+def connected(port):
+    with suppress(ConnectionRefusedError):
+        return socket.create_connection(("127.0.0.1", port))
+    return None

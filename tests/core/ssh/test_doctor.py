@@ -30,6 +30,11 @@ def examined(*workers):
         (TPU7X[:-1], [(0, "chips", "fault")]),
         ([], [(0, "chips", "fault")]),
         ([*V4, "lock closed bob"], [(0, "lock", "fault")]),
+        ([*V4, "logs closed bob"], [(0, "logs", "fault")]),
+        ([*V4, "memlock 64 0"], []),  # its driver is not VFIO
+        ([*TPU7X, "memlock 8192 0"], [(0, "memlock", "fault")]),
+        ([*TPU7X, "memlock 8192 1"], []),
+        ([*TPU7X, "memlock 67108864 0"], []),
         ([*V4, "unprivileged"], [(None, "holders", "note")]),
         ([*V4, "disk-k /dev/sdb 9 9 90000000 97% /mnt/a b"], []),
         ([*V4, "disk-k tmpfs 9 9 1000 1% /tmp"], []),

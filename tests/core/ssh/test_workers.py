@@ -1,10 +1,16 @@
 """Publishing a key, which happens only after a refusal."""
 
+import base64
+
 import pytest
+from google.oauth2.credentials import Credentials
 
 from tests.support.cloud import DROP, Fault
 from tests.support.logins import ACCOUNT, OS_LOGIN_USER
 from tests.support.workers import USER, make_key
+from tpuctl.core import JobRequest, TpuQuery, run
+from tpuctl.core.backends import logins
+from tpuctl.core.base.deadline import Backoff
 
 OTHERS = {"startup-script": "  the-secret\n\n", "empty": "", "ssh-keys": "bob:ssh-ed25519 AAAA bob\n"}
 
@@ -53,6 +59,40 @@ def test_a_write_is_repeated_only_if_a_read_shows_that_it_must_be(tpuctl, pod, f
     pod.logins.patch_faults = [fault]
     tpuctl("run train -- true")
     assert len(pod.logins.writes) == writes and pod.logins.writes[-1]["metadata"]["ssh-keys"].count(USER + ":") == 1
+
+
+def test_another_update_of_the_node_is_waited_out(tpuctl, cloud, pod, monkeypatch):
+    monkeypatch.setattr(logins, "_BETWEEN_WRITES", Backoff(0.001, 1, 0.001))
+    pod.logins.patch_faults = [(Fault(409), False)] * 12
+    run(JobRequest(command=["true"]), TpuQuery(names="train"), tpuctl.settings())
+    pod.logins.patch_faults = [(Fault(409), False)] * 99
+    error = tpuctl.fails(7, "run train --ssh-user alice --timeout 1.5 -- true")
+    assert "is being changed by somebody else" in error and "--api-endpoint" not in error
+
+
+def test_os_login_is_asked_about_the_owner_of_the_token(tpuctl, cloud, pod):
+    cloud.add(pod.node(metadata={"enable-oslogin": "TRUE"}))
+    refusal = Fault(403, "End user credentials must match the user specified in the request.")
+    cloud.routes["GET /v1/users/other@example.com/loginProfile"] = lambda *_: refusal
+    tpuctl.env["CLOUDSDK_CORE_ACCOUNT"] = "other@example.com"
+    assert "the credentials in use are another account's" in tpuctl.fails(4, "run train -- true")
+
+    class UsersOwn(Credentials):
+        """What google-auth keeps of the token server's reply."""
+
+        id_token = b".".join(
+            map(base64.urlsafe_b64encode, (b"{}", b'{"email": "%s"}' % ACCOUNT.encode(), b"x"))
+        ).decode()
+
+    query = TpuQuery(names="train", credentials=UsersOwn(tpuctl.env["CLOUDSDK_AUTH_ACCESS_TOKEN"]))
+    result = run(JobRequest(command=["printenv", "USER"]), query, tpuctl.settings())
+    assert result.workers[0].stdout.decode().strip() == OS_LOGIN_USER
+
+
+def test_a_project_that_cannot_be_read_is_named_when_the_key_does_not_help(tpuctl, cloud, pod):
+    cloud.routes["GET /compute/v1/projects/demo"] = lambda *_: Fault(403, "Required 'compute.projects.get' permission")
+    cloud.add(pod.node(metadata={"ssh-keys": f"{USER}:{make_key(pod.key)} {USER}"}))
+    assert "may have OS Login on" in tpuctl.fails(4, "run train --timeout 1 -- true")
 
 
 def test_a_user_who_may_not_publish(tpuctl, pod):

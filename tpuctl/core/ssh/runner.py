@@ -66,12 +66,7 @@ class SshRunner(Runner):
         client, request = self.workers.client, plan.request
         keys = [value for name, value in client.options.extra_settings if name.lower() == "identityfile"]
         tree, credentials = select_files(str(request.sync), self._lookup.settings, [client.key, *keys], request.log_dir)
-        warn(
-            *(
-                f"{path} is not copied, since it holds the credentials of {origin}"
-                for path, origin in credentials.items()
-            )
-        )
+        warn(*(f"{path} is not copied, since it holds credentials ({origin})" for path, origin in credentials.items()))
         return plan._replace(files=tree)
 
     def worker_count(self) -> int:

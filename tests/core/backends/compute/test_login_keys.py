@@ -38,6 +38,13 @@ def test_os_login_with_guest_attributes_off(tpuctl, compute, pod):
     assert (result.out, compute.writes) == (f"{OS_LOGIN_USER}\n", []) and "warning" not in result.err
 
 
+def test_a_vm_says_that_os_login_is_on_where_its_project_cannot_be_read(tpuctl, cloud, compute, pod):
+    cloud.routes["GET /compute/v1/projects/demo"] = lambda *_: Fault(403, "Required 'compute.projects.get' permission")
+    for each in pod.group.vms:
+        each["resourceStatus"] = {"effectiveInstanceMetadata": {"enableOsloginMetadataValue": True}}
+    assert (tpuctl("ssh group -- printenv USER").out, compute.writes) == (f"{OS_LOGIN_USER}\n", [])
+
+
 def test_refusals(tpuctl, compute, pod):
     compute.faults["setMetadata"] = Fault(403, f"Required 'compute.instances.setMetadata' permission for {SECRET}")
     error = tpuctl.fails(4, "run group -- touch marker")

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2015
+# shellcheck shell=bash disable=SC2015,SC2154
 # The facts that the doctor compares. Nothing is written, no chip is opened, and JAX is not imported. Each fact is one
 # message. TPUCTL_SYSROOT, if the worker has it, is put before /sys, /dev and /tmp.
 
@@ -63,21 +63,19 @@ probe_memory_limit() {
     done < /proc/self/status
 }
 
-# Those of our processes that are told of a coordinator and of other ranks, or in which JAX has started gRPC.
+# Our processes that are told of a coordinator and of other ranks, or in which JAX has started gRPC.
 probe_programs() {
     local -A programs=()
     local path pid address inodes=
     for path in $(timeout 5 grep -lszE '^JAX_NUM_PROCESSES=([2-9]|[0-9]{2,})$' /proc/[0-9]*/environ); do
-        programs[${path//[!0-9]/}]=yes
-        address=$(timeout 5 grep -sz ^JAX_COORDINATOR_ADDRESS= "$path" | tr -d '\0')
-        [[ $address =~ =([][:alnum:].:[-]+:[0-9]+)$ ]] && tell coordinator "${BASH_REMATCH[1]}" && break
+        read_program "${path//[!0-9]/}" && [[ $address ]] && programs[$pid]=yes && tell coordinator "$address" && break
     done
     # shellcheck disable=SC2044
     for path in $(find /proc/[0-9]*/exe -maxdepth 0 -lname '*/python*' -user "$EUID"); do
-        pid=${path//[!0-9]/}
-        timeout 5 grep -qsz ^JAX_COORDINATOR_ADDRESS= "/proc/$pid/environ" && programs[$pid]=yes && tell python
-        grep -qsxE 'grpc_global_tim|event_engine' "/proc/$pid"/task/*/comm && timeout 5 grep -qs /jaxlib/ "/proc/$pid/maps" &&
-            programs[$pid]=yes && tell grpc
+        read_program "${path//[!0-9]/}" || continue
+        [[ $address ]] && programs[$pid]=yes && tell python
+        grep -qsxE 'grpc_global_tim|event_engine' "/proc/$pid"/task/*/comm &&
+            timeout 5 grep -qs /jaxlib/ "/proc/$pid/maps" && programs[$pid]=yes && tell grpc
     done
     for pid in "${!programs[@]}"; do
         inodes+=" $(find "/proc/$pid/fd" -lname 'socket:*' -printf '%l ')"
@@ -86,6 +84,18 @@ probe_programs() {
     cat /proc/net/tcp /proc/net/tcp6 | while read -r _ _ address state _ _ _ _ _ inode _; do
         [[ $inodes == *"[$inode]"* ]] && tell socket "$address" "$state"
     done
+}
+
+# read_program PID
+# Sets `pid`, and `address` to its coordinator's. Fails for another rank's process, where ranks share a machine.
+read_program() {
+    local found pattern='JAX_COORDINATOR_ADDRESS=([][:alnum:].:[-]+:[0-9]+) '
+    pid=$1 address=
+    found=$(timeout 5 grep -szE '^(JAX_COORDINATOR_ADDRESS|TPUCTL_JOB_MARK)=' "/proc/$pid/environ" | tr '\0' ' ')
+    [[ $found =~ $pattern ]] && address=${BASH_REMATCH[1]}
+    [[ $found =~ TPUCTL_JOB_MARK=(([^.\ ]+)\.[0-9]+) ]] || return 0
+    set -- "${BASH_REMATCH[@]}"
+    ! read_record "$3" || [[ $mark == "$2" ]]
 }
 
 # knock HOST:PORT...
