@@ -1,6 +1,7 @@
 """`run --sync` and `cp` on 16 real sshd servers on loopback, beside one rsync for each, all at once.
 
-rsync shares its connections as tpuctl does. Clients and servers share this machine's cores.
+rsync shares its connections as tpuctl does, but for the first figure of syncing. Clients and servers
+share this machine's cores.
 """
 
 import itertools
@@ -26,7 +27,7 @@ def measure(tpuctl):
         sockets = tpuctl.env["XDG_RUNTIME_DIR"]
         os.mkdir(f"{sockets}/rsync")
         with pod.ssh_config.open("a") as config:
-            config.write(f"ControlMaster auto\nControlPath {sockets}/rsync/%h\nControlPersist 300\n")
+            config.write(f"ControlMaster auto\nControlPath {sockets}/rsync/%h\nControlPersist 300\nLogLevel ERROR\n")
         yield from _copying(tpuctl, pod)
         yield from _syncing(tpuctl, pod)
 
@@ -40,8 +41,8 @@ def _syncing(tpuctl, pod):
                 f"{name}/d0/f0.py", "step += 1\n" * next(edits)
             )  # rsync misses one of the same size and second
 
-    def with_rsync(then=""):
-        line = f'rsync -a --delete --exclude .git few/ "$0:$1/rsynced/"{then}'
+    def with_rsync(ssh):
+        line = f'rsync -a -e "{ssh}" --delete --exclude .git few/ "$0:$1/rsynced/"'
         _on_each(tpuctl, pod, lambda rank, worker: ["sh", "-c", line, worker.address, worker.home])
         assert pod.files("rsynced/d0/f0.py") == [(tpuctl.folder / "few/d0/f0.py").read_text()] * WORKERS
 
@@ -55,16 +56,13 @@ def _syncing(tpuctl, pod):
         start = time.perf_counter()
         with_ours(name)
         first[name] = time.perf_counter() - start
-    calls = [
-        with_rsync,
-        partial(with_rsync, ' && ssh "$0" true'),
-        partial(with_ours, "few"),
-        partial(with_ours, "many"),
-    ]
-    rsync, and_ssh, few, many = call_medians(calls, 7, before_call=edit)
-    yield f"`run --sync` of {FILES:,} files with one changed and then `true`, over rsync alone", ratio(few, rsync), "1x"
-    yield "The same, over rsync and then `ssh true`", ratio(few, and_ssh), ""
-    yield f"The same with {10 * FILES:,} files, over {FILES:,}", ratio(many, few), "10x"
+    ours, alone = partial(with_ours, "few"), partial(_succeeds, tpuctl, command("run train -- true"))
+    calls = [partial(with_rsync, "ssh -S none"), partial(with_rsync, "ssh"), ours, alone, partial(with_ours, "many")]
+    by_rsync, by_sharing, few, no_sync, many = call_medians(calls, 9, before_call=edit)
+    yield f"`run --sync . -- true` with one of {FILES:,} files changed, over rsync", ratio(few, by_rsync), "1x"
+    yield "The same, over an rsync whose connections are open already", ratio(few, by_sharing), "1x"
+    yield "What `--sync` adds to `run -- true`, over that rsync", ratio(few - no_sync, by_sharing), "1x"
+    yield f"That command with {10 * FILES:,} files, over {FILES:,}", ratio(many, few), "10x"
     yield f"A first sync of {10 * FILES:,} files, over {FILES:,} (one run)", ratio(first["many"], first["few"]), "10x"
 
 

@@ -68,7 +68,16 @@ def test_mistakes(tpuctl, pod):
     assert "would both be copied to same" in tpuctl.fails(2, "cp a/same b/same train:")
     assert "absent is not a file" in tpuctl.fails(2, "cp absent train:")
     assert "cannot write a/same/0" in tpuctl.fails(1, "cp train:a a/same")
-    for line in ("a b", "train:a train:b", "train:a b c", "train:a other:a b"):
+    for folder in (tpuctl.folder, pod.workers[0].home):
+        os.mkfifo(folder / "pipe")
+    for line in (
+        "a/same train:pipe",
+        "train:a/same pipe --workers 0",
+        "a b",
+        "train:a train:b",
+        "train:a b c",
+        "train:a other:a b",
+    ):
         tpuctl.fails(2, "cp", line)
     assert not list(pod.folder.rglob("marker")) and not (tpuctl.folder / "other").exists()
 

@@ -19,7 +19,7 @@ STRIKE = """
 if read -r left victim < ~/countdown; then
     echo $((left - 1)) $victim > ~/countdown
     [ $left = 0 ] && case $victim in
-        program) head -c 5000 | /usr/bin/${{0##*/}} "$@"; exit 137;;
+        program) [ ${{0##*/}} = tar ] && head -c 5000 | /usr/bin/tar "$@"; exit 137;;
         shell) {kill};;
         client) touch ~/reached; while [ -e ~/reached ]; do sleep 0.01; done;;
     esac

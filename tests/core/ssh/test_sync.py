@@ -128,6 +128,22 @@ def test_a_change_during_the_copy_is_not_lost(tpuctl, pod):
     assert sorted(path.read_text() for path in copy_on(pod.workers[0]).iterdir()) == ["one\ntheirs\n", "two\n"]
 
 
+def test_a_file_that_is_edited_here_meanwhile_arrives_whole(tpuctl, pod):
+    tpuctl.write("code/a", "one")
+    tpuctl("run train --sync code -- true")
+    for name in ("a", "swap"):
+        tpuctl.write(f"code/{name}", "two")
+    edit = f"cd {tpuctl.folder}/code; rm -f swap; echo three and more > a"
+    for worker in pod.workers:  # between the listing and the reading
+        write_script(
+            worker.folder / "bin/uniq", f'/usr/bin/uniq "$@"; [ ! -e {tpuctl.folder}/code/swap ] || {{ {edit}; }}'
+        )
+    tpuctl("run train --sync code -- true")
+    assert (
+        pod.files("tpuctl-work/code/a") == ["three and more\n"] * 2 and pod.files("tpuctl-work/code/swap") == [None] * 2
+    )
+
+
 def test_two_folders_of_one_name_have_a_copy_each(tpuctl, pod):
     def folders(source, options=""):
         tpuctl.write(f"{source}/train.py", source)

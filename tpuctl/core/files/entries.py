@@ -3,7 +3,7 @@
 import hashlib
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -81,6 +81,10 @@ def reading(hint: str) -> Iterator[None]:
         if not error.filename:
             raise
         raise InputError(f"cannot read {error.filename}: {error.strerror}", hint) from None
+
+
+def nul_separated(paths: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{path}\0" for path in paths))
 
 
 def size_text(size: int) -> str:

@@ -169,7 +169,7 @@ def _check_has_no_notice(runner: Runner) -> None:
 def _check_has_started(follower: Follower, watch: Watch, runner: Runner) -> None:
     """On all or on none, since part of a job would hold its chips and wait for ever."""
     try:
-        with closing(watch), listening(output=ignore):
+        with closing(watch), listening(output=ignore, unfinished=ignore):
             results = follower.read().workers
         if unstarted := [each for each in results if each.status in _CANNOT_RUN or each.interruption == "reboot"]:
             error = failure_of(unstarted[:1], "the command")

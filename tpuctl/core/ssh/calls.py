@@ -7,8 +7,7 @@ from typing import NamedTuple, TypeVar
 from tpuctl.core.base.deadline import Deadline
 from tpuctl.core.base.errors import WorkerError
 from tpuctl.core.base.messages import news, step
-from tpuctl.core.files.entries import A_FOLDER, FOLDER, NANOSECONDS, Entry
-from tpuctl.core.files.packing import nul_separated
+from tpuctl.core.files.entries import A_FOLDER, FOLDER, NANOSECONDS, Entry, nul_separated
 from tpuctl.core.jobs.model import OutOfReachError
 from tpuctl.core.jobs.ranks import ranks_text
 from tpuctl.core.ssh.client import SshHost

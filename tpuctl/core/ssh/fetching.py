@@ -3,12 +3,12 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 
-from tpuctl.core.base.errors import NotFoundError, counted
+from tpuctl.core.base.errors import InputError, NotFoundError, counted
 from tpuctl.core.base.limits import MAX_FETCHED_BYTES
 from tpuctl.core.base.messages import news, warn
 from tpuctl.core.files import RESULTS
 from tpuctl.core.files.destination import checked_path
-from tpuctl.core.files.entries import Entry, parents, size_text, some_of
+from tpuctl.core.files.entries import OTHER, Entry, entry_at, parents, size_text, some_of
 from tpuctl.core.jobs.ranks import ranks_text
 from tpuctl.core.jobs.runner import CopyResult
 from tpuctl.core.ssh.calls import Calls, read_listing, read_time
@@ -38,9 +38,13 @@ def download(calls: Calls, paths: Sequence[str], destination: str) -> CopyResult
     ((rank, (top, *rest)),), root = items.items(), destination
     is_new_name = not (os.path.isdir(destination) or destination.endswith("/"))
     if is_new_name and top.name and len(paths) == 1 and all(each.depth >= 0 for each in rest):
-        root, name = os.path.split(destination)
+        root, name = os.path.split(os.path.realpath(destination))
+        if (existing := entry_at(os.path.join(root, name))) and existing.kind == OTHER:
+            raise InputError(
+                f"{destination} is not a file or a folder", "Use `tpuctl ssh NAME -- cat PATH` for a stream."
+            )
         items[rank] = [each._replace(name=name + each.name[len(top.name) :]) for each in items[rank]]
-    return transfer.run(items, {rank: root or "."}, destination)
+    return transfer.run(items, {rank: root}, destination)
 
 
 def fetch_paths(calls: Calls, folders: Mapping[int, str], paths: Sequence[str], destination: str) -> list[str]:

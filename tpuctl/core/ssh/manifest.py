@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping
 
 from tpuctl.core.files.comparison import Copied, Version
-from tpuctl.core.files.entries import A_FOLDER, FOLDER, NANOSECONDS, Entry
-from tpuctl.core.files.packing import nul_separated, time_text
+from tpuctl.core.files.entries import A_FOLDER, FOLDER, NANOSECONDS, Entry, nul_separated
+from tpuctl.core.files.packing import time_text
 from tpuctl.core.ssh.calls import Found
 
 _SECONDS_TO_UNPACK = 60

@@ -4,8 +4,8 @@ import os
 import tempfile
 from pathlib import Path
 
-from tpuctl.core.files.entries import A_FOLDER, Entry, digest_of, entry_at
-from tpuctl.core.files.packing import chunks_of, nul_separated, pack
+from tpuctl.core.files.entries import FILE, Entry, digest_of, nul_separated
+from tpuctl.core.files.packing import Member, chunks_of, pack
 from tpuctl.core.ssh.calls import Call, Calls
 
 _PACKAGE = Path(__file__).parents[2]
@@ -24,10 +24,7 @@ def send_package(calls: Calls) -> dict[int, str]:
     folders = {rank: f"{_FOLDER}/{calls.host(rank).name}" for rank in calls.ranks}  # since workers may share a home
     answers = calls.on_all(lambda rank: ["tell_if_folder", f"{folders[rank]}/{name}"])
     if lacking := [rank for rank, answer in answers.items() if not answer.texts("folder")]:
-        files: list[tuple[str, str, Entry]] = [
-            (f"{name}/{each}", str(path), entry_at(str(path), follows_link=True) or A_FOLDER)
-            for each, path in sources.items()
-        ]
+        files = [Member(f"{name}/{each}", str(path), Entry(FILE)) for each, path in sources.items()]
         with tempfile.NamedTemporaryFile() as archive:
             pack(archive.name, files, {"moves": nul_separated([f"./{name}"])}, compresses=True)
             size = os.path.getsize(archive.name)

@@ -10,9 +10,10 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 
-from tpuctl.core.base.deadline import Deadline
+from tpuctl.core.base.deadline import Backoff, Deadline
 from tpuctl.core.base.errors import TpuctlError, WorkerError
-from tpuctl.core.base.messages import news, warn
+from tpuctl.core.base.messages import ignore, news, warn, warnings_to
+from tpuctl.core.files.entries import Tree
 from tpuctl.core.jobs.follow import Follower
 from tpuctl.core.jobs.model import Job, JobResult, Notice, RankResult, new_job, running_ranks
 from tpuctl.core.jobs.request import JobRequest
@@ -39,6 +40,7 @@ from tpuctl.core.ssh.workers import SshWorkers
 
 _SCRIPTS = ("files", "output", "notice", "containers", "stopping", "jobs", "watching")
 _SECONDS_BETWEEN_HEARTBEATS, _HEARTBEATS_PER_SILENCE = 1, 4
+_SECONDS_OF_A_LISTING, _READS, _BETWEEN_READS = 2, 4, Backoff(first=0.1, growth=2, longest=1)
 _LAST_LINES = 10  # that may say why a detached job could not start
 
 
@@ -53,21 +55,15 @@ class SshRunner(Runner):
         self._listed: Mapping[Job, Sequence[RankResult]] = {}
         self._submitted: Callable[[], Sequence[RankResult]] = tuple
         self._watch: SshWatch | None = None
+        self._files: Tree = {}
+        self._files_expire = Deadline(0)
         self._seconds_between_heartbeats: float = _SECONDS_BETWEEN_HEARTBEATS
 
     def prepare(self, plan: JobPlan) -> JobPlan:
         self.workers.client.check_programs()
         silence = plan.request.silence_limit
         self._seconds_between_heartbeats = min(_SECONDS_BETWEEN_HEARTBEATS, silence / _HEARTBEATS_PER_SILENCE)
-        if not plan.request.sync:
-            return plan
-        from tpuctl.core.files.selection import select_files  # slow to import
-
-        client, request = self.workers.client, plan.request
-        keys = [value for name, value in client.options.extra_settings if name.lower() == "identityfile"]
-        tree, credentials = select_files(str(request.sync), self._lookup.settings, [client.key, *keys], request.log_dir)
-        warn(*(f"{path} is not copied, since it holds credentials ({origin})" for path, origin in credentials.items()))
-        return plan._replace(files=tree)
+        return plan._replace(files=self._list_files(plan.request)) if plan.request.sync else plan
 
     def worker_count(self) -> int:
         return len(self._lookup.cluster.workers)
@@ -116,7 +112,7 @@ class SshRunner(Runner):
         variables = job_variables(self._lookup.cluster, plan, ranks)
         if not request.no_startup_wait:
             self._wait_for_startup(plan)
-        describer = Describer(request, variables, self._sync(plan))
+        describer = Describer(request, variables, self._sync(request))
         if plan.setup is not None:
             self._set_up(request, plan.setup, describer)
         calls = self._calls("preparing the job", "transfer", "copy")
@@ -174,7 +170,7 @@ class SshRunner(Runner):
         if request.fetch:
             missing = fetch_paths(calls, folders, request.fetch, destination)
         else:
-            fetch_new(calls, folders, plan.files, destination)
+            fetch_new(calls, folders, self._files or plan.files, destination)
         self.check_reached()
         return missing
 
@@ -226,19 +222,38 @@ class SshRunner(Runner):
             self._shells.update((shell.host.rank, shell) for shell in shells)
             self.check_reached()
 
-    def _sync(self, plan: JobPlan) -> dict[int, str]:
-        """Each rank's working folder."""
-        request, calls = plan.request, self._calls("copying", "transfer", "sync")
+    def _list_files(self, request: JobRequest) -> Tree:
+        from tpuctl.core.files.selection import select_files  # slow to import
 
-        def sync() -> dict[int, str]:
-            folders = working_folders(calls, request, may_claim=True)
-            if request.sync:
-                from tpuctl.core.ssh.sync import Sync  # slow to import
+        client = self.workers.client
+        keys = [value for name, value in client.options.extra_settings if name.lower() == "identityfile"]
+        self._files, secrets = select_files(
+            str(request.sync), self._lookup.settings, [client.key, *keys], request.log_dir
+        )
+        self._files_expire = Deadline(_SECONDS_OF_A_LISTING)
+        warn(*(f"{path} is not copied, since it holds credentials ({origin})" for path, origin in secrets.items()))
+        return self._files
 
-                Sync(calls, request.sync, plan.files, folders).apply()
+    def _sync(self, request: JobRequest) -> dict[int, str]:
+        """Each rank's working folder. People edit while they wait, so a listing that is out of date is made again."""
+        calls = self._calls("copying", "transfer", "sync")
+        folders = calls.until_done(partial(working_folders, calls, request, may_claim=True))
+        if not request.sync:
             return folders
+        from tpuctl.core.files.packing import ChangedError  # slow to import
+        from tpuctl.core.ssh.sync import Sync
 
-        return calls.until_done(sync)
+        def sync() -> None:
+            with warnings_to(ignore):  # the first listing gave them
+                files = self._list_files(request) if self._files_expire.has_passed else self._files
+            self._files_expire = Deadline(0)
+            Sync(calls, str(request.sync), files, folders).apply()
+
+        def goes_on(error: TpuctlError, failures: int) -> bool:
+            return isinstance(error, ChangedError) and failures < _READS
+
+        Deadline(math.inf).retry(partial(calls.until_done, sync), _BETWEEN_READS, goes_on)
+        return folders
 
     def _set_up(self, request: JobRequest, script: str, describer: Describer) -> None:
         what = f"the setup {request.setup}"

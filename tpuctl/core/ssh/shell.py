@@ -41,7 +41,8 @@ class Answer:
         if stream == STDOUT:
             self.stdout += content
         if len(self.stdout) > MAX_REPLY_BYTES:
-            raise TpuctlError("a worker's shell prints without end", "Check its start-up files, such as .bashrc.")
+            cause = f"a worker's answer is past the limit of {MAX_REPLY_BYTES >> 20} MiB"
+            raise TpuctlError(cause, "Copy fewer files, or check its start-up files, such as .bashrc.")
 
     def on_message(self, kind: str, text: str) -> None:
         self.messages.append((kind, text))

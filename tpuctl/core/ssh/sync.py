@@ -17,9 +17,20 @@ from functools import cache
 from tpuctl.core.base.errors import WorkerError, counted
 from tpuctl.core.base.messages import news, step, warn
 from tpuctl.core.files.comparison import Copied, Update, Version, compare
-from tpuctl.core.files.entries import FILE, FOLDER, Entry, digest_of, file_digest, parents, reading, size_text, some_of
+from tpuctl.core.files.entries import (
+    FILE,
+    FOLDER,
+    Entry,
+    digest_of,
+    file_digest,
+    nul_separated,
+    parents,
+    reading,
+    size_text,
+    some_of,
+)
 from tpuctl.core.files.listing import IF_UNREADABLE
-from tpuctl.core.files.packing import chunks_of, nul_separated, pack
+from tpuctl.core.files.packing import Member, chunks_of, current_entry, pack
 from tpuctl.core.jobs.model import InUseError
 from tpuctl.core.jobs.ranks import ranks_text
 from tpuctl.core.jobs.request import JobRequest
@@ -161,11 +172,12 @@ class Sync:
         return Version(entry, last.version.digest) if last and is_as_copied else self._here(path)
 
     def _read_version(self, path: str) -> Version:
-        entry = self._tree[path]
+        """As it is now, which may be later than the listing."""
+        if (entry := self._tree[path]).kind != FILE:
+            return _version(entry, "")
         with reading(IF_UNREADABLE):
-            return _version(
-                entry, file_digest(os.path.join(self._source, path), entry.size) if entry.kind == FILE else ""
-            )
+            entry = current_entry(file := os.path.join(self._source, path))
+            return _version(entry, file_digest(file, entry.size))
 
     def _update(self, workers: Mapping[int, _Worker]) -> list[int]:
         """The ranks on which something had changed meanwhile, so that nothing was done."""
@@ -213,7 +225,8 @@ class Sync:
             "aside": nul_separated(dotted(name for path in update.set_aside for name in (path, self._aside(path)))),
             "moves": nul_separated(dotted(moves)),
         }
-        files = ((path, os.path.join(self._source, path), self._tree[path]) for path in update.send)
+        versions = {path: record.version for path in update.send if (record := update.records[path])}
+        files = (Member(path, os.path.join(self._source, path), *each) for path, each in versions.items())
         with reading(IF_UNREADABLE):
             pack(archive, files, lists, compresses=True)
         return guarded
@@ -241,7 +254,7 @@ def first_plan(request: JobRequest, tree: Mapping[str, Entry]) -> SyncPlan:
 
 def _version(entry: Entry, digest: str) -> Version:
     """The `digest` counts only for a file."""
-    return Version(entry._replace(target=""), digest if entry.kind == FILE else digest_of(os.fsencode(entry.target)))
+    return Version(entry, digest if entry.kind == FILE else digest_of(os.fsencode(entry.target)))
 
 
 def _is_same(one: _Worker, other: _Worker) -> bool:

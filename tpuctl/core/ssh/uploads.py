@@ -23,10 +23,11 @@ from tpuctl.core.files.entries import (
     digest_of,
     entry_at,
     file_digest,
+    nul_separated,
     reading,
     size_text,
 )
-from tpuctl.core.files.packing import changed_meanwhile, chunks_of, nul_separated, pack, time_text
+from tpuctl.core.files.packing import Member, chunks_of, content_of, current_entry, pack, time_text
 from tpuctl.core.jobs.ranks import ranks_text
 from tpuctl.core.jobs.runner import CopyResult
 from tpuctl.core.ssh.calls import Call, Calls, Found, dotted
@@ -127,6 +128,10 @@ class Upload:
             offsets[rank] = dict.fromkeys(names[rank], 0)
             for name in names[rank]:
                 there = found[rank].get(self._paths(rank, name)[0])
+                if there and there.entry.kind not in (FILE, FOLDER, LINK):
+                    raise InputError(
+                        f"{name} would take the place of a device or a pipe on rank {rank}", "Give a file."
+                    )
                 if self._sources[name][1].kind == FOLDER and there and there.entry.kind in (FOLDER, LINK):
                     del offsets[rank][name]
             for path, name in likely[rank].items():
@@ -165,24 +170,24 @@ class Upload:
                 batch, size = [], 0
 
     def _send_batch(self, names: Sequence[str], ranks: Sequence[int]) -> None:
-        files = [(self._paths(ranks[0], name)[0], *self._sources[name]) for name in names]
+        files = [Member(self._paths(ranks[0], name)[0], *self._sources[name]) for name in names]
         with tempfile.NamedTemporaryFile() as archive:
-            moves = nul_separated(dotted(moves_list([path for path, _, _ in files])))
+            moves = nul_separated(dotted(moves_list([each.name for each in files])))
             pack(archive.name, files, {"moves": moves}, compresses=False)
             size = os.path.getsize(archive.name)
             words = {rank: ["with_input", str(size), "receive_files", self._folders[rank]] for rank in ranks}
             calls = {rank: Call(words[rank], chunks_of(archive.name, 0, size)) for rank in ranks}
-            self._send(calls, names, sum(entry.size for _, _, entry in files) * len(ranks))
+            self._send(calls, names, sum(each.entry.size for each in files) * len(ranks))
 
     def _send_large(self, name: str, offsets: dict[int, int]) -> None:
-        (source, entry), calls = self._sources[name], {}
+        (source, listed), calls = self._sources[name], {}
+        if (entry := current_entry(source)) != listed:
+            offsets = dict.fromkeys(offsets, 0)
         for rank, offset in offsets.items():
             about = [str(offset), str(entry.size), f"{entry.permissions:o}", time_text(entry.nanoseconds)]
             words = ["receive_file", self._folders[rank], *dotted(self._paths(rank, name)), *about]
-            calls[rank] = Call(words, chunks_of(source, offset, entry.size))
+            calls[rank] = Call(words, content_of(source, entry, offset))
         self._send(calls, [name], sum(entry.size - offset for offset in offsets.values()))
-        if entry_at(source, follows_link=True) != entry:
-            raise changed_meanwhile(source)
 
     def _send(self, calls: dict[int, Call], names: Sequence[str], size: int) -> None:
         before = self._calls.bytes_sent

@@ -73,6 +73,6 @@ describe_setup() {
     describe_job "${@:3}"
     read_setup "$1" "$workdir"
     arguments=("$setup_file") done_file=$setup_file.done
-    [[ $2 == '#!'* ]] || arguments=(bash -e -o pipefail "$setup_file")
+    [[ $2 == '#!'* ]] || arguments=("$BASH" -e -o pipefail "$setup_file")
     is_claimed || { make_private "${setup_file%/*}" && printf %s "$2" > "$setup_file" && chmod +x -- "$setup_file"; }
 }

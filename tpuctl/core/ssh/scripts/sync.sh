@@ -1,8 +1,8 @@
-# shellcheck shell=bash disable=SC2015,SC2154
+# shellcheck shell=bash disable=SC2015,SC2030,SC2031,SC2154
 # Bringing a working folder up to date. KEY stands for the folder, and SOURCE for the one that it is a copy of.
 #
 # A manifest has a line for each path that was copied: its digest, its time at the source, its kind, permissions, size
-# and time here, and the path. That of format 1 has only the paths.
+# and time here, and the path. They are sorted by path. That of format 1 has only the paths.
 
 # claim_folder FOLDER KEY SOURCE OTHER_FOLDER [now]
 # Whose it is: ours, free or taken. It counts as taken once this source has a copy in the other folder.
@@ -29,26 +29,44 @@ lock_folders() {
 # The manifest's digest, and the lines in which it and the folder differ.
 list_copied() (
     local manifest=$worker_files/sync/$2 earlier=$state/sync/$2
-    enter "$1" 2> /dev/null && find_job_here
+    set -o pipefail
+    if enter "$1" 2> /dev/null; then
+        find_job_here
+        [[ ! -e $manifest.new ]] || { lock_folders && recover_manifest "$1"; } || return
+    fi
     if [[ -e $manifest ]]; then
         tell manifest "$(md5sum < "$manifest")"
-        {
-            cut -z -d ' ' -f 3- "$manifest"
-            enter "$1" 2> /dev/null &&
-                cut -z -d ' ' -f 7- "$manifest" | describe 'd 0 0 0 %p\0' '%y %m %s %T@ %p\0'
-        } | LC_ALL=C sort -z | LC_ALL=C uniq -z -u
+        cut -z -d ' ' -f 7- "$manifest" | describe "$1" 'd 0 0 0 %p\0' '%y %m %s %T@ %p\0' |
+            sort -z --merge -t ' ' -k 5 - <(cut -z -d ' ' -f 3- "$manifest") | uniq -z -u
     elif [[ -e $earlier ]]; then
-        tell earlier "$(LC_ALL=C stat -c '%.9Y %.9Z' -- "$earlier")"
+        tell earlier "$(stat -c '%.9Y %.9Z' -- "$earlier")"
         cat -- "$earlier"
     fi
 )
+
+# recover_manifest FOLDER
+# After an update that was killed, those lines of its manifest count which the files bear out.
+recover_manifest() {
+    [[ -e $manifest.new ]] || return 0
+    touch -- "$manifest" && {
+        cat -- "$manifest.new"
+        cut -z -d ' ' -f 7- "$manifest.new" | describe "$1" '? ? d 0 0 0 %p\0' '? ? %y %m %s %T@ %p\0'
+    } | sort -z -s -t ' ' -k 3 | uniq -z -d -f 2 | merge - "$manifest" > "$manifest.recovered" &&
+        mv -f -- "$manifest.recovered" "$manifest" && rm -- "$manifest.new"
+}
+
+# merge FILE...
+# Of the lines of one path, the first is kept.
+merge() {
+    sort -z -s -u -t ' ' -k 7 -- "$@"
+}
 
 # send_manifest KEY
 send_manifest() {
     gzip -1 < "$worker_files/sync/$1"
 }
 
-# One that was started in this folder, or has gone into it.
+# A job that was started in this folder, or has gone into it.
 find_job_here() {
     local file folder each
     find_records
@@ -73,10 +91,9 @@ update_copy() {
         tell changed
         return
     fi
-    # Of the lines of one path, sort keeps the first. It comes before any change, so that a full disk changes nothing.
-    sort -z -s -u -t ' ' -k 7 -- "$staging/records" ${found:+"$manifest"} > "$staging/merged" || return
-    grep -azv '^forget ' "$staging/merged" > "$manifest.new"
-    (($? < 2)) || return
+    # Before any change, so that a full disk changes nothing.
+    merge "$staging/records" ${found:+"$manifest"} | grep -azv '^forget ' > "$manifest.new"
+    [[ ${PIPESTATUS[*]} == 0\ [01] ]] || return
     # A folder goes only if it is empty, so what a job wrote into it stays.
     [[ -s $staging/delete ]] && xargs -0 rm -df -- < "$staging/delete" 2> /dev/null
     set_aside && move_in && mv -f -- "$manifest.new" "$manifest"

@@ -32,19 +32,19 @@ enter() {
     cd && CDPATH='' cd -- "$1" || return
 }
 
-# describe FORMAT FORMAT
-# Those of the listed paths that exist, with folders in the first format.
-describe() {
-    of_folders=$1 of_others=$2 xargs -0 -r sh -c \
+# describe FOLDER FORMAT FORMAT
+# Those of the listed paths that exist, with folders in the first format. find fails for each that does not.
+describe() (
+    enter "$1" 2> /dev/null || exec cat > /dev/null
+    of_folders=$2 of_others=$3 xargs -0 -r sh -c \
         'exec find "$@" -maxdepth 0 -type d -printf "$of_folders" -o -printf "$of_others"' sh 2> /dev/null
-    return 0
-}
+    (($? == 0 || $? == 123))
+)
 
 # look_at FOLDER
-look_at() (
-    enter "$1" 2> /dev/null || exec cat > /dev/null
-    describe 'd 0 0 0 0 %p\0\0' "$entry_format"
-)
+look_at() {
+    describe "$1" 'd 0 0 0 0 %p\0\0' "$entry_format"
+}
 
 # hash_files FOLDER
 hash_files() (
@@ -56,7 +56,7 @@ hash_files() (
 # Only for a subshell. The archive goes into $staging, on the folder's own disk, so that a rename puts a file in place.
 unpack() {
     local old
-    cd && mkdir -p -- "$1" && enter "$1" || return
+    enter "$1" 2> /dev/null || { mkdir -p -- "$1" && enter "$1"; } || return
     for old in ./".tpuctl-incoming.$worker."*; do
         [[ -e $old ]] && ! read_process "${old##*.}" && rm -rf -- "$old"
     done
