@@ -41,4 +41,4 @@ say "What a spot job would ask for. A dry run first reads the API, which here is
 show tpuctl run train --create -t v6e-16 --spot --project demo --zone us-east5-b --delete-after --dry-run \
     --api-endpoint http://127.0.0.1:9 --no-auth -- python train.py
 
-say "list, create and delete need a cloud, and run, jobs, logs, cancel, ssh and doctor need workers. See tpuctl --help."
+say "list, create and delete need a cloud, and run, jobs, logs, cancel, cp, ssh and doctor need workers. See tpuctl --help."

@@ -5,10 +5,11 @@ import math
 import pytest
 
 from tests.peers.judges import IN_JAX, LOAD_TORCH_XLA
-from tests.support.cloud import as_metadata_server
+from tests.support.cloud import as_metadata_server, node
 from tests.support.situations import (
     AGAINST_METADATA,
     CASES,
+    FIRST,
     IN_MULTISLICE,
     SECOND,
     cells,
@@ -17,6 +18,8 @@ from tests.support.situations import (
     megascale,
     tpu_vm,
 )
+from tpuctl.core import TpuQuery, resolve
+from tpuctl.core.cluster.launch import host_alone
 
 # It is asked as the last of a host's four processes would ask.
 IN_TORCH_XLA = f"""{LOAD_TORCH_XLA}
@@ -62,3 +65,16 @@ def test_the_judge_can_disagree(tpuctl, cloud, peer):
         alone | megascale(1, 0, "") | {"TPU_SKIP_MDS_QUERY": "1", "TPU_PROCESS_ADDRESSES": "", "TPU_WORKER_ID": "0"}
     )
     assert peer("jax", IN_JAX, [alone, emptied], here) == [[4, 3, "a:1"], [1, 0, "a:1"]]
+
+
+def test_an_independent_host_is_a_whole_tpu_whatever_its_metadata_says(tpuctl, cloud, peer):
+    cloud.add(node("train", FIRST))
+    cluster, here = resolve(TpuQuery(names="train"), tpuctl.settings()), as_metadata_server(cloud, IN_MULTISLICE)
+    for_jax, for_torch_xla = (
+        here | {name: value for name, value in host_alone(cluster, 1, framework).items() if value is not None}
+        for framework in ("jax", "torch-xla")
+    )
+    assert peer("jax", IN_JAX, [for_jax], here) == [[1, 0, f"{FIRST[1]}:8482"]]
+    (configured,) = peer("torch_xla", IN_TORCH_XLA, [for_torch_xla], here)
+    assert configured["TPU_PROCESS_ADDRESSES"].split(",") == [f"{FIRST[1]}:{port}" for port in range(8476, 8480)]
+    assert (configured["TPU_PROCESS_BOUNDS"], configured["CLOUD_TPU_TASK_ID"]) == ("2,2,1", "3")

@@ -2,13 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
+from tpuctl.core.base.deadline import Deadline
 from tpuctl.core.base.errors import InputError
 from tpuctl.core.base.limits import MAX_CONFIG_BYTES
+from tpuctl.core.base.messages import warn
 from tpuctl.core.files import RESULTS
 from tpuctl.core.files.entries import FILE, Tree, reading
 from tpuctl.core.files.listing import IF_UNREADABLE, read_tree
@@ -16,17 +18,35 @@ from tpuctl.core.inputs.files import read_file
 from tpuctl.core.settings import Settings
 
 _JOB_ID = r"\d{8}-\d{6}-[0-9a-f]{6}"  # the name of a folder of results, wherever they were fetched to
+_SECONDS_OF_A_LISTING = 2
 
 
-class Selection(NamedTuple):
-    """`credentials` are those that were left out, each with what names it."""
+class SyncedFolder:
+    """`tree` is its latest listing. `keys` are more files of credentials."""
 
-    tree: Tree
-    credentials: dict[str, str]
+    def __init__(self, path: str, settings: Settings, keys: Sequence[str] = (), log_dir: str | None = None) -> None:
+        self.path = path
+        self._select = partial(_select, path, settings, keys, log_dir)
+        self._named: set[str] = set()
+        self._expiry = Deadline(0)
+        self._list()
+
+    def take_listing(self) -> Tree:
+        """A listing serves once, and not for long, since people edit while they wait."""
+        if self._expiry.has_passed:
+            self._list()
+        self._expiry = Deadline(0)
+        return self.tree
+
+    def _list(self) -> None:
+        (self.tree, credentials), self._expiry = self._select(), Deadline(_SECONDS_OF_A_LISTING)
+        for path in sorted(credentials.keys() - self._named):
+            warn(f"{path} is not copied, since it holds credentials ({credentials[path]})")
+        self._named.update(credentials)
 
 
-def select_files(folder: str, settings: Settings, keys: Iterable[str] = (), log_dir: str | None = None) -> Selection:
-    """`keys` are more files of credentials. A copy of a credential under another name is left out too."""
+def _select(folder: str, settings: Settings, keys: Sequence[str], log_dir: str | None) -> tuple[Tree, dict[str, str]]:
+    """And the credentials that were left out, each with what names it. A copy under another name is one too."""
     tree, root = read_tree(folder, settings), os.path.realpath(folder)
     by_content: dict[bytes, str] = {}
     secret_folders: dict[str, str] = {}
@@ -38,7 +58,8 @@ def select_files(folder: str, settings: Settings, keys: Iterable[str] = (), log_
                 by_content.setdefault(read_file(path, MAX_CONFIG_BYTES).content, origin)
     sizes = set(map(len, by_content)) - {0}
     logs = os.path.relpath(os.path.realpath(log_dir), root) if log_dir else None
-    selection, entered = Selection({}, {}), {""}
+    selected: Tree = {}
+    credentials, entered = {}, {""}
     with reading(IF_UNREADABLE):
         for path, entry in tree.items():
             parent, _, name = path.rpartition("/")
@@ -50,11 +71,11 @@ def select_files(folder: str, settings: Settings, keys: Iterable[str] = (), log_
             if entry.kind == FILE and entry.size in sizes:
                 secret = by_content.get(Path(root, path).read_bytes())
             if secret:
-                selection.credentials[path] = secret
+                credentials[path] = secret
             elif not (logs == (parent or ".") and re.fullmatch(r"\d+\.log", name)):
-                selection.tree[path] = entry
+                selected[path] = entry
                 entered.add(path)
-    return selection
+    return selected, credentials
 
 
 def _credentials(settings: Settings) -> Iterator[tuple[str, str]]:

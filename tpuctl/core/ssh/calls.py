@@ -102,11 +102,15 @@ class Calls:
                     raise
             finally:
                 step()
-            lost = [shell for shell in self._shells.values() if shell.is_lost]
-            news(
-                f"lost the connection to {ranks_text(each.host.rank for each in lost)} while {self._what}; reconnecting"
-            )
-            shells, failures = self._workers.reconnect(lost, self._deadline)
+            lost = [rank for rank, shell in self._shells.items() if shell.is_lost]
+            news(f"lost the connection to {ranks_text(lost)} while {self._what}; reconnecting")
+            self.reconnect(lost)
+
+    def reconnect(self, ranks: Sequence[int], *, logs_in: bool = False) -> None:
+        """If it `logs_in`, it uses no connection that is open."""
+        if ranks:
+            old = [self._shells[rank] for rank in ranks]
+            shells, failures = self._workers.reconnect(old, self._deadline, logs_in=logs_in)
             self._shells.update((shell.host.rank, shell) for shell in shells)
             if failures:
                 raise combined_failure(failures)

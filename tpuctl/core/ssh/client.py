@@ -56,6 +56,11 @@ class SshClient:
     def connect_seconds(self) -> int:
         return _TUNNEL_SECONDS if self.options.ssh_route == "iap" else _CONNECT_SECONDS
 
+    @property
+    def keys(self) -> list[str]:
+        """The files of those that we name to ssh."""
+        return [self.key, *(value for name, value in self.options.extra_settings if name.lower() == "identityfile")]
+
     def check_programs(self) -> None:
         """Those that reaching any worker takes."""
         _ = self._program

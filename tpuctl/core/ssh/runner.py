@@ -9,11 +9,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
-from tpuctl.core.base.deadline import Backoff, Deadline
+from tpuctl.core.base.deadline import Deadline
 from tpuctl.core.base.errors import TpuctlError, WorkerError
-from tpuctl.core.base.messages import ignore, news, warn, warnings_to
-from tpuctl.core.files.entries import Tree
+from tpuctl.core.base.messages import news
 from tpuctl.core.jobs.follow import Follower
 from tpuctl.core.jobs.model import Job, JobResult, Notice, RankResult, new_job, running_ranks
 from tpuctl.core.jobs.request import JobRequest
@@ -26,21 +26,16 @@ from tpuctl.core.ssh.folders import first_job_key, working_folders
 from tpuctl.core.ssh.options import SshOptions
 from tpuctl.core.ssh.records import listed_jobs, read_notice, result_on, warn_of_what_is_left
 from tpuctl.core.ssh.scripts import Word
-from tpuctl.core.ssh.setup import (
-    SECONDS_FOR_A_START,
-    as_it_is_run,
-    not_set_up,
-    setup_key,
-    wait_for_apt,
-    wait_for_startup,
-)
+from tpuctl.core.ssh.setup import as_it_is_run, not_set_up, setup_key, wait_for_apt, wait_for_startup
 from tpuctl.core.ssh.shell import Shell
 from tpuctl.core.ssh.watching import SshWatch
 from tpuctl.core.ssh.workers import SshWorkers
 
+if TYPE_CHECKING:
+    from tpuctl.core.files.selection import SyncedFolder
+
 _SCRIPTS = ("files", "output", "notice", "containers", "stopping", "jobs", "watching")
 _SECONDS_BETWEEN_HEARTBEATS, _HEARTBEATS_PER_SILENCE = 1, 4
-_SECONDS_OF_A_LISTING, _READS, _BETWEEN_READS = 2, 4, Backoff(first=0.1, growth=2, longest=1)
 _LAST_LINES = 10  # that may say why a detached job could not start
 
 
@@ -55,15 +50,21 @@ class SshRunner(Runner):
         self._listed: Mapping[Job, Sequence[RankResult]] = {}
         self._submitted: Callable[[], Sequence[RankResult]] = tuple
         self._watch: SshWatch | None = None
-        self._files: Tree = {}
-        self._files_expire = Deadline(0)
+        self._folder: SyncedFolder | None = None
         self._seconds_between_heartbeats: float = _SECONDS_BETWEEN_HEARTBEATS
 
     def prepare(self, plan: JobPlan) -> JobPlan:
         self.workers.client.check_programs()
         silence = plan.request.silence_limit
         self._seconds_between_heartbeats = min(_SECONDS_BETWEEN_HEARTBEATS, silence / _HEARTBEATS_PER_SILENCE)
-        return plan._replace(files=self._list_files(plan.request)) if plan.request.sync else plan
+        if not plan.request.sync:
+            return plan
+        from tpuctl.core.files.selection import SyncedFolder  # slow to import, as the rest of copying is
+
+        self._folder = SyncedFolder(
+            plan.request.sync, self._lookup.settings, self.workers.client.keys, plan.request.log_dir
+        )
+        return plan._replace(files=self._folder.tree)
 
     def worker_count(self) -> int:
         return len(self._lookup.cluster.workers)
@@ -111,7 +112,10 @@ class SshRunner(Runner):
         request, ranks = plan.request, list(self._shells)
         variables = job_variables(self._lookup.cluster, plan, ranks)
         if not request.no_startup_wait:
-            self._wait_for_startup(plan)
+            asks_all = plan.has_startup_script or plan.setup is not None
+            starting = [rank for rank in ranks if asks_all or not self._shells[rank].has_started_up]
+            calls = self._calls("waiting for the start-up script", "setup")
+            wait_for_startup(calls, starting, self._lookup.given_timeout, is_ours=plan.has_startup_script)
         describer = Describer(request, variables, self._sync(request))
         if plan.setup is not None:
             self._set_up(request, plan.setup, describer)
@@ -163,14 +167,14 @@ class SshRunner(Runner):
         """From the workers that can be reached. It then raises for any other."""
         from tpuctl.core.ssh.fetching import fetch_new, fetch_paths
 
-        request, deadline, missing = plan.request, Deadline(seconds), []
+        request, deadline, missing = plan.request, Deadline(seconds) if seconds < math.inf else None, []
         self.jobs(request.workers, only_news=True)
-        calls = self._calls("fetching", "transfer", "sync", "copy", deadline=deadline if seconds < math.inf else None)
+        calls = self._calls("fetching", "transfer", "sync", "copy", deadline=deadline)
         folders = calls.until_done(partial(working_folders, calls, request, may_claim=False))
         if request.fetch:
             missing = fetch_paths(calls, folders, request.fetch, destination)
         else:
-            fetch_new(calls, folders, self._files or plan.files, destination)
+            fetch_new(calls, folders, self._folder.tree if self._folder else plan.files, destination)
         self.check_reached()
         return missing
 
@@ -205,70 +209,29 @@ class SshRunner(Runner):
         self.jobs(ranks, needs_all=True, only_news=True)
         self.check_reached()
 
-    def _wait_for_startup(self, plan: JobPlan) -> None:
-        """A new login follows, since the script may have changed the user's groups or limits."""
-        asks_all = plan.has_startup_script or plan.setup is not None
-        if ranks := [rank for rank, shell in self._shells.items() if asks_all or not shell.has_started_up]:
-            calls, deadline = self._calls("waiting for the start-up script", "setup"), self._deadline_for_a_start()
-            wait = partial(wait_for_startup, calls, ranks, deadline, is_ours=plan.has_startup_script)
-            self._log_in_again(calls.until_done(wait))
-
-    def _deadline_for_a_start(self) -> Deadline:
-        return Deadline(self._lookup.given_timeout or SECONDS_FOR_A_START)
-
-    def _log_in_again(self, ranks: Sequence[int]) -> None:
-        if ranks:
-            shells, self._failures = self.workers.reconnect([self._shells[rank] for rank in ranks], logs_in=True)
-            self._shells.update((shell.host.rank, shell) for shell in shells)
-            self.check_reached()
-
-    def _list_files(self, request: JobRequest) -> Tree:
-        from tpuctl.core.files.selection import select_files  # slow to import
-
-        client = self.workers.client
-        keys = [value for name, value in client.options.extra_settings if name.lower() == "identityfile"]
-        self._files, secrets = select_files(
-            str(request.sync), self._lookup.settings, [client.key, *keys], request.log_dir
-        )
-        self._files_expire = Deadline(_SECONDS_OF_A_LISTING)
-        warn(*(f"{path} is not copied, since it holds credentials ({origin})" for path, origin in secrets.items()))
-        return self._files
-
     def _sync(self, request: JobRequest) -> dict[int, str]:
-        """Each rank's working folder. People edit while they wait, so a listing that is out of date is made again."""
+        """Each rank's working folder."""
         calls = self._calls("copying", "transfer", "sync")
         folders = calls.until_done(partial(working_folders, calls, request, may_claim=True))
-        if not request.sync:
-            return folders
-        from tpuctl.core.files.packing import ChangedError  # slow to import
-        from tpuctl.core.ssh.sync import Sync
+        if self._folder:
+            from tpuctl.core.ssh.sync import sync
 
-        def sync() -> None:
-            with warnings_to(ignore):  # the first listing gave them
-                files = self._list_files(request) if self._files_expire.has_passed else self._files
-            self._files_expire = Deadline(0)
-            Sync(calls, str(request.sync), files, folders).apply()
-
-        def goes_on(error: TpuctlError, failures: int) -> bool:
-            return isinstance(error, ChangedError) and failures < _READS
-
-        Deadline(math.inf).retry(partial(calls.until_done, sync), _BETWEEN_READS, goes_on)
+            sync(calls, self._folder, folders)
         return folders
 
     def _set_up(self, request: JobRequest, script: str, describer: Describer) -> None:
-        what = f"the setup {request.setup}"
+        what, calls = f"the setup {request.setup}", self._calls("preparing the setup", "setup")
         as_a_request = replace(request, command=[str(request.setup)], detach=False, independent=False)
         for earlier, results in self._listed.items():
             if earlier.is_setup and earlier.is_of(as_a_request) and (ranks := running_ranks(results)):
                 news(f"waiting for {what}, which an earlier run started as job {earlier.id}")
                 with closing(self.watch(earlier, "follow", Reading())) as watch, suppress(WorkerError):
                     Follower(watch, self._lookup).follow(what)
-                self._log_in_again(ranks)
-        calls = self._calls("preparing the setup", "setup")
+                calls.reconnect(ranks, logs_in=True)
         if not (ranks := calls.until_done(partial(not_set_up, calls, script, describer.folders))):
             return
         if not request.no_startup_wait:
-            calls.until_done(partial(wait_for_apt, calls, ranks, self._deadline_for_a_start()))
+            wait_for_apt(calls, ranks, self._lookup.given_timeout)
 
         def call(host: SshHost) -> list[Word]:
             key = setup_key(calls, host.rank, script, describer.folders[host.rank])
@@ -280,7 +243,7 @@ class SshRunner(Runner):
         self._submitted = lambda: list({each.rank: each for each in (*before(), *follower.result.workers)}.values())
         follower.own(what)
         self._submitted = before
-        self._log_in_again(ranks)
+        calls.reconnect(ranks, logs_in=True)  # the setup may have changed the user's groups or limits
 
     def _start(self, job: Job, ranks: Sequence[int], describe: Callable[[SshHost], list[Word]]) -> SshWatch:
         results = [result_on(self._shells[rank].host) for rank in ranks]

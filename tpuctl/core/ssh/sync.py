@@ -7,6 +7,7 @@
 """
 
 import gzip
+import math
 import os
 import tempfile
 import time
@@ -14,6 +15,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
+from tpuctl.core.base.deadline import Backoff, Deadline
 from tpuctl.core.base.errors import WorkerError, counted
 from tpuctl.core.base.messages import news, step, warn
 from tpuctl.core.files.comparison import Copied, Update, Version, compare
@@ -30,7 +32,8 @@ from tpuctl.core.files.entries import (
     some_of,
 )
 from tpuctl.core.files.listing import IF_UNREADABLE
-from tpuctl.core.files.packing import Member, chunks_of, current_entry, pack
+from tpuctl.core.files.packing import ChangedError, Member, chunks_of, current_entry, pack
+from tpuctl.core.files.selection import SyncedFolder
 from tpuctl.core.jobs.model import InUseError
 from tpuctl.core.jobs.ranks import ranks_text
 from tpuctl.core.jobs.request import JobRequest
@@ -40,7 +43,7 @@ from tpuctl.core.ssh.folders import key_of, shown, usual_folder
 from tpuctl.core.ssh.manifest import from_format_1, manifest_lines, read_manifest
 from tpuctl.core.ssh.uploads import moves_list
 
-_TRIES = 4  # each of which a change on a worker may spoil
+_TRIES, _PAUSES = 4, Backoff(first=0.1, growth=2, longest=1)  # each of which a change here or there may spoil
 _LONGEST_NAME = 200  # in bytes, so that a suffix fits
 
 
@@ -53,6 +56,15 @@ class _Worker:
     synced_at: tuple[int, int] = (0, 0)
     found: dict[str, Found] = field(default_factory=dict)
     update: Update = field(default_factory=Update)
+
+
+def sync(calls: Calls, source: SyncedFolder, folders: Mapping[int, str]) -> None:
+    """It begins again after a lost connection, and after an edit here in its midst."""
+
+    def attempt() -> None:
+        calls.until_done(lambda: Sync(calls, source.path, source.take_listing(), folders).apply())
+
+    Deadline(math.inf).retry(attempt, _PAUSES, lambda error, tries: isinstance(error, ChangedError) and tries < _TRIES)
 
 
 class Sync:
