@@ -40,8 +40,8 @@ def test_a_terminal_has_one_line_for_each_rank(tpuctl, pod):
 def test_a_log_has_a_few_frames_and_the_last(tpuctl, pod):
     result = tpuctl("run train --log-dir logs", bash(rf"{TQDM}; printf '%s%%\r' {{1..100}}"))
     assert by_rank(result.out)[1] == ["1%", "100%"]
-    assert by_rank(result.err)[1][0] == "train: 0/200" and by_rank(result.err)[1][-1] == "train: 200/200"
-    assert len(by_rank(result.err)[1]) < 5 and (tpuctl.folder / "logs/1.log").read_bytes().count(b"\r") == 301
+    assert by_rank(result.err)[1] == ["train: 0/200", "train: 200/200"]
+    assert (tpuctl.folder / "logs/1.log").read_bytes().count(b"\r") == 301
 
 
 def test_frames_in_a_log_are_seconds_apart(monkeypatch):

@@ -76,5 +76,5 @@ def test_an_independent_host_is_a_whole_tpu_whatever_its_metadata_says(tpuctl, c
     )
     assert peer("jax", IN_JAX, [for_jax], here) == [[1, 0, f"{FIRST[1]}:8482"]]
     (configured,) = peer("torch_xla", IN_TORCH_XLA, [for_torch_xla], here)
-    assert configured["TPU_PROCESS_ADDRESSES"].split(",") == [f"{FIRST[1]}:{port}" for port in range(8476, 8480)]
+    assert configured["TPU_PROCESS_ADDRESSES"].split(",") == [f"localhost:{port}" for port in range(8476, 8480)]
     assert (configured["TPU_PROCESS_BOUNDS"], configured["CLOUD_TPU_TASK_ID"]) == ("2,2,1", "3")

@@ -16,6 +16,7 @@ _SECONDS_IN_A_LOG, _SECONDS_BETWEEN_FRAMES = 5, 0.1
 _LONGEST_FRAME = 1000
 # What erases the rest of a frame, and tqdm's going up a line after each frame of an inner bar.
 _MOVES = re.compile(rb"(?<![^\r])\x1b\[[02]?K|\x1b\[0?K(?![^\r\n])|((?:\x1b\[A)+(?:\n+|$))")
+_FIGURES = re.compile(rb"[\d\s#.\x80-\xff]+")  # in which two frames of one bar differ
 _ERASE_BELOW, _NO_WRAP, _WRAP = b"\x1b[J", b"\x1b[?7l", b"\x1b[?7h"
 
 
@@ -74,7 +75,8 @@ class Bars:
         for text, end in re.findall(rb"([^\r\n]*)(\r*\n|\r+|\Z)", plain)[:-1]:
             if not end.endswith(b"\r"):
                 last = self._unshown.pop(key, None)
-                if last and not (is_live and text.strip()):
+                is_overwritten = text.strip() and (is_live or _FIGURES.sub(b"", text) == _FIGURES.sub(b"", last or b""))
+                if last and not is_overwritten:
                     kept.append(last + b"\n")
                 kept.append(text + end if text or not last else b"")
             elif not text:

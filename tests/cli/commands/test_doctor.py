@@ -206,6 +206,17 @@ def test_jax_waits_for_a_coordinator_that_is_not_listening(tpuctl, make_pod, por
     assert said in tpuctl("doctor train", code=9).out
 
 
+def test_a_python_whose_connections_keep_failing_waits_too(tpuctl, make_pod, port):
+    pod = make_pod()
+    program = f"import socket, time\nwhile socket.socket().connect_ex(('{pod.workers[0].address}', {port})):\n time.sleep(0.1)"
+    tpuctl(f"run train --detach --coordinator-port {port} --", [sys.executable, "-S", "-c", program])
+    found = findings(tpuctl("doctor train -o json", code=9).json)
+    assert [each for each in found if "coordinator" in each] == [
+        (1, "coordinator", "fault"),
+        (0, "coordinator", "warning"),
+    ]
+
+
 def threads(pid):
     with suppress(OSError):
         return [each.read_text().strip() for each in Path(f"/proc/{pid}/task").glob("*/comm")]

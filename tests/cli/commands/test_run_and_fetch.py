@@ -75,7 +75,7 @@ def test_past_the_limit_the_smallest_are_fetched_and_the_rest_is_named(tpuctl, p
     )
     with warnings_to(warnings.append):
         run(request, TpuQuery(names="train"), tpuctl.settings())
-    assert fetched(tpuctl, "got") == {"0/loss": "0.5\n"} and "a-checkpoint on rank 0 (1.0 kB)" in warnings[0]
+    assert fetched(tpuctl, "got") == {"0/loss": "0.5\n"} and "a-checkpoint on rank 0 (998 bytes)" in warnings[0]
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,8 @@ from tests.support.situations import (
     pod,
     tpu_vm,
 )
+from tpuctl.core import Cluster, Tpu, Worker
+from tpuctl.core.cluster.launch import host_alone
 
 PER_PROCESS = ("TPU_PROCESS", "TPU_CHIPS_PER_PROCESS", "TPU_VISIBLE", "CLOUD_TPU_TASK_ID")
 
@@ -116,3 +118,25 @@ def test_a_dotenv_too_large_for_gitlab_is_warned_of(tpuctl):
     env = pod(hosts, 0, TPU_ACCELERATOR_TYPE="v5p-1024", TPU_TOPOLOGY="8x8x8", TPU_HOST_BOUNDS="4,4,8")
     assert "5 KB" in tpuctl("resolve -o dotenv", env=env).err
     assert tpuctl("resolve -o env", env=env).err == ""
+
+
+@pytest.mark.parametrize(
+    ("kind", "hosts", "alone"),
+    [
+        ("v3-32", 4, ("v3-8", "2x2", "2,2,1")),
+        ("v4-128", 16, ("v4-8", "2x2x1", "2,2,1")),
+        ("v5litepod-256", 64, ("v5litepod-4", "2x2", "2,2,1")),
+        ("v6e-8", 1, ("v6e-8", "2x4", "2,4,1")),
+        ("v6e-1", 1, ("v6e-1", "1x1", "1,1,1")),
+        ("tpu7x-32", 4, ("tpu7x-8", "2x2x1", "2,2,1")),
+    ],
+)
+def test_a_host_alone_is_the_slice_of_its_own_chips(kind, hosts, alone):
+    workers = tuple(Worker(rank, rank, f"10.0.0.{rank}") for rank in range(hosts))
+    variables = host_alone(Cluster((Tpu(workers=workers, accelerator_type=kind),)), hosts - 1, "jax")
+    assert (
+        variables["TPU_ACCELERATOR_TYPE"],
+        variables["TPU_TOPOLOGY"],
+        variables["TPU_CHIPS_PER_HOST_BOUNDS"],
+    ) == alone
+    assert variables["TPU_HOST_BOUNDS"] == "1,1,1" and "true" not in variables["TPU_TOPOLOGY_WRAP"]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from tpuctl.core.base.errors import InputError
+from tpuctl.core.base.errors import InputError, counted
 
 FILE, FOLDER, LINK, OTHER = "f", "d", "l", "?"  # the first three as find(1) names them
 NANOSECONDS = 10**9
@@ -90,8 +90,10 @@ def nul_separated(paths: Iterable[str]) -> bytes:
 def size_text(size: int) -> str:
     """
     >>> size_text(120), size_text(2_500_000), size_text(1 << 40)
-    ('0.1 kB', '2.5 MB', '1,099.5 GB')
+    ('120 bytes', '2.5 MB', '1,099.5 GB')
     """
+    if size < 1000:
+        return counted(size, "byte")
     scale, unit = (1e9, "GB") if size >= 1e9 else (1e6, "MB") if size >= 1e6 else (1e3, "kB")
     return f"{size / scale:,.1f} {unit}"
 

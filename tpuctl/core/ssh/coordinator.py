@@ -49,7 +49,8 @@ def check_coordinator(
         return
     idle = [rank for rank in outside if rank not in holding]
     unsure = [rank for rank in idle if rank not in in_jax and probes[rank].texts("python")]
-    failing = {rank for rank, answer in ask(unsure, ["count_failed_connections"]).items() if answer.texts("failing")}
+    counts = ask([rank for rank in unsure if rank], ["count_failed_connections"])  # rank 0 has nobody to connect to
+    failing = {rank for rank, answer in counts.items() if answer.texts("failing")}
     advice = "Rank 0 opens it in jax.distributed.initialize(). See in `tpuctl logs NAME` why it has not come that far."
     for rank in idle:
         if rank in in_jax or rank in failing:
