@@ -208,7 +208,8 @@ def test_jax_waits_for_a_coordinator_that_is_not_listening(tpuctl, make_pod, por
 
 def test_a_python_whose_connections_keep_failing_waits_too(tpuctl, make_pod, port):
     pod = make_pod()
-    program = f"import socket, time\nwhile socket.socket().connect_ex(('{pod.workers[0].address}', {port})):\n time.sleep(0.1)"
+    address = pod.workers[0].address, port
+    program = f"import socket, time\nwhile socket.socket().connect_ex({address}): time.sleep(0.1)"
     tpuctl(f"run train --detach --coordinator-port {port} --", [sys.executable, "-S", "-c", program])
     found = findings(tpuctl("doctor train -o json", code=9).json)
     assert [each for each in found if "coordinator" in each] == [

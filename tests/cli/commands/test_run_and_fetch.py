@@ -104,11 +104,12 @@ def test_a_signal_ends_the_job_and_its_results_still_come(tpuctl, pod, service, 
 
 @pytest.mark.parametrize(("number", "is_kept"), [(signal.SIGINT, True), (signal.SIGTERM, False)])
 def test_a_signal_during_the_fetch(tpuctl, pod, service, number, is_kept):
-    write_script(pod.workers[0].folder / "bin/tar", "exec sleep 300")
-    job = tpuctl.start(CREATE, "-- touch result")
+    write_script(pod.workers[0].folder / "bin/tar", '/usr/bin/tar "$@" | head -c 9000; exec sleep 300')
+    job = tpuctl.start(CREATE, "-- truncate -s 20000 result")
     wait_until(lambda: pod.count("sleep 300"))
     job.send_signal(number)
     assert (job.wait(30), bool(service.states())) == (128 + number, is_kept)
+    assert is_kept or fetched(tpuctl) == {}
 
 
 def test_a_dry_run_for_a_new_tpu_would_send_all(tpuctl, pod, service):

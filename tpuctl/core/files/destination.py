@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from tpuctl.core.base.errors import TpuctlError, WorkerError, quoted
-from tpuctl.core.files.entries import FOLDER, Entry, digest_of, entry_at
+from tpuctl.core.files.entries import FOLDER, PART, Entry, digest_of, entry_at
 
 _LONGEST_NAME = 1 << 16
 
@@ -54,7 +54,7 @@ class Destination:
     def part_of(self, name: str) -> str:
         """Where it is written until it is whole."""
         folder, base = os.path.split(self.path_of(name))
-        return os.path.join(folder, f".tpuctl-part-{digest_of(os.fsencode(base))}")
+        return os.path.join(folder, PART + digest_of(os.fsencode(base)))
 
     def make_folder(self, name: str) -> None:
         if name in self._folders:

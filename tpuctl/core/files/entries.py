@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tpuctl.core.base.errors import InputError, counted
 
 FILE, FOLDER, LINK, OTHER = "f", "d", "l", "?"  # the first three as find(1) names them
+PART = ".tpuctl-part-"  # begins the name of a file until it is whole
 NANOSECONDS = 10**9
 _CHUNK_BYTES = 1 << 20
 _NAMED = 5
@@ -47,6 +48,14 @@ def children(folder: str) -> Iterator[tuple[str, Entry]]:
     for name in sorted(os.listdir(folder)):
         if (entry := entry_at(path := os.path.join(folder, name))) and entry.kind != OTHER:
             yield path, entry
+
+
+def remove_parts(folder: str) -> None:
+    """Those of a copy that will never go on."""
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            if name.startswith(PART):
+                os.unlink(os.path.join(parent, name))
 
 
 def parents(path: str) -> Iterator[str]:

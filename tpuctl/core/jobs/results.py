@@ -8,6 +8,7 @@ from tpuctl.core.base.deadline import Deadline
 from tpuctl.core.base.errors import ApiError, GoneError, InputError, NotFoundError, TpuctlError, is_urgent
 from tpuctl.core.base.messages import warn
 from tpuctl.core.files import RESULTS
+from tpuctl.core.files.entries import remove_parts
 from tpuctl.core.jobs.model import JobResult, UnfetchedError
 from tpuctl.core.jobs.request import JobRequest
 from tpuctl.core.jobs.runner import JobPlan, Runner
@@ -59,6 +60,7 @@ class Results:
                 self.error = error
             else:
                 warn(f"the job's files were not all fetched: {error}")
+                remove_parts(folder)
         except KeyboardInterrupt as interrupt:
             if is_urgent(interrupt) and not self._request.fetch:
                 self._pending = plan, result

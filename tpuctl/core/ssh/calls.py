@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from tpuctl.core.base.deadline import Deadline
+from tpuctl.core.base.deadline import Deadline, TimedOutError
 from tpuctl.core.base.errors import WorkerError
 from tpuctl.core.base.messages import news, step
 from tpuctl.core.files.entries import A_FOLDER, FOLDER, NANOSECONDS, Entry, nul_separated
@@ -82,6 +82,8 @@ class Calls:
                 reason = shell.recent_errors.partition("\n")[0]
                 raise WorkerError(f"{self._what} failed on {shell.host}: {reason}", _CHECK_THE_PATH)
         for shell in shells:
+            if shell.answer.status is None and self._deadline and self._deadline.has_passed:
+                raise TimedOutError(f"there was no time left for {self._what}")
             if shell.answer.status is None:
                 raise lost_connection(shell)
         return {shell.host.rank: shell.answer for shell in shells}
@@ -98,7 +100,7 @@ class Calls:
             except OutOfReachError:
                 losses = 1 if self._bytes_copied > most_copied else losses + 1
                 most_copied = max(most_copied, self._bytes_copied)
-                if losses > _LOSSES_WITHOUT_PROGRESS or (self._deadline and self._deadline.has_passed):
+                if losses > _LOSSES_WITHOUT_PROGRESS:
                     raise
             finally:
                 step()

@@ -18,6 +18,7 @@ from tpuctl.core.files.entries import (
     FOLDER,
     LINK,
     OTHER,
+    PART,
     Entry,
     children,
     digest_of,
@@ -159,7 +160,7 @@ class Upload:
         if self._sources[name][1].size < _LARGE_BYTES:
             return [path]
         part = digest_of(os.fsencode(f"{self._calls.host(rank).name}/{path}"))
-        return [path, os.path.join(os.path.dirname(path), f".tpuctl-part-{part}")]
+        return [path, os.path.join(os.path.dirname(path), PART + part)]
 
     def _batches(self, names: Sequence[str]) -> Iterator[list[str]]:
         batch, size = [], 0
