@@ -185,6 +185,9 @@ def test_a_lost_connection_does_not_end_a_sync(tpuctl, pod):
 
 
 def test_workers_that_share_the_folder(tpuctl, pod):
+    wait = "touch ~/moving; until [ -e {}/moving ]; do sleep 0.01; done"  # so both find that the folder is missing
+    for worker, other in zip(pod.workers, reversed(pod.workers), strict=True):
+        write_script(worker.folder / "bin/mv", f'{wait.format(other.home)}; exec /usr/bin/mv "$@"')
     for text in ("one", "two!"):
         tpuctl.write("code/deep/a", text)
         tpuctl(f"run train --sync code --workdir {pod.folder}/shared -- true")

@@ -91,7 +91,7 @@ def examine(reports: Sequence[WorkerReport], slices: Sequence[Tpu]) -> Diagnosis
     for rank, finding in (each for tpu in slices for each in _from_api(tpu)):
         found[rank].append(finding)
     for report, facts in answered:
-        found[report.rank] += [*_chips(report, facts), *_lock(facts), *_logs(facts), *_locked_memory(facts)]
+        found[report.rank] += [*_chips(report, facts), *_other_users(facts), *_locked_memory(facts)]
         found[report.rank] += [*_python(facts), *filter(None, map(_disk, facts.disks))]
     for report, finding in (*_jobs(answered), *_holders(answered), *_versions(answered)):
         found[report.rank].append(finding)
@@ -144,20 +144,16 @@ def _chips(report: WorkerReport, facts: WorkerFacts) -> Iterator[Finding]:
         yield Finding("chips", "fault", problem, "The driver has not taken them: reboot the worker.")
 
 
-def _lock(facts: WorkerFacts) -> Iterator[Finding]:
-    if facts.lock_owner:
-        severity: Severity = "warning" if facts.can_write_lock else "fault"
-        shut_out = "other users" if facts.can_write_lock else "you"
-        problem = f"{_LOCK_FILE} belongs to {facts.lock_owner}, so libtpu may not start for {shut_out}"
-        yield Finding("lock", severity, problem, f"Once nothing holds the chips, run `sudo rm {_LOCK_FILE}` there.")
-
-
-def _logs(facts: WorkerFacts) -> Iterator[Finding]:
-    if facts.logs_owner:
-        severity: Severity = "warning" if facts.can_write_logs else "fault"
-        shut_out = "other users" if facts.can_write_logs else "you"
-        problem = f"{_LOG_FOLDER} belongs to {facts.logs_owner}, so libtpu cannot write its logs for {shut_out}"
-        yield Finding("logs", severity, problem, f"Run `sudo chmod -R a+rwX {_LOG_FOLDER}` there.")
+def _other_users(facts: WorkerFacts) -> Iterator[Finding]:
+    remove = f"Once nothing holds the chips, run `sudo rm {_LOCK_FILE}` there."
+    share = f"Run `sudo chmod -R a+rwX {_LOG_FOLDER}` there."
+    for check, path, owner, can_write, effect, advice in (
+        ("lock", _LOCK_FILE, facts.lock_owner, facts.can_write_lock, "may not start", remove),
+        ("logs", _LOG_FOLDER, facts.logs_owner, facts.can_write_logs, "cannot write its logs", share),
+    ):
+        if owner:
+            problem = f"{path} belongs to {owner}, so libtpu {effect} for {'other users' if can_write else 'you'}"
+            yield Finding(check, "warning" if can_write else "fault", problem, advice)
 
 
 def _locked_memory(facts: WorkerFacts) -> Iterator[Finding]:

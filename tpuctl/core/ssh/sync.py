@@ -93,15 +93,15 @@ class Sync:
             workers = self._compare(ranks)
             if error := _in_use(workers):
                 raise error
-            ranks = self._update(workers)
+            ranks = list(reasons := self._update(workers))
             _say(
                 "what changed only on {ranks} stays: {names}",
                 {rank: worker.update.keep for rank, worker in workers.items() if rank not in ranks},
             )
             if not ranks:
                 return
-        cause = f"files that are to be replaced keep changing on {ranks_text(ranks)}"
-        raise WorkerError(cause, "Stop what writes them, or list them in a .gitignore.")
+        cause = f"copying failed on {self._calls.host(ranks[0])}: {reasons[ranks[0]]}"
+        raise WorkerError(cause, "Check the permissions there, and stop whatever else writes those files.")
 
     def _compare(self, ranks: Sequence[int]) -> dict[int, _Worker]:
         step("comparing")
@@ -191,8 +191,8 @@ class Sync:
             entry = current_entry(file := os.path.join(self._source, path))
             return _version(entry, file_digest(file, entry.size))
 
-    def _update(self, workers: Mapping[int, _Worker]) -> list[int]:
-        """The ranks on which something had changed meanwhile, so that nothing was done."""
+    def _update(self, workers: Mapping[int, _Worker]) -> dict[int, str]:
+        """Why, for each rank on which it has to be tried again."""
         alike: list[list[int]] = []
         for rank, worker in workers.items():
             if worker.update.records:
@@ -222,7 +222,7 @@ class Sync:
             for rank, answer in answers.items()
         }
         _say("what changed both here and on {ranks} is kept there as {names}", set_aside)
-        return [rank for rank, answer in answers.items() if answer.texts("changed")]
+        return {rank: reason for rank, answer in answers.items() for reason in answer.texts("changed")}
 
     def _pack(self, update: Update, archive: str) -> list[str]:
         """The paths that must not have changed. What is set aside may have, since a rename loses nothing."""

@@ -84,11 +84,11 @@ find_job_here() {
 # Its input is an archive. Nothing is done if the manifest, or a path in the list `guard`, has changed since the client
 # looked.
 update_copy() {
-    local manifest=$worker_files/sync/$2 found=''
+    local manifest=$worker_files/sync/$2 found='' reason
     unpack "$1" --gzip && make_private "$worker_files/sync" && lock_folders || return
     [[ -e $manifest ]] && found=$(md5sum < "$manifest")
     if [[ $found != "$3" || $(look_at "$1" < "$staging/guard" | md5sum) != "$4 "* ]] || { [[ ! $5 ]] && find_job_here; }; then
-        tell changed
+        tell changed 'files that are to be replaced keep changing there'
         return
     fi
     # Before any change, so that a full disk changes nothing.
@@ -96,7 +96,10 @@ update_copy() {
     [[ ${PIPESTATUS[*]} == 0\ [01] ]] || return
     # A folder goes only if it is empty, so what a job wrote into it stays.
     [[ -s $staging/delete ]] && xargs -0 rm -df -- < "$staging/delete" 2> /dev/null
-    set_aside && move_in && mv -f -- "$manifest.new" "$manifest"
+    set_aside || return
+    # A worker that shares the folder, and not the lock, may have been quicker.
+    reason=$(move_in 2>&1) || { tell changed "${reason%%$'\n'*}"; return; }
+    mv -f -- "$manifest.new" "$manifest"
 }
 
 # The list has each path and then its new name.
