@@ -49,7 +49,7 @@ StrictModes no
 # test's process does.
 _START = """
 mount --bind passwd /etc/passwd && mount --bind shadow /etc/shadow && mount -t tmpfs -o mode=755 tmpfs /run || exit
-mount -t tmpfs tmpfs /dev/shm && mkdir /run/sshd || exit
+mount --bind group /etc/group && mount -t tmpfs tmpfs /dev/shm && mkdir /run/sshd || exit
 while read -r folder first; do
     start='exec "$0" -D -f "$1/sshd_config" -E "$1/sshd.log"'
     ${first:+unshare --mount} sh -c "${first:+$first && }$start" "$0" "$folder" &
@@ -249,6 +249,7 @@ class FakeWorkers:
         users = [f"{name}:x:{ids}::{self.folder}/nobodys_home:/bin/bash\n" for name in _USERS]
         others = "sshd:*:101:65534::/run/sshd:/bin/false\nbob:*:4242:4242::/:/bin/false\n"
         (self.folder / "passwd").write_text("".join(users) + others)
+        (self.folder / "group").write_text(f"own:x:{os.getgid()}:\ntty:x:5:\n")
         (self.folder / "shadow").write_text("".join(f"{name}:*:::::::\n" for name in _USERS))
         self._process = subprocess.Popen(
             [*_UNSHARE, "bash", "-c", _START, SSHD], cwd=self.folder, stdin=subprocess.PIPE, start_new_session=True

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from tests.support.command import wait_until, write_script
+from tests.support.worker_metadata import PREEMPTED
 from tests.support.workers import bash
 from tpuctl.core import JobRequest, TpuQuery, TpuSpec, run, warnings_to
 from tpuctl.core.ssh import fetching
@@ -110,6 +111,26 @@ def test_a_signal_during_the_fetch(tpuctl, pod, service, number, is_kept):
     job.send_signal(number)
     assert (job.wait(30), bool(service.states())) == (128 + number, is_kept)
     assert is_kept or fetched(tpuctl) == {}
+
+
+def test_what_was_saved_under_a_notice_is_fetched_while_the_machine_lasts(tpuctl, pod, service):
+    job = tpuctl.start(CREATE, "--max-preemptions 0", bash("trap 'touch saved; exit' TERM; sleep 300 & wait"))
+    wait_until(lambda: pod.count("sleep 300"))
+    pod.workers[0].metadata |= PREEMPTED
+    pod.signal_job(0, signal.SIGTERM)
+    wait_until(lambda: list(tpuctl.folder.glob("tpuctl-results/*/0/saved")))
+    service.preempt(service.find("train", "nodes"))
+    assert job.wait(30) == 6
+
+
+def test_a_worker_that_is_out_of_reach_at_the_end_is_waited_for(tpuctl, pod, relay):
+    write_script(pod.workers[1].folder / "bin/find", 'rm "$0"; sleep 300')
+    job = tpuctl.start("run train --fetch out -- touch out")
+    wait_until(lambda: pod.count("sleep 300"))
+    relay.cut(stays_down=True)
+    assert any("waiting for" in line for line in job.stderr)
+    relay.restore()
+    assert job.wait(30) == 0 and fetched(tpuctl) == {"0/out": "", "1/out": ""}
 
 
 def test_a_dry_run_for_a_new_tpu_would_send_all(tpuctl, pod, service):

@@ -66,11 +66,8 @@ def test_the_job_has_what_a_new_login_has_and_our_variables(tpuctl, pod):
 
 @pytest.mark.skipif(os.getuid(), reason="needs root to have other groups")
 def test_a_group_that_was_joined_by_hand(tpuctl, pod):
-    groups = tpuctl.write("group", "root:x:0:\n")
-    pod.workers[0].mounts["/etc/group"] = f"mount --bind {groups} /etc/group"
-    pod.reboot(0)
     tpuctl("ssh train", bash(f"echo docker:x:4243:{USER} >> /etc/group"))
-    assert tpuctl("run train --workers 0 -- id -Gn").out == "[0] root docker\n"
+    assert tpuctl("run train --workers 0 -- id -Gn").out == "[0] own docker\n"
 
 
 def play_systemd(worker, *, journal="Finished running startup scripts.", began=0):

@@ -35,6 +35,7 @@ def test_the_copy_is_the_folder_without_what_git_ignores(tpuctl, pod):
     tpuctl.write("code/deep/big.log", "ignored")
     tpuctl.write("code/.git/config", "never")
     os.mkfifo(code / "fifo")
+    assert set(NAMES) < set(tpuctl("run train --sync code --dry-run -- true").json["sync"][0]["send"])
     result = tpuctl("run train --sync code/ -- ./go.sh")
     assert by_rank(result.out) == {rank: [str(copy_on(worker))] for rank, worker in enumerate(pod.workers)}
     assert [contents(copy_on(worker)) for worker in pod.workers] == [wanted] * 2

@@ -1,8 +1,9 @@
-"""Fetching a run's results, once, and whether its TPU may be deleted after that."""
+"""Fetching a run's results, and whether its TPU may be deleted after that."""
 
 import math
 import os
 from dataclasses import replace
+from functools import partial
 
 from tpuctl.core.base.deadline import Deadline
 from tpuctl.core.base.errors import ApiError, GoneError, InputError, NotFoundError, TpuctlError, is_urgent
@@ -13,9 +14,11 @@ from tpuctl.core.jobs.model import JobResult, UnfetchedError
 from tpuctl.core.jobs.request import JobRequest
 from tpuctl.core.jobs.runner import JobPlan, Runner
 
+_SECONDS_UNDER_NOTICE = 30
+
 
 class Results:
-    """`folder` is where they are, if any came, and `error` says why not all did."""
+    """`folder` is where the latest are, if any came, and `error` says why not all did."""
 
     def __init__(self, request: JobRequest) -> None:
         self.folder: str | None = None
@@ -36,46 +39,56 @@ class Results:
         self._pending = None
 
     def fetch(self, runner: Runner, seconds: float = math.inf, *, is_last_chance: bool = False) -> None:
-        """A job that failed may not have written the paths that were asked for. Its other files then stand in."""
+        """With a limit of `seconds`, it takes what it can and is never an error.
+
+        A job that failed may not have written the paths that were asked for. Its other files then stand in.
+        """
         if not self._pending:
             return
         (plan, result), self._pending = self._pending, None
         assert result.job
-        folder, has_succeeded = os.path.join(self._root, result.job.id), result.state == "succeeded"
+        folder, is_asked_for = os.path.join(self._root, result.job.id), bool(self._request.fetch)
+        # Workers that went silent under their job may never answer, and would be paid for until somebody looked.
+        should_answer = all(each.has_known_end for each in result.workers)
+        fetch = partial(
+            runner.fetch, destination=folder, seconds=seconds, needs_all=should_answer and result.state != "lost"
+        )
         try:
-            if missing := runner.fetch(plan, folder, seconds):
+            if missing := fetch(plan):
                 cause = f"no worker has {', '.join(missing)}"
-                if has_succeeded:
-                    raise NotFoundError(
-                        cause, "A path is relative to the working folder. `tpuctl cp` copies any other."
-                    )
+                if result.state == "succeeded":
+                    hint = "A path is relative to the working folder. `tpuctl cp` copies any other."
+                    raise NotFoundError(cause, hint)
                 warn(cause)
                 if is_last_chance:
-                    runner.fetch(plan._replace(request=replace(plan.request, fetch=())), folder, seconds)
+                    fetch(plan._replace(request=replace(plan.request, fetch=())))
         except TpuctlError as error:
-            # Workers that went silent under their job may never answer, and would be paid for until somebody looked.
-            has_ended = all(each.has_known_end for each in result.workers)
-            is_hopeless = isinstance(error, GoneError) or (isinstance(error, ApiError) and not has_ended)
-            if self._request.fetch or not (is_hopeless or seconds < math.inf):
+            is_hopeless = isinstance(error, GoneError) or (isinstance(error, ApiError) and not should_answer)
+            if seconds == math.inf and (is_asked_for or not is_hopeless):
                 self.error = error
             else:
                 warn(f"the job's files were not all fetched: {error}")
                 remove_parts(folder)
         except KeyboardInterrupt as interrupt:
-            if is_urgent(interrupt) and not self._request.fetch:
+            if is_urgent(interrupt) and not is_asked_for:
                 self._pending = plan, result
-            else:
+            elif seconds == math.inf:
                 self.error = TpuctlError("the copy was interrupted")
             raise
         finally:
-            self.folder = folder if os.path.isdir(folder) else None
+            self.folder = folder if os.path.isdir(folder) else self.folder
+
+    def fetch_under_notice(self, runner: Runner) -> None:
+        """A job that has saved and ended may leave its machines some seconds."""
+        is_wanted = self._request.fetch or (self._request.delete_after and not self._request.no_fetch)
+        if is_wanted and self._pending and any(each.has_known_end for each in self._pending[1].workers):
+            self.fetch(runner, _SECONDS_UNDER_NOTICE)
 
     def fetch_before_a_delete(self, runner: Runner, deadline: Deadline, *, is_hurried: bool) -> None:
         """What was asked for by name takes the time that it needs, even in a hurry."""
         if not self._request.no_fetch:
-            self.fetch(
-                runner, deadline.remaining if is_hurried and not self._request.fetch else math.inf, is_last_chance=True
-            )
+            seconds = deadline.remaining if is_hurried and not self._request.fetch else math.inf
+            self.fetch(runner, seconds, is_last_chance=True)
         if self.error:
             raise UnfetchedError("its results were not all fetched, which `tpuctl cp` can still do")
 

@@ -1,6 +1,5 @@
 """What a runner is, and the values that it takes and gives."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -188,8 +187,11 @@ class Runner(Protocol):
     def preview(self, plan: JobPlan, *, exists: bool) -> Sequence[SyncPlan]:
         """What its sync would do, on a TPU that `exists` or on a new one. It changes nothing."""
 
-    def fetch(self, plan: JobPlan, destination: str, seconds: float = math.inf) -> Sequence[str]:
-        """Its `fetch` paths, or else what its jobs have written, to DESTINATION/RANK. It returns those missing."""
+    def fetch(self, plan: JobPlan, destination: str, seconds: float, *, needs_all: bool) -> Sequence[str]:
+        """Its `fetch` paths, or else what its jobs have written, to DESTINATION/RANK. It returns those missing.
+
+        If it `needs_all`, it first waits for ranks that are out of reach.
+        """
 
     def upload(self, sources: Sequence[str], destination: str, ranks: Sequence[int] | None) -> CopyResult: ...
 

@@ -163,12 +163,13 @@ class SshRunner(Runner):
         folders = working_folders(calls, request, may_claim=False)
         return calls.until_done(Sync(calls, str(request.sync), plan.files, folders).plans)
 
-    def fetch(self, plan: JobPlan, destination: str, seconds: float = math.inf) -> Sequence[str]:
+    def fetch(self, plan: JobPlan, destination: str, seconds: float, *, needs_all: bool) -> Sequence[str]:
         """From the workers that can be reached. It then raises for any other."""
         from tpuctl.core.ssh.fetching import fetch_new, fetch_paths
 
         request, deadline, missing = plan.request, Deadline(seconds) if seconds < math.inf else None, []
-        self.jobs(request.workers, only_news=True)
+        self.workers.restart_timeout(deadline)
+        self.jobs(request.workers, needs_all=needs_all, only_news=True)
         calls = self._calls("fetching", "transfer", "sync", "copy", deadline=deadline)
         folders = calls.until_done(partial(working_folders, calls, request, may_claim=False))
         if request.fetch:

@@ -67,10 +67,13 @@ class SshWorkers:
             if not shell.is_lost:
                 self.pool.drop(shell)
         all_in_parallel(self.client.stop_sharing, hosts if logs_in else ())
-        self._lookup.deadline.restart(
-            deadline.remaining if deadline else self._lookup.given_timeout or _SECONDS_TO_RECONNECT
-        )
+        self.restart_timeout(deadline)
         return self._connect(hosts, shells[0].scripts, needs_all=True, may_write=False)
+
+    def restart_timeout(self, deadline: Deadline | None) -> None:
+        """For reaching the workers again, long after they were first reached."""
+        usual = self._lookup.given_timeout or _SECONDS_TO_RECONNECT
+        self._lookup.deadline.restart(deadline.remaining if deadline else usual)
 
     def _connect(
         self, hosts: Sequence[SshHost], scripts: Sequence[str], *, needs_all: bool, may_write: bool

@@ -19,10 +19,10 @@ from tpuctl.core.base.errors import InputError, blaming, counted, is_urgent
 from tpuctl.core.base.limits import MAX_SETUP_BYTES
 from tpuctl.core.base.messages import ignore, listener_for, listening, news, warn, warnings_to
 from tpuctl.core.cluster.model import check_ranks
-from tpuctl.core.cluster.query import DEFAULT_SECONDS, TpuQuery
+from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.inputs.files import read_script
 from tpuctl.core.jobs.attempts import Attempts
-from tpuctl.core.jobs.model import JobResult
+from tpuctl.core.jobs.model import JobResult, TakenError
 from tpuctl.core.jobs.request import JobRequest
 from tpuctl.core.jobs.results import Results
 from tpuctl.core.jobs.runner import JobPlan, Runner, SyncPlan
@@ -78,7 +78,7 @@ def run(
                 job_run.supervise(replace(resolution.query, wait=True), request.create, resolution.settings)
             else:
                 with judging(resolution):
-                    job_run.preview(resolution) if request.dry_run else job_run.attempt(resolution)
+                    (job_run.preview if request.dry_run else job_run.attempt)(resolution)
     except BaseException as error:
         vars(error)["result"] = job_run.result
         raise
@@ -119,7 +119,6 @@ class _Run:
             try:
                 is_there = self._request.create is None or self.result.left
                 if self._open and self._request.fetch and is_there and not self._attempts.unfinished:
-                    self._open[0].deadline.restart(self._open[0].given_timeout or DEFAULT_SECONDS)
                     self._results.fetch(self._open[1])
             finally:
                 self.result = replace(self.result, results=self._results.folder)
@@ -160,7 +159,12 @@ class _Run:
                 self._attempts.unfinished = None
                 self._results.forget()
             if action.purpose == "run":
-                self.attempt(resolution)
+                try:
+                    self.attempt(resolution)
+                except TakenError as error:
+                    if error.sign == "preemption" and self._open:
+                        self._results.fetch_under_notice(self._open[1])
+                    raise
             elif action.purpose == "check-free":
                 self._attempts.check_is_free(self._runner_for(resolution))
             else:

@@ -34,12 +34,10 @@ tell_startup_failure() {
 
 # /proc/locks names a file by its inode, which anybody can look up. An upgrade lets go of the locks between its steps.
 tell_if_apt_is_busy() {
-    local file device inode locks
+    local file locks
     locks=$(< /proc/locks)
-    for file in {"${TPUCTL_SYSROOT%/}",}/var/{lib/dpkg/lock-frontend,lib/dpkg/lock,lib/apt/lists/lock,cache/apt/archives/lock}; do
-        [[ $locks && -e $file ]] && read -r device inode < <(stat -c '%d %i' -- "$file") || continue
-        printf -v file ' %02x:%02x:%s ' $((device >> 8 & 4095)) $((device & 255 | device >> 12 & 1048320)) "$inode"
-        [[ $locks == *"$file"* ]] && tell apt && return
+    for file in {"${TPUCTL_SYSROOT%/}",}/var/{lib/dpkg/lock{-frontend,},lib/apt/lists/lock,cache/apt/archives/lock}; do
+        [[ $locks && -e $file && $locks == *":$(stat -c %i -- "$file") "* ]] && tell apt && return
     done
     [[ $(timeout 5 systemctl is-active apt-daily.service apt-daily-upgrade.service) == *activating* ]] && tell apt
     return 0

@@ -7,7 +7,7 @@ entry_format='%y %m %s %T@ %C@ %p\0%l\0'
 # with_input SIZE FUNCTION ARGUMENT...
 # For a call that is followed by so many bytes.
 with_input() {
-    read_input "$1" | "${@:2}"
+    read_input "$1" | ("${@:2}") # without the brackets, an older bash would run no EXIT trap
     set -- "${PIPESTATUS[@]}"
     (($1 == 0)) || give_up $(($2 ? $2 : 1))
     return "$2"
