@@ -15,7 +15,7 @@ from tpuctl.render.jobs import labelled
 _SECONDS_IN_A_LOG, _SECONDS_BETWEEN_FRAMES = 5, 0.1
 _LONGEST_FRAME = 1000
 # What erases the rest of a frame, and tqdm's going up a line after each frame of an inner bar.
-_MOVES = re.compile(rb"(?<![^\r])\x1b\[[02]?K|\x1b\[0?K(?![^\r\n])|((?:\x1b\[A)+(?:\n+|$))")
+_MOVES = re.compile(rb"(?<![^\r])\x1b\[[02]?K|\x1b\[0?K(?![^\r\n])|((?:\x1b\[A){1,9}(?:\n+|$))")
 _FIGURES = re.compile(rb"[\d\s#.\x80-\xff]+")  # in which two frames of one bar differ
 _ERASE_BELOW, _NO_WRAP, _WRAP = b"\x1b[J", b"\x1b[?7l", b"\x1b[?7h"
 
@@ -37,7 +37,8 @@ class Bars:
 
     def output(self, rank: int, stream: int, lines: bytes) -> None:
         key = rank, stream
-        if b"\r" in lines or key in self._unshown or key in self._live:
+        has_frames = b"\r" in lines and lines.count(b"\r") > lines.count(b"\r\n")
+        if has_frames or key in self._unshown or key in self._live:
             lines = self._without_frames(key, lines)
         if lines:
             with self.erased():

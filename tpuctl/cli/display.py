@@ -97,7 +97,9 @@ class _Display:
             self.warning(f"the output cannot be written: {spool.error}. The job runs on, and `tpuctl logs` has it")
 
     def step(self, activity: str = "", done: int = 0, total: int = 0, unit: str = "") -> None:
-        if unit and not self._has_bar:
+        if not unit:
+            self._next_line = 0
+        elif not self._has_bar:
             self._log_progress(activity, done, total)
         if not self._has_bar or (activity == self._activity and time.monotonic() < self._next_frame):
             return

@@ -133,6 +133,17 @@ def test_a_worker_that_is_out_of_reach_at_the_end_is_waited_for(tpuctl, pod, rel
     assert job.wait(30) == 0 and fetched(tpuctl) == {"0/out": "", "1/out": ""}
 
 
+def test_a_run_that_takes_a_tpu_over_and_fails_early_fetches_the_lost_runs_results(tpuctl, pod, service):
+    line = bash("touch result; exec sleep 300")
+    lost = tpuctl.start(CREATE, line)
+    wait_until(lambda: pod.count("sleep 300"))
+    lost.kill()
+    wait_until(lambda: list(pod.workers[0].home.rglob("*.status")))
+    tpuctl.write("setup.sh", "false")
+    tpuctl(CREATE, "--setup setup.sh", line, code=9)
+    assert fetched(tpuctl) == {"0/result": ""} and service.states() == {}
+
+
 def test_a_dry_run_for_a_new_tpu_would_send_all(tpuctl, pod, service):
     tpuctl.write("code/a", "")
     document = tpuctl(CREATE, "--sync code --dry-run -- true").json

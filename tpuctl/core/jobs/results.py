@@ -2,6 +2,7 @@
 
 import math
 import os
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +12,6 @@ from tpuctl.core.base.messages import warn
 from tpuctl.core.files import RESULTS
 from tpuctl.core.files.entries import remove_parts
 from tpuctl.core.jobs.model import JobResult, UnfetchedError
-from tpuctl.core.jobs.request import JobRequest
 from tpuctl.core.jobs.runner import JobPlan, Runner
 
 _SECONDS_UNDER_NOTICE = 30
@@ -20,10 +20,12 @@ _SECONDS_UNDER_NOTICE = 30
 class Results:
     """`folder` is where the latest are, if any came, and `error` says why not all did."""
 
-    def __init__(self, request: JobRequest) -> None:
+    def __init__(self, plan: JobPlan) -> None:
         self.folder: str | None = None
         self.error: TpuctlError | None = None
-        self._request = request
+        self._plan = plan
+        self._request = request = plan.request
+        self._has_run = False
         self._pending: tuple[JobPlan, JobResult] | None = None
         self._root = request.fetch_to or RESULTS
         if request.fetch or request.fetch_to:
@@ -32,7 +34,7 @@ class Results:
     def note(self, plan: JobPlan, result: JobResult) -> None:
         """After each attempt. One that started no job leaves the results of the one before it."""
         if result.job:
-            self._pending = plan, result
+            self._pending, self._has_run = (plan, result), True
 
     def forget(self) -> None:
         """They have gone with their TPU."""
@@ -87,10 +89,20 @@ class Results:
     def fetch_before_a_delete(self, runner: Runner, deadline: Deadline, *, is_hurried: bool) -> None:
         """What was asked for by name takes the time that it needs, even in a hurry."""
         if not self._request.no_fetch:
+            if not self._has_run:
+                self._look_for_an_earlier_job(runner)
             seconds = deadline.remaining if is_hurried and not self._request.fetch else math.inf
             self.fetch(runner, seconds, is_last_chance=True)
         if self.error:
             raise UnfetchedError("its results were not all fetched, which `tpuctl cp` can still do")
+
+    def _look_for_an_earlier_job(self, runner: Runner) -> None:
+        """The run that this one took the TPU over from may have been lost before it could fetch."""
+        with suppress(TpuctlError):
+            runner.check_reached()
+            for job, results in runner.jobs(self._request.workers).items():
+                if job.is_of(self._request):
+                    self.note(self._plan, JobResult(job, tuple(results)))
 
 
 def _check_is_writable(folder: str) -> None:

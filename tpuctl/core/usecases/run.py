@@ -101,7 +101,7 @@ class _Run:
         with blaming("setup"):
             plan = JobPlan(request, read_script(request.setup, MAX_SETUP_BYTES) if request.setup else None)
         self._attempts = Attempts(plan, self._seconds_for_an_end)
-        self._results = Results(request)
+        self._results = Results(plan)
 
     def preview(self, resolution: Resolution, *, exists: bool = True) -> None:
         runner = self._runner_for(resolution)
