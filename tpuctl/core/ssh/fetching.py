@@ -17,7 +17,7 @@ from tpuctl.core.ssh.folders import HOME, SYNCED_FOLDERS, first_job_key, from_ho
 
 _CACHES = """
     __pycache__ .cache .git .ipynb_checkpoints .jax_cache jax_cache .mypy_cache .pytest_cache .ruff_cache .tox .venv
-    venv node_modules site-packages *.egg-info .tpuctl-*
+    venv node_modules site-packages lost+found *.egg-info .tpuctl-*
 """
 _MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")  # of a folder that is an environment or a cache, by any name
 

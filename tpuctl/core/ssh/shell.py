@@ -23,7 +23,7 @@ from tpuctl.core.ssh.scripts import Word, at_once, call_line, definitions
 
 REMOTE_COMMAND = "exec bash -s"  # which every login shell reads alike
 _CLIENT = os.urandom(6).hex()  # with the process id, what the workers know a job's client by
-_CHUNK_BYTES = 1 << 18
+_CHUNK_BYTES = 1 << 16
 _KEPT_ERROR_BYTES = 4096
 _LONGEST_MESSAGE = 1 << 22
 _EXIT_SECONDS = 2
