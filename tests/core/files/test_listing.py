@@ -129,6 +129,8 @@ def test_a_folder_that_is_ignored_or_has_lost_its_repository_has_the_plain_rules
     """)
     assert ours(tpuctl.folder / "main/build") == ours(tpuctl.folder / "copy") == {".gitignore", "a.py"}
     assert ours(tpuctl.folder / "plain") == {".gitignore", "inner/a.py"}
+    git("cd main; git add -f build/a.log")
+    assert ours(tpuctl.folder / "main/build") == {"a.log"}
 
 
 def test_only_a_repository_needs_git(tpuctl, git):

@@ -16,7 +16,6 @@ from tpuctl.core.settings import Settings
 IF_UNREADABLE = "Correct that, or list it in a .gitignore."
 # A hook sets these, and they would point git at its own repository from any other.
 _OF_ONE_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
-_LS_FILES = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
 Found = Iterator[tuple[str, Entry]]  # absolute paths, with each folder before what is in it
 
 
@@ -55,9 +54,10 @@ class _Lister:
     def within(self, folder: str) -> Found:
         """A folder that is asked for by name is wanted even if its repository ignores it, as a build's output is."""
         with suppress(_NoRepositoryError):
-            is_below_one = any(map(_has_repository, Path(folder).parents))
-            if _has_repository(folder) or (is_below_one and not self._ignored(folder, [folder])):
-                return self._from_git(folder, self._git(folder, *_LS_FILES))
+            if any(map(_has_repository, (folder, *Path(folder).parents))):
+                files = self._git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+                if files or _has_repository(folder) or not self._ignored(folder, [folder]):
+                    return self._from_git(folder, files)
         named = self._git("/", "config", "-z", "--path", "core.excludesFile") if self._program else []
         users_own = Path(folder, named[0]) if named else Path(self._settings.config_home, "git/ignore")
         return self._walk(folder, read_rules(users_own, folder))
