@@ -54,7 +54,7 @@ class _Lister:
     def within(self, folder: str) -> Found:
         """A folder that is asked for by name is wanted even if its repository ignores it, as a build's output is."""
         with suppress(_NoRepositoryError):
-            if any(map(_has_repository, (folder, *Path(folder).parents))):
+            if any(map(_has_repository, (Path(folder), *Path(folder).parents))):
                 files = self._git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
                 if files or _has_repository(folder) or not self._ignored(folder, [folder]):
                     return self._from_git(folder, files)
