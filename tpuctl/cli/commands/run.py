@@ -93,8 +93,7 @@ def run(invocation: Invocation, /, env: tuple[str, ...], create: bool, report: s
     prints_output = not request.detach or bool(request.setup)
     warn_of_idle({"--log-dir": prints_output, "--show": prints_output}, "with --detach; `tpuctl logs` has the output")
     warn_of_idle({"--no-fetch": request.delete_after}, "without --delete-after")
-    fetches = request.fetch or (request.delete_after and not request.no_fetch)
-    warn_of_idle({"--fetch-to": fetches}, "where nothing is fetched; add --fetch")
+    warn_of_idle({"--fetch-to": request.fetches}, "where nothing is fetched; add --fetch")
     write_report = partial(_write_report, None if request.dry_run else report, is_supervised=create)
     write_report(result := core.RunResult())  # so that a bad path shows at once, and no earlier report stays
     try:

@@ -13,7 +13,6 @@ FILE, FOLDER, LINK, OTHER = "f", "d", "l", "?"  # the first three as find(1) nam
 PART = ".tpuctl-part-"  # begins the name of a file until it is whole
 NANOSECONDS = 10**9
 _CHUNK_BYTES = 1 << 20
-_NAMED = 5
 
 
 class Entry(NamedTuple):
@@ -107,9 +106,9 @@ def size_text(size: int) -> str:
     return f"{size / scale:,.1f} {unit}"
 
 
-def some_of(names: list[str]) -> str:
+def some_of(names: list[str], most: int = 5) -> str:
     """
     >>> some_of(list("abcdefg"))
     'a, b, c, d, e, and 2 more'
     """
-    return ", ".join(names[:_NAMED]) + (f", and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")
+    return ", ".join(names[:most]) + (f", and {len(names) - most:,} more" if len(names) > most else "")

@@ -89,6 +89,11 @@ class JobRequest:
             raise InputError("`fetch` needs a path in the working folder, or an absolute one", "Correct the path.")
         self._check_combinations()
 
+    @property
+    def fetches(self) -> bool:
+        """Whether any results are copied back."""
+        return bool(self.fetch) or (self.delete_after and not self.no_fetch)
+
     def _check_combinations(self) -> None:
         for name in ("delete_after", "max_preemptions", "retries", "fetch"):
             if (value := getattr(self, name)) not in (None, ()) and value is not False:

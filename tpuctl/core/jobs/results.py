@@ -82,13 +82,12 @@ class Results:
 
     def fetch_under_notice(self, runner: Runner) -> None:
         """A job that has saved and ended may leave its machines some seconds."""
-        is_wanted = self._request.fetch or (self._request.delete_after and not self._request.no_fetch)
-        if is_wanted and self._pending and any(each.has_known_end for each in self._pending[1].workers):
+        if self._request.fetches and self._pending and any(each.has_known_end for each in self._pending[1].workers):
             self.fetch(runner, _SECONDS_UNDER_NOTICE)
 
     def fetch_before_a_delete(self, runner: Runner, deadline: Deadline, *, is_hurried: bool) -> None:
         """What was asked for by name takes the time that it needs, even in a hurry."""
-        if not self._request.no_fetch:
+        if self._request.fetches:
             if not self._has_run:
                 self._look_for_an_earlier_job(runner)
             seconds = deadline.remaining if is_hurried and not self._request.fetch else math.inf

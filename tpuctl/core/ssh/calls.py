@@ -45,13 +45,8 @@ class Calls:
         deadline: Deadline | None = None,
     ) -> None:
         self.ranks = list(shells)
-        self._workers, self._shells, self._scripts, self._what, self._deadline = (
-            workers,
-            shells,
-            scripts,
-            what,
-            deadline,
-        )
+        self._workers, self._shells, self._scripts = workers, shells, scripts
+        self._what, self._deadline = what, deadline
         self._bytes_copied = 0
 
     def host(self, rank: int) -> SshHost:
@@ -71,12 +66,7 @@ class Calls:
         for shell, call in zip(shells, calls.values(), strict=True):
             shell.define(self._scripts)
             shell.call(call.words, call.answer, call.payload)
-        try:
-            self._workers.pool.finish(shells, after_poll, self._deadline)
-        finally:
-            for shell in shells:
-                if shell.is_busy:
-                    self._workers.pool.drop(shell)
+        self._workers.pool.finish(shells, after_poll, self._deadline)
         for shell in shells:
             if shell.answer.status:
                 reason = shell.recent_errors.partition("\n")[0]

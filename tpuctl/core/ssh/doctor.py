@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from tpuctl.core.base.arguments import age_text
 from tpuctl.core.base.errors import counted
 from tpuctl.core.cluster.model import Tpu, is_healthy
+from tpuctl.core.files.entries import some_of
 from tpuctl.core.jobs.model import Job
 from tpuctl.core.jobs.ranks import ranks_text
 from tpuctl.core.ssh.facts import PACKAGES, ChipHolder, DiskUsage, WorkerFacts
@@ -226,9 +227,7 @@ def _holders(answered: Answered) -> Iterator[tuple[WorkerReport, Finding]]:
 
 def _named(holders: Sequence[ChipHolder]) -> str:
     named = [f"pid {each.pid} ({each.user}, {age_text(each.age_seconds)}: {each.command})" for each in holders]
-    if len(named) > _HOLDERS_NAMED:
-        named[_HOLDERS_NAMED:] = [f"and {len(named) - _HOLDERS_NAMED} more"]
-    return ", ".join(named)
+    return some_of(named, _HOLDERS_NAMED)
 
 
 def _versions(answered: Answered) -> Iterator[tuple[WorkerReport, Finding]]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from tpuctl.core.files.comparison import Copied, Version
 from tpuctl.core.files.entries import A_FOLDER, FOLDER, NANOSECONDS, Entry, nul_separated
 from tpuctl.core.files.packing import time_text
-from tpuctl.core.ssh.calls import Found
+from tpuctl.core.ssh.calls import Found, read_time
 
 _SECONDS_TO_UNPACK = 60
 
@@ -15,9 +15,7 @@ def read_manifest(content: bytes) -> dict[str, Copied]:
     copied = {}
     for line in os.fsdecode(content).split("\0")[:-1]:
         digest, time_here, kind, permissions, size, time, path = line.split(" ", 6)
-        entry = (
-            A_FOLDER if kind == FOLDER else Entry(kind, int(permissions, 8), int(size), int(time[:-11] + time[-10:-1]))
-        )
+        entry = A_FOLDER if kind == FOLDER else Entry(kind, int(permissions, 8), int(size), read_time(time))
         copied[path[2:]] = Copied(Version(entry, digest), int(time_here))
     return copied
 

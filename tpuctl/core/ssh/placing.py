@@ -1,12 +1,12 @@
 """`place`: a copy of this package on each worker, beside a sitecustomize.py that any Python there will import."""
 
 import os
-import tempfile
 from pathlib import Path
 
-from tpuctl.core.files.entries import FILE, Entry, digest_of, nul_separated
-from tpuctl.core.files.packing import Member, chunks_of, pack
-from tpuctl.core.ssh.calls import Call, Calls
+from tpuctl.core.files.entries import FILE, Entry, digest_of
+from tpuctl.core.files.packing import Member
+from tpuctl.core.ssh.calls import Calls
+from tpuctl.core.ssh.uploads import archive_calls
 
 _PACKAGE = Path(__file__).parents[2]
 _FOLDER = ".tpuctl/v2/place"  # in a worker's home
@@ -25,9 +25,6 @@ def send_package(calls: Calls) -> dict[int, str]:
     answers = calls.on_all(lambda rank: ["tell_if_folder", f"{folders[rank]}/{name}"])
     if lacking := [rank for rank, answer in answers.items() if not answer.texts("folder")]:
         files = [Member(f"{name}/{each}", str(path), Entry(FILE)) for each, path in sources.items()]
-        with tempfile.NamedTemporaryFile() as archive:
-            pack(archive.name, files, {"moves": nul_separated([f"./{name}"])}, compresses=True)
-            size = os.path.getsize(archive.name)
-            words = {rank: ["with_input", str(size), "receive_files", folders[rank], "--gzip"] for rank in lacking}
-            calls.make({rank: Call(words[rank], chunks_of(archive.name, 0, size)) for rank in lacking})
+        with archive_calls(files, [name], {rank: folders[rank] for rank in lacking}, compresses=True) as sending:
+            calls.make(sending)
     return {rank: f"{folder}/{name}" for rank, folder in folders.items()}

@@ -93,10 +93,15 @@ class ShellPool:
     def finish(
         self, shells: Sequence[Shell], after_poll: Callable[[], None] = lambda: None, deadline: Deadline | None = None
     ) -> None:
-        """Wait until each has answered its call or is lost, or until the deadline."""
-        while any(shell.is_busy for shell in shells) and not (deadline and deadline.has_passed):
-            self.poll()
-            after_poll()
+        """Wait until each has answered its call or is lost, or until the deadline. One that has not is dropped."""
+        try:
+            while any(shell.is_busy for shell in shells) and not (deadline and deadline.has_passed):
+                self.poll()
+                after_poll()
+        finally:
+            for shell in shells:
+                if shell.is_busy:
+                    self.drop(shell)
 
     def send_heartbeats(self, seconds: float) -> None:
         """From now until it is closed. They come from a thread, so a job has its client while we wait for the API."""

@@ -279,7 +279,5 @@ class SshRunner(Runner):
             shell.call(call(shell.host) if callable(call) else call)
         self.workers.pool.finish(shells, deadline=deadline)
         for shell in shells:
-            if shell.is_busy:
-                self.workers.pool.drop(shell)
             if shell.answer.status is None:
                 self._failures[shell.host.rank] = lost_connection(shell)

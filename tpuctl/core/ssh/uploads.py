@@ -7,7 +7,8 @@ compared.
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 
 from tpuctl.core.base.errors import InputError, counted
@@ -47,6 +48,20 @@ def moves_list(paths: Sequence[str]) -> list[str]:
     """
     sent = set(paths)
     return sorted((path for path in paths if os.path.dirname(path) not in sent), key=os.path.dirname)
+
+
+@contextmanager
+def archive_calls(
+    files: Sequence[Member], moves: Sequence[str], folders: Mapping[int, str], *, compresses: bool
+) -> Iterator[dict[int, Call]]:
+    """For each rank, the call that puts these files in its folder. Their one archive lasts for the block."""
+    with tempfile.NamedTemporaryFile() as archive:
+        pack(archive.name, files, {"moves": nul_separated(dotted(moves))}, compresses=compresses)
+        size, options = os.path.getsize(archive.name), ["--gzip"] if compresses else []
+        yield {
+            rank: Call(["with_input", size, "receive_files", folder, *options], chunks_of(archive.name, 0, size))
+            for rank, folder in folders.items()
+        }
 
 
 def read_sources(paths: Sequence[str]) -> Sources:
@@ -172,12 +187,8 @@ class Upload:
 
     def _send_batch(self, names: Sequence[str], ranks: Sequence[int]) -> None:
         files = [Member(self._paths(ranks[0], name)[0], *self._sources[name]) for name in names]
-        with tempfile.NamedTemporaryFile() as archive:
-            moves = nul_separated(dotted(moves_list([each.name for each in files])))
-            pack(archive.name, files, {"moves": moves}, compresses=False)
-            size = os.path.getsize(archive.name)
-            words = {rank: ["with_input", str(size), "receive_files", self._folders[rank]] for rank in ranks}
-            calls = {rank: Call(words[rank], chunks_of(archive.name, 0, size)) for rank in ranks}
+        moves = moves_list([each.name for each in files])
+        with archive_calls(files, moves, {rank: self._folders[rank] for rank in ranks}, compresses=False) as calls:
             self._send(calls, names, sum(each.entry.size for each in files) * len(ranks))
 
     def _send_large(self, name: str, offsets: dict[int, int]) -> None:

@@ -43,7 +43,7 @@ def doctor(
         reached = {shell.host.rank: shell for shell in shells}
 
         def ask(ranks: Collection[int], words: Sequence[str]) -> dict[int, Answer]:
-            asked = [reached[rank] for rank in ranks if not (reached[rank].is_busy or reached[rank].is_lost)]
+            asked = [reached[rank] for rank in ranks if not reached[rank].is_lost]
             for shell in asked:
                 shell.call(words)
             workers.pool.finish(

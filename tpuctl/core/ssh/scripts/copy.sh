@@ -17,7 +17,7 @@ receive_files() {
 # The call is followed by the file's bytes from the offset on. They are kept in PART until it is whole.
 receive_file() {
     (
-        cd && mkdir -p -- "$1" && enter "$1" && { (($4)) || rm -f -- "$3"; } && umask 077 || exit
+        make_and_enter "$1" && { (($4)) || rm -f -- "$3"; } && umask 077 || exit
         read_input $(($5 - $4)) of="$3" seek="$4" oflag=seek_bytes || { rm -f -- "$3"; exit 1; } # or it fills the disk
         [[ $(stat -c %s -- "$3") == "$5" ]] && chmod "$6" -- "$3" && touch -d "@$7" -- "$3" && mv -f -T -- "$3" "$2"
     ) || give_up 1

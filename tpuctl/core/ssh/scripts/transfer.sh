@@ -32,6 +32,11 @@ enter() {
     cd && CDPATH='' cd -- "$1" || return
 }
 
+# make_and_enter FOLDER
+make_and_enter() {
+    enter "$1" 2> /dev/null || { mkdir -p -- "$1" && enter "$1"; }
+}
+
 # describe FOLDER FORMAT FORMAT
 # Those of the listed paths that exist, with folders in the first format. find fails for each that does not.
 describe() (
@@ -56,7 +61,7 @@ hash_files() (
 # Only for a subshell. The archive goes into $staging, on the folder's own disk, so that a rename puts a file in place.
 unpack() {
     local old
-    enter "$1" 2> /dev/null || { mkdir -p -- "$1" && enter "$1"; } || return
+    make_and_enter "$1" || return
     for old in ./".tpuctl-incoming.$worker."*; do
         [[ -e $old ]] && ! read_process "${old##*.}" && rm -rf -- "$old"
     done
