@@ -1,8 +1,10 @@
 """Running kubectl, and what its failures mean. It has the cluster's address and credentials, and we never see them."""
 
+import json
 import re
 import shutil
 import subprocess
+from collections.abc import Mapping, Sequence
 
 from tpuctl.core.base.deadline import LONGEST_WAIT, Deadline, TimedOutError
 from tpuctl.core.base.errors import (
@@ -81,36 +83,58 @@ class Kubectl:
         # Each value is joined to its option, so that none can pass for another option.
         self._options = [f"--{key}={value}" for key, value in (("context", context), ("namespace", namespace)) if value]
 
-    def get(self, resource: str, *, name: str | None = None, selector: str | None = None) -> Field:
+    def get(
+        self,
+        resource: str,
+        *,
+        name: str | None = None,
+        selector: str | None = None,
+        fields: str | None = None,
+        all_namespaces: bool = False,
+    ) -> Field:
         """One kind at a time, since one that the cluster lacks would fail them all."""
-        words = ["get", resource, *([name] if name else []), *([f"--selector={selector}"] if selector else [])]
-        done = self._run([*words, "--output=json", *self._options])
-        if done.returncode:  # even if it has printed a list: that is empty when it was forbidden
-            raise _failure(done.stderr.decode(errors="replace"), done.returncode)
-        document = json_object(done.stdout)
-        if document is None:
-            raise GarbledReplyError(f"kubectl printed no JSON for {resource}", "Check that kubectl works by itself.")
-        return read_reply(document, resource)
+        filters = [f"--{key}={value}" for key, value in (("selector", selector), ("field-selector", fields)) if value]
+        words = ["get", resource, *([name] if name else []), *filters, *(["--all-namespaces"] * all_namespaces)]
+        return self.ask(words, resource)
 
-    def _run(self, words: list[str]) -> "subprocess.CompletedProcess[bytes]":
-        program = shutil.which("kubectl", path=self._settings.variable("PATH"))
-        if program is None:
-            hint = "Install it, as with `gcloud components install kubectl`; or give its saved output as `from_file`."
-            raise NotConfiguredError("kubectl is not installed", hint)
-        self._settings.log(f"kubectl {' '.join(words)}")
+    def ask(self, words: Sequence[str], subject: str, given: object = None) -> Field:
+        """The object that a call prints. `given` goes to its standard input as JSON."""
+        document = json_object(self.call([*words, "--output=json"], given))
+        if document is None:
+            raise GarbledReplyError(f"kubectl printed no JSON for {subject}", "Check that kubectl works by itself.")
+        return read_reply(document, subject)
+
+    def call(self, words: Sequence[str], given: object = None) -> bytes:
+        command = self.command(words)
         try:
-            return subprocess.run(
-                [program, *words],
-                stdin=subprocess.DEVNULL,
+            done = subprocess.run(
+                command,
+                input=b"" if given is None else json.dumps(given).encode(),
                 capture_output=True,
-                env=self._settings.child_environment(),
+                env=self.environment,
                 timeout=min(self._deadline.remaining, LONGEST_WAIT),
             )
         except subprocess.TimeoutExpired:
             cause = f"timed out after {self._deadline.seconds:g} s, waiting for kubectl"
             raise TimedOutError(cause, "Check that the cluster can be reached from here, or raise `timeout`.") from None
         except OSError as error:
-            raise InputError(f"{program} cannot be run: {error.strerror}", "Install kubectl again.") from None
+            raise InputError(f"{command[0]} cannot be run: {error.strerror}", "Install kubectl again.") from None
+        if done.returncode:  # even if it has printed a list: that is empty when it was forbidden
+            raise failure(done.stderr.decode(errors="replace"), done.returncode)
+        return done.stdout
+
+    def command(self, words: Sequence[str], rest: Sequence[str] = ()) -> list[str]:
+        """For a caller that runs it. `rest` is a command for a container."""
+        program = shutil.which("kubectl", path=self._settings.variable("PATH"))
+        if program is None:
+            hint = "Install it, as with `gcloud components install kubectl`; or give its saved output as `from_file`."
+            raise NotConfiguredError("kubectl is not installed", hint)
+        self._settings.log(f"kubectl {' '.join([*words, *self._options])}")
+        return [program, *words, *self._options, *(["--", *rest] if rest else [])]
+
+    @property
+    def environment(self) -> Mapping[str, str] | None:
+        return self._settings.child_environment()
 
 
 def checked_namespace(namespace: str) -> str:
@@ -125,7 +149,7 @@ def _checked_context(context: str) -> str:
     return context
 
 
-def _failure(stderr: str, status: int) -> TpuctlError:
+def failure(stderr: str, status: int) -> TpuctlError:
     """kubectl's own error comes after its log's lines and any warnings, and may be followed by advice."""
     lines = [line.strip() for line in stderr.splitlines() if line.strip() and not re.match(r"[EWIF]\d{4} ", line)]
     errors = [line for line in lines if re.match(r"error|unable|the connection", line, re.IGNORECASE)]
