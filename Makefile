@@ -5,7 +5,7 @@ BIN := .venv/bin
 # Without bytecode, each of pytest's processes would compile every test again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs bench peers record record-kubectl install-check
+.PHONY: demo test lint docs bench peers lab record record-kubectl install-check
 
 demo: .venv/.installed
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh
@@ -28,6 +28,11 @@ bench: .venv/.developing $(if $(filter kubernetes,$(or $(ONLY),kubernetes)),.pee
 
 peers: .venv/.developing .peers/tensorflow/.installed .peers/jax/.libtpu .peers/torch_xla/.wheel .peers/ansible/.installed .peers/maxtext/.installed .peers/orbax/.installed .peers/kubernetes/.installed
 	$(BIN)/pytest -q -rs --override-ini addopts= --timeout 3600 tests/peers
+
+# The tests that use `cluster`, on a real Kubernetes, and those in tests/lab. It needs root. ONLY='-k evict' narrows it.
+lab: .venv/.developing .peers/lab/image.tar
+	$(BIN)/python -m tests.support.kubernetes.lab -- $(BIN)/pytest -q -rs --timeout 300 -m lab \
+		--override-ini addopts='--ignore=tests/peers --ignore=tests/recording' $(ONLY)
 
 record: .venv/.developing .peers/tensorflow/.installed .peers/jax/.libtpu
 	$(BIN)/python -m tests.recording.answers $(ONLY)
@@ -59,9 +64,12 @@ install-check:
 	.peers/$*/bin/pip install -q -r $<
 	touch $@
 
-.peers/kubernetes/.installed: tests/peers/requirements/kubernetes.txt
-	$(CONDA) create -q -y -p "$(CURDIR)/.peers/kubernetes" --override-channels -c conda-forge --file $<
+.peers/kubernetes/.installed .peers/lab/.installed: .peers/%/.installed: tests/peers/requirements/%.txt
+	$(CONDA) create -q -y -p "$(CURDIR)/.peers/$*" --override-channels -c conda-forge --file $<
 	touch $@
+
+.peers/lab/image.tar: tests/peers/requirements/lab_debian.txt tests/support/kubernetes/lab_image.py .peers/lab/.installed | .venv/.developing
+	$(BIN)/python -m tests.support.kubernetes.lab_image
 
 # A step of its own, which may fail. Asked for as jax[tpu], a missing libtpu sends pip through every release of JAX.
 .peers/jax/.libtpu: tests/peers/requirements/libtpu.txt .peers/jax/.installed

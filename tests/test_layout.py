@@ -8,6 +8,7 @@ from tpuctl.core.backends.compute import slices as compute
 from tpuctl.core.backends.gke import pod_groups
 
 MODULES = sorted((ROOT / "tpuctl").rglob("*.py"))
+OTHERS = {"compatibility", "lab", "peers"}  # the folders of tests that mirror no package
 
 
 def test_each_module_opens_by_saying_what_it_is():
@@ -16,7 +17,7 @@ def test_each_module_opens_by_saying_what_it_is():
 
 def test_the_tests_folders_mirror_the_packages():
     folders = {path.parent.relative_to(ROOT / "tests") for path in (ROOT / "tests").rglob("test_*.py")}
-    assert {str(folder) for folder in folders if not (ROOT / "tpuctl" / folder).is_dir()} == {"compatibility", "peers"}
+    assert {str(folder) for folder in folders if not (ROOT / "tpuctl" / folder).is_dir()} == OTHERS
 
 
 def test_nothing_outside_the_backends_names_one_of_their_states():
