@@ -7,9 +7,11 @@ import pytest
 from hypothesis import settings
 
 from tests.support.cloud import FakeCloud, pointing_at
-from tests.support.command import Command, isolated_environment
+from tests.support.command import ROOT, Command, isolated_environment
 from tests.support.compute import FakeCompute
 from tests.support.forks import ForkServer
+from tests.support.kubernetes.fake.cluster import FakeCluster
+from tests.support.kubernetes.lab_cluster import LabCluster
 from tests.support.kubernetes.replay import Replay
 from tests.support.network import Authority, Proxy
 from tests.support.relay import Relay
@@ -17,6 +19,7 @@ from tests.support.tpu_service import TpuService
 from tests.support.workers import FakeWorkers, why_no_workers
 
 REQUIRE_SSHD = bool(os.environ.get("REQUIRE_SSHD"))  # read before a test's own variables hide it
+LAB_DIR = os.environ.get("LAB_DIR")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -30,10 +33,21 @@ def pytest_configure():
         signal.signal(signal.SIGHUP, lambda *_: None)  # a handler is not inherited
 
 
+def pytest_itemcollected(item):
+    uses_cluster = "cluster" in getattr(item, "fixturenames", ()) and not item.get_closest_marker("fake_only")
+    if uses_cluster or ROOT / "tests/lab" in item.path.parents:
+        item.add_marker("lab")
+
+
 def pytest_collection_finish():
     """Or the garbage collector walks every module and test again and again."""
     gc.freeze()
     gc.set_threshold(50_000)
+
+
+def need_namespaces():
+    if reason := why_no_workers():
+        (pytest.fail if REQUIRE_SSHD else pytest.skip)(reason)
 
 
 @pytest.fixture(scope="session")
@@ -87,6 +101,16 @@ def kubectl(tpuctl):
 
 
 @pytest.fixture
+def cluster(tpuctl):
+    """Kubernetes with two v6e 4x4 slices, whose pods really run: a fake, or under `make lab` a real one."""
+    if not LAB_DIR:
+        need_namespaces()
+    with closing(LabCluster(tpuctl, LAB_DIR) if LAB_DIR else FakeCluster(tpuctl)) as made:
+        yield made
+    assert not made.problems, "\n".join(made.problems)
+
+
+@pytest.fixture
 def secure_cloud(tpuctl):
     """A fake on real TLS. Nothing points at it, or trusts its authority, which is in authority.pem."""
     fake = FakeCloud(Authority(tpuctl.folder).context)
@@ -105,8 +129,7 @@ def proxy(secure_cloud):
 @pytest.fixture
 def make_pod(tpuctl, cloud):
     """Makes the TPU `train`, or other slices, whose workers are real sshd servers on loopback."""
-    if reason := why_no_workers():
-        (pytest.fail if REQUIRE_SSHD else pytest.skip)(reason)
+    need_namespaces()
     with ExitStack() as stack:
         yield lambda *args, **options: stack.enter_context(closing(FakeWorkers(tpuctl, cloud, *args, **options)))
 

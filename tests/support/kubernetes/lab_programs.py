@@ -39,7 +39,9 @@ def start_control_plane(folder):
         kubectl config set-credentials admin --token={token}
         kubectl config set-context lab --cluster=lab --user=admin; kubectl config use-context lab""")
     start("etcd", "etcd --data-dir=/run/etcd")
-    start("apiserver", f"""kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address={HUB} \
+    # With WatchList, a watch that names no version waits for news that an etcd this old does not send.
+    start("apiserver", f"""kube-apiserver --feature-gates=WatchList=false \
+        --etcd-servers=http://127.0.0.1:2379 --advertise-address={HUB} \
         --tls-cert-file=cert --tls-private-key-file=key --token-auth-file=tokens --authorization-mode=RBAC \
         --service-account-key-file=key --service-account-signing-key-file=key --service-account-issuer=https://lab \
         --service-cluster-ip-range=10.96.0.0/24 --kubelet-preferred-address-types=InternalIP""")  # fmt: skip
@@ -70,9 +72,16 @@ def start_node(folder, number):
         "authorization": {"mode": "AlwaysAllow"},
         "registerWithTaints": [TAINT],
         "providerID": f"gce://lab-project/us-east5-b/{name}",
-        **{"clusterDNS": [HUB], "clusterDomain": "cluster.local", "resolvConf": "", "makeIPTablesUtilChains": False},
-        **{"cgroupsPerQOS": False, "enforceNodeAllocatable": [], "oomScoreAdj": 0, "failSwapOn": False},
-        **{"evictionHard": {"memory.available": "1Mi"}, "imageGCHighThresholdPercent": 100},
+        "clusterDNS": [HUB],
+        "clusterDomain": "cluster.local",
+        "resolvConf": "",
+        "makeIPTablesUtilChains": False,
+        "cgroupsPerQOS": False,
+        "enforceNodeAllocatable": [],
+        "oomScoreAdj": 0,
+        "failSwapOn": False,
+        "evictionHard": {"memory.available": "1Mi"},
+        "imageGCHighThresholdPercent": 100,
         "nodeLeaseDurationSeconds": 8,  # renewed four times as often
         "volumePluginDir": "/var/lib/volumes",
     }
