@@ -30,7 +30,7 @@ peers: .venv/.developing .peers/tensorflow/.installed .peers/jax/.libtpu .peers/
 	$(BIN)/pytest -q -rs --override-ini addopts= --timeout 3600 tests/peers
 
 # The tests that use `cluster`, on a real Kubernetes, and those in tests/lab. It needs root. ONLY='-k evict' narrows it.
-lab: .venv/.developing .peers/lab/image.tar
+lab: .venv/.developing .peers/lab/image.tar .peers/xpk/.installed .peers/jax/.installed
 	$(BIN)/python -m tests.support.kubernetes.lab -- $(BIN)/pytest -q -rs --timeout 300 -m lab \
 		--override-ini addopts='--ignore=tests/peers --ignore=tests/recording' $(ONLY)
 
