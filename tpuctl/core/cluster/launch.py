@@ -12,7 +12,8 @@ from typing import Any
 from tpuctl.core.base import arguments
 from tpuctl.core.base.errors import InputError, counted, quoted, suggest
 from tpuctl.core.base.messages import warn
-from tpuctl.core.cluster import COMPUTE, FRAMEWORKS, GKE, MEGASCALE_PORT
+from tpuctl.core.cluster import COMPUTE, FRAMEWORKS, GKE
+from tpuctl.core.cluster.megascale import megascale_variables, slice_count
 from tpuctl.core.cluster.model import Cluster, Tpu, Worker, host_port, ranked
 from tpuctl.core.hardware import runtime_vars
 from tpuctl.core.hardware.runtime_vars import Variables, list_text
@@ -59,7 +60,7 @@ def launch_environment(
     _check_alike(cluster)
     tpu = cluster.slices[slice_index]
     self_contained |= tpu.worker_order == "assumed"  # a VM's metadata would outrank that order, and may differ
-    is_split_off = tpu.is_in_multislice and _slice_count(cluster) == 1
+    is_split_off = tpu.is_in_multislice and slice_count(cluster) == 1
     if is_split_off:
         warn(f"{tpu.title} is one slice of several, and these settings run it alone; name them all to run them as one")
     # JAX takes an unset count from the VM's metadata, and nothing here may know what that says.
@@ -67,11 +68,11 @@ def launch_environment(
     variables: Variables = {
         runtime_vars.WORKER_ID: str(worker.worker),
         runtime_vars.WORKER_HOSTNAMES: _host_names(tpu, inherited),
-        **_megascale(cluster, slice_index, megascale_port, states_one_slice),
+        **megascale_variables(cluster, slice_index, worker, megascale_port, states_one_slice),
     }
     if framework == "jax":
         variables[runtime_vars.JAX_COORDINATOR] = cluster.coordinator
-        variables[runtime_vars.JAX_NUM_PROCESSES] = str(_slice_count(cluster) * len(tpu.workers))
+        variables[runtime_vars.JAX_NUM_PROCESSES] = str(slice_count(cluster) * len(tpu.workers))
         variables[runtime_vars.JAX_PROCESS_ID] = str(worker.rank)
     elif framework == "torch-xla":
         cluster.check_one_process_per_host("torch_xla")
@@ -157,10 +158,6 @@ def _chosen_worker(cluster: Cluster, rank: int | None) -> tuple[int, Worker]:
     )
 
 
-def _slice_count(cluster: Cluster) -> int:
-    return cluster.member_of.slices if cluster.member_of else len(cluster.slices)
-
-
 def _host_names(tpu: Tpu, inherited: Mapping[str, str]) -> str:
     """One for each process, as LeaderWorkerSet lists them. Where KubeRay has listed each host once, that stands."""
     each_host_once = ",".join(host.internal_ip for host in tpu.hosts)
@@ -194,23 +191,9 @@ def _for_the_process(cluster: Cluster, tpu: Tpu, worker: Worker, framework: str)
         variables[runtime_vars.PROCESS_ADDRESSES] = ",".join(endpoints)
         variables[runtime_vars.PROCESS_PORT] = str(worker.process_port)
     # A process that has no peers may have been given some chips on purpose, and so has one that shares its host.
-    has_no_peers = _slice_count(cluster) * len(tpu.workers) == 1 and framework != "torch-xla"
+    has_no_peers = slice_count(cluster) * len(tpu.workers) == 1 and framework != "torch-xla"
     if not has_no_peers and tpu.processes_per_host == 1:
         variables |= {name: tpu.geometry.get(name) for name in _SHARE_OF_CHIPS}
-    return variables
-
-
-def _megascale(cluster: Cluster, slice_index: int, port: int | None, states_one_slice: bool) -> Variables:
-    """The variables that join slices. For one slice they are unset, because stale ones make a job wait for others."""
-    variables: Variables = dict.fromkeys(runtime_vars.MEGASCALE)
-    member_of, slice_count = cluster.member_of, _slice_count(cluster)
-    if slice_count > 1 or states_one_slice:
-        variables[runtime_vars.MEGASCALE_NUM_SLICES] = str(slice_count)
-        variables[runtime_vars.MEGASCALE_SLICE_ID] = str(member_of.slice_id if member_of else slice_index)
-    if slice_count > 1:
-        inherited_port = member_of.port if member_of else None
-        variables[runtime_vars.MEGASCALE_COORDINATOR] = cluster.coordinator_host
-        variables[runtime_vars.MEGASCALE_PORT] = str(port or inherited_port or MEGASCALE_PORT)
     return variables
 
 

@@ -67,8 +67,9 @@ def is_healthy(health: str | None) -> bool:
 class Worker:
     """A process of a job, which nearly always has a host to itself.
 
-    `worker` counts within a slice, and `rank` across all of them. `process_port` is the runtime's, if a pod sets it.
-    `name` is that of its VM, pod or node, and `hostname` is a pod's name in its cluster's DNS.
+    `worker` counts within a slice, and `rank` across all of them. `process_port` is the runtime's and
+    `megascale_port` the one between slices, if a pod sets them. `name` is that of its VM, pod or node, and `hostname`
+    is a pod's name in its cluster's DNS.
     """
 
     worker: int
@@ -79,6 +80,7 @@ class Worker:
     process_port: int | None = None
     name: str | None = None
     hostname: str | None = None
+    megascale_port: int | None = None
 
     @property
     def endpoint(self) -> str:
@@ -169,13 +171,15 @@ class Tpu:
 class Membership:
     """What a worker knows of a multislice when it can see only its own slice.
 
-    That slice has the index `slice_id` among a count of `slices`. `port` is the one that the slices talk on.
+    That slice has the index `slice_id` among a count of `slices`. `port` is the one on which this worker talks to
+    other slices, and `coordinator_port` is the coordinator's, if its address has one.
     """
 
     slice_id: int
     slices: int
     coordinator: str
     port: int | None
+    coordinator_port: int | None = None
 
 
 @dataclass(frozen=True)

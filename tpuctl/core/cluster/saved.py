@@ -52,6 +52,7 @@ def _worker_record(worker: Worker) -> dict[str, Any]:
         "external_ip": worker.external_ip,
         "port": worker.port,
         **({"process_port": worker.process_port} if worker.process_port else {}),
+        **({"megascale_port": worker.megascale_port} if worker.megascale_port else {}),
         **({"name": worker.name} if worker.name else {}),
         **({"hostname": worker.hostname} if worker.hostname else {}),
     }
@@ -116,4 +117,5 @@ def _read_worker(record: Field, number: int) -> Worker:
         raise record["worker"].expected(f"{number}, its place in the list")
     worker = read_worker(number, internal=record["internal_ip"], external=record["external_ip"], port=record["port"])
     name, hostname = (read_address(record[key]) if record[key] else None for key in ("name", "hostname"))
-    return replace(worker, process_port=read_port(record["process_port"]), name=name, hostname=hostname)
+    process_port, megascale_port = read_port(record["process_port"]), read_port(record["megascale_port"])
+    return replace(worker, process_port=process_port, megascale_port=megascale_port, name=name, hostname=hostname)

@@ -88,6 +88,7 @@ def membership(variable: Variable) -> Membership | None:
         slices=slice_count,
         coordinator=host,
         port=read_port(variable(runtime_vars.MEGASCALE_PORT)) or port,
+        coordinator_port=port,
     )
 
 
