@@ -58,9 +58,9 @@ def resolve(
     """Print a TPU's workers, or one worker's launch settings.
 
     NAME is a Cloud TPU, a queued resource, or a VM or group of Compute Engine, by its short or full name. On GKE it is
-    job/NAME, jobset/NAME, lws/NAME, raycluster/NAME or nodepool/NAME. It may also be a grpc:// list, or an alias from
-    the config. Several names make one multislice cluster. With none, the TPU comes from TensorFlow's variables, or is
-    this pod's or this VM's own.
+    KIND/NAME, where KIND is job, jobset, lws, raycluster, rayjob, rayservice, pathwaysjob, deployment, pod or nodepool.
+    It may also be a grpc:// list, or an alias from the config. Several names make one multislice cluster. With none,
+    the TPU comes from TensorFlow's variables, or is this pod's or this VM's own.
     """
     from tpuctl.core.usecases import resolve as use_case
     from tpuctl.render.workers import ClusterView

@@ -41,6 +41,7 @@ class ListedTpu:
     source: str = TPU_API
     slices: int = 1
     is_workload: bool = False
+    namespace: str | None = None  # a workload's
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +72,7 @@ class Listing:
     """TPUs and queued resources, each by zone and name. `unreachable` names the zones whose TPUs may be missing.
 
     `unreadable` has a line for whatever is left out because it could not be read, or made no sense. `sources` are those
-    that were asked.
+    that were asked, and `all_namespaces` is whether they were asked for the workloads of every namespace.
     """
 
     tpus: tuple[ListedTpu, ...] = ()
@@ -79,6 +80,7 @@ class Listing:
     unreadable: tuple[str, ...] = ()
     queued_resources: tuple[ListedQueuedResource, ...] = ()
     sources: tuple[str, ...] = (TPU_API,)
+    all_namespaces: bool = False
 
     @property
     def notes(self) -> list[str]:
@@ -152,7 +154,7 @@ def totals(listing: Listing) -> Totals:
 
 def merged(listings: Sequence[Listing]) -> Listing:
     def in_order(rows: Iterable[Row]) -> tuple[Row, ...]:
-        return tuple(sorted(rows, key=lambda row: (row.zone or "", row.name)))
+        return tuple(sorted(rows, key=lambda row: (row.zone or "", row.name, getattr(row, "namespace", None) or "")))
 
     return Listing(
         tpus=in_order(tpu for listing in listings for tpu in listing.tpus),

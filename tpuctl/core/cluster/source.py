@@ -129,6 +129,10 @@ class Inventory(ABC):
     def listing(self) -> Listing:
         """All that it has where the query and the settings point."""
 
+    def listing_of_all_namespaces(self) -> Listing:
+        """The same, for a source that has no namespaces."""
+        return self.listing()
+
 
 class NotConfiguredError(InputError):
     """A source has not been set up here at all, so a listing of every source passes over it."""

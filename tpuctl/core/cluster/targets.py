@@ -62,8 +62,8 @@ def parse_target(text: str, queued: bool = False) -> Target:
 def not_a_name(text: str, origin: str | None = None) -> InputError:
     return InputError(
         f"{f'{origin}: ' if origin else ''}{quoted(text)} is not the name of a TPU",
-        "Give NAME, a full resource name, grpc://HOST:PORT, or one of job/NAME, jobset/NAME, lws/NAME, raycluster/NAME "
-        "and nodepool/NAME; put spaces between several names.",
+        "Give NAME, a full resource name, grpc://HOST:PORT, or on GKE a KIND/NAME such as job/NAME, jobset/NAME, "
+        "pod/NAME or nodepool/NAME; put spaces between several names.",
     )
 
 

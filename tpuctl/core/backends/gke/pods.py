@@ -1,8 +1,11 @@
 """Readers for a pod, and for the template that it is made from. No variable's value leaves here but a number."""
 
 import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
+from tpuctl.core.backends.gke.names import POOL
 from tpuctl.core.base.limits import MAX_HOST_CHIPS
 from tpuctl.core.cluster.addresses import read_address
 from tpuctl.core.cluster.listing import Tier
@@ -13,6 +16,9 @@ from tpuctl.core.inputs.fields import Field
 
 TPU_RESOURCE = "google.com/tpu"
 _SLICE_TOPOLOGY = "cloud.google.com/gke-tpu-slice-topology"  # an annotation, which outranks the node's label
+_PROVISIONING = "cloud.google.com/gke-provisioning"
+_EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
+_SETTING_UP = ("ContainerCreating", "PodInitializing")  # a container waits with these when all is well, too
 _TIER_LABELS: dict[str, Tier] = {
     "cloud.google.com/gke-spot": "spot",
     "cloud.google.com/gke-preemptible": "spot",
@@ -20,6 +26,9 @@ _TIER_LABELS: dict[str, Tier] = {
     "cloud.google.com/gke-queued": "flex-start",
     "cloud.google.com/reservation-name": "reserved",
 }
+ALL_CHIPS = 0  # as a count: as many as the node has
+# From a pod or a template, the chips that each of its containers claims, or None for one that claims no TPU.
+ClaimReader = Callable[[Field], Sequence[int | None]]
 
 
 class Hardware(NamedTuple):
@@ -34,10 +43,15 @@ class Hardware(NamedTuple):
 class Template:
     """Anything with a pod's `metadata` and `spec`. `containers` are those that have TPUs."""
 
-    def __init__(self, record: Field) -> None:
+    def __init__(self, record: Field, claims: ClaimReader | None = None) -> None:
         self.record = record
         self.labels = record["metadata"]["labels"]
-        self.containers = [each for each in record["spec"]["containers"].items() if _chips_of(each)]
+        containers = record["spec"]["containers"].items()
+        chips: Sequence[int | None] = [_chips_of(each) or None for each in containers]
+        if claims and not any(chips) and record["spec"]["resourceClaims"]:
+            chips = claims(record)
+        self.containers = [each for each, count in zip(containers, chips, strict=True) if count is not None]
+        self._chips = sum(filter(None, chips))
 
     def stated(self, key: str) -> Field:
         """A label, or else the annotation of that name: controllers differ in which they set."""
@@ -55,7 +69,19 @@ class Template:
         selected = self._selected_labels()
         topology = self.stated(_SLICE_TOPOLOGY) or selected[TOPOLOGY_LABEL]
         family = selected[ACCELERATOR_LABEL].optional_text()
-        return Hardware(sum(map(_chips_of, self.containers)), family, topology.optional_text(), tier_in(selected))
+        return Hardware(self._chips, family, topology.optional_text(), tier_in(selected))
+
+    @property
+    def may_span_pools(self) -> bool:
+        """A slice that is put together on request is made of parts of several."""
+        return bool(self.stated(_SLICE_TOPOLOGY))
+
+    @property
+    def is_kept_in_one_pool(self) -> bool:
+        """By a selector, by JobSet, or by an affinity for its peers."""
+        terms = self.record["spec"]["affinity"]["podAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+        keys = [self.stated(_EXCLUSIVE).value, *(term["topologyKey"].value for term in terms.items())]
+        return POOL.label in keys or bool(self._selected_labels()[POOL.label])
 
     def _selected_labels(self) -> Field:
         """Those that its node must have, by a selector or by an affinity with one choice."""
@@ -72,8 +98,8 @@ class Template:
 
 
 class Pod(Template):
-    def __init__(self, record: Field) -> None:
-        super().__init__(record)
+    def __init__(self, record: Field, claims: ClaimReader | None = None) -> None:
+        super().__init__(record, claims)
         self.name = record["metadata"]["name"].text()
         self.phase = (record["status"]["phase"].optional_text() or "Pending").upper()
         self.is_terminating = bool(record["metadata"]["deletionTimestamp"])  # though its phase stays Running
@@ -86,23 +112,54 @@ class Pod(Template):
     def is_live(self) -> bool:
         return not (self.has_ended or self.is_terminating)
 
-    @property
+    @cached_property
     def is_running(self) -> bool:
-        """It need not be Ready, since its probe may be waiting for its peers."""
-        return self.phase == "RUNNING" and bool(self.record["status"]["podIP"])
+        """Its containers with TPUs run. It need not be Ready, since its probe may be waiting for its peers."""
+        has_started = self.phase == "RUNNING" and bool(self.record["status"]["podIP"])
+        states = (status["state"] for _, status in self._with_tpus)
+        return has_started and not any(state["waiting"] or state["terminated"] for state in states)
+
+    @property
+    def is_ready(self) -> bool:
+        """Kubernetes takes this back when the pod's node stops answering."""
+        return condition(self.record["status"], "Ready") is not None
+
+    @property
+    def seems_stranded(self) -> bool:
+        """Whether it was marked as not Ready from outside, as it is when its node is lost."""
+        status = self.record["status"]
+        gates = (gate["conditionType"].text() for gate in self.record["spec"]["readinessGates"].items())
+        is_marked = condition(status, "Ready", "False") and condition(status, "ContainersReady")
+        return bool(is_marked) and all(condition(status, gate) for gate in gates)
 
     @property
     def node_name(self) -> str | None:
         return self.record["spec"]["nodeName"].optional_text()
 
     @property
-    def waiting_reason(self) -> str | None:
-        """Why it does not run yet."""
-        status = self.record["status"]
-        if unscheduled := condition(status, "PodScheduled", "False"):
+    def final_exit(self) -> tuple[int, str] | None:
+        """The code and the story of a container with TPUs that will not be started again. A failure comes first."""
+        exits = []
+        for container, status in self._with_tpus:
+            if (ended := status["state"]["terminated"]) and not container["restartPolicyRules"]:
+                code = ended["exitCode"].integer() if ended["exitCode"] else 0
+                policy = (container["restartPolicy"] or self.record["spec"]["restartPolicy"]).optional_text() or ""
+                if policy.lower() == "never" or (policy.lower() == "onfailure" and code == 0):
+                    exits.append((code, f"{self._called(status)} {_exit_in(ended)}"))
+        return max(exits, key=lambda each: each[0] != 0, default=None)
+
+    @property
+    def obstacle(self) -> str | None:
+        """What its own status says is keeping it from running: the scheduler, an image or a crash."""
+        if unscheduled := condition(self.record["status"], "PodScheduled", "False"):
             return explanation(unscheduled)
-        containers = [*status["initContainerStatuses"].items(), *status["containerStatuses"].items()]
-        return next(filter(None, (each["state"]["waiting"]["reason"].optional_text() for each in containers)), None)
+        return next(self._troubles(), None)
+
+    @property
+    def waiting_reason(self) -> str | None:
+        """Why it does not run, even if that is only that it is being set up."""
+        reasons = (status["state"]["waiting"]["reason"].optional_text() for status in self._statuses())
+        return self.obstacle or next(filter(None, reasons), None)
 
     @property
     def disruption(self) -> str | None:
@@ -118,9 +175,43 @@ class Pod(Template):
             hostname = f"{read_address(spec['hostname'])}.{read_address(spec['subdomain'])}"
         workers = []
         for index, number in enumerate(range(host * count, (host + 1) * count)):
-            port = (self.number_in(runtime_vars.PROCESS_PORT, index) or first_port + index) if count > 1 else None
-            workers.append(Worker(number, number, address, process_port=port, name=name, hostname=hostname))
+            port = (self._port_in(runtime_vars.PROCESS_PORT, index) or first_port + index) if count > 1 else None
+            stated = self._port_in(runtime_vars.MEGASCALE_PORT, index)
+            workers.append(
+                Worker(number, number, address, process_port=port, name=name, hostname=hostname, megascale_port=stated)
+            )
         return workers
+
+    def _port_in(self, name: str, container: int) -> int | None:
+        number = self.number_in(name, container)
+        return number if number and number < 2**16 else None
+
+    @cached_property
+    def _with_tpus(self) -> list[tuple[Field, Field]]:
+        """Each container with TPUs that has a status, and that status."""
+        statuses = self.record["status"]["containerStatuses"].items()
+        by_name = {status["name"].optional_text(): status for status in statuses}
+        return [(each, by_name[name]) for each in self.containers if (name := each["name"].optional_text()) in by_name]
+
+    def _statuses(self) -> list[Field]:
+        """Those of all its containers, with the ones that have TPUs first."""
+        status = self.record["status"]
+        others = [*status["initContainerStatuses"].items(), *status["containerStatuses"].items()]
+        return [*(each for _, each in self._with_tpus), *others]
+
+    def _troubles(self) -> Iterator[str]:
+        for place, status in enumerate(self._statuses()):
+            waiting, ended = status["state"]["waiting"], status["state"]["terminated"]
+            if ended and (ended["exitCode"].value or place < len(self._with_tpus)):
+                yield f"{self._called(status)} {_exit_in(ended)}"
+            elif (reason := one_line(waiting["reason"])) and reason not in _SETTING_UP:
+                last, message = status["lastState"]["terminated"], one_line(waiting["message"])
+                has_crashed = last and (reason == "CrashLoopBackOff" or not message)
+                detail = f", and last {_exit_in(last)}" if has_crashed else f": {message}" if message else ""
+                yield f"{self._called(status)} is in {reason}{detail}"
+
+    def _called(self, status: Field) -> str:
+        return f"container {one_line(status['name'])} of pod {self.name}"
 
 
 def condition(status: Field, kind: str, value: str = "True") -> Field | None:
@@ -130,12 +221,25 @@ def condition(status: Field, kind: str, value: str = "True") -> Field | None:
 
 
 def explanation(entry: Field) -> str | None:
-    return entry["message"].optional_text() or entry["reason"].optional_text()
+    return one_line(entry["message"]) or one_line(entry["reason"])
+
+
+def one_line(field: Field) -> str | None:
+    """Outside text for a message of ours, in which backticks would name a parameter."""
+    text = (field.optional_text() or "").replace("`", "'")
+    return " ".join("".join(each if each.isprintable() else " " for each in text).split()) or None
 
 
 def tier_in(labels: Field) -> Tier:
+    if str(labels[_PROVISIONING].value).strip().lower() in ("spot", "preemptible"):
+        return "spot"
     stated = (tier for key, tier in _TIER_LABELS.items() if labels[key] and str(labels[key].value).lower() != "false")
     return next(stated, "on-demand")
+
+
+def _exit_in(ended: Field) -> str:
+    code, reason = one_line(ended["exitCode"]), one_line(ended["reason"])
+    return "exited" + (f" with code {code}" if code else "") + (f" ({reason})" if reason else "")
 
 
 def _chips_of(container: Field) -> int:

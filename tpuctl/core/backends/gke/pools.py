@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from tpuctl.core.backends.gke import pod_groups
-from tpuctl.core.backends.gke.names import WHAT_HAS_TPUS, Name
+from tpuctl.core.backends.gke.names import POOL, WHAT_HAS_TPUS, Name
 from tpuctl.core.backends.gke.pods import TPU_RESOURCE, Hardware, condition, tier_in
 from tpuctl.core.base.errors import InputError, NotFoundError, counted
 from tpuctl.core.base.limits import MAX_HOST_CHIPS
@@ -32,6 +32,20 @@ class Node:
     def is_ready(self) -> bool:
         is_deleted = bool(self._record["metadata"]["deletionTimestamp"])
         return not is_deleted and condition(self._record["status"], "Ready") is not None
+
+    @property
+    def is_down(self) -> bool:
+        """Known not to be Ready. One that was saved with no conditions is neither."""
+        return not self.is_ready and bool(self._record["status"]["conditions"].items())
+
+    @property
+    def pool(self) -> str | None:
+        return self.labels[POOL.label].optional_text()
+
+    @property
+    def is_connected_later(self) -> bool:
+        """With PROVISION_ONLY, the chips are connected on request, into slices that may span pools."""
+        return bool(self.labels[f"{_GKE}gke-accelerator-topology-mode"].value == "PROVISION_ONLY")
 
     @property
     def place(self) -> tuple[str | None, str | None]:
@@ -71,8 +85,7 @@ def hardware_of(nodes: Iterable[Node]) -> Hardware | None:
 
 
 def has_a_topology(nodes: Sequence[Node], hardware: Hardware) -> bool:
-    """With PROVISION_ONLY, the chips are connected later, into slices that may span pools."""
-    return bool(hardware.topology) and nodes[0].labels[f"{_GKE}gke-accelerator-topology-mode"].value != "PROVISION_ONLY"
+    return bool(hardware.topology) and not nodes[0].is_connected_later
 
 
 def pool_reports(name: Name, nodes: Sequence[Node]) -> list[SliceReport]:

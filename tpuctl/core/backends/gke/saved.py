@@ -1,9 +1,9 @@
 """Choosing among the workloads and node pools in what kubectl saved."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 
-from tpuctl.core.backends.gke.names import Name, meanings
+from tpuctl.core.backends.gke.names import Name, in_turns, meanings
 from tpuctl.core.backends.gke.objects import Objects, Workload
 from tpuctl.core.backends.gke.pod_groups import PENDING
 from tpuctl.core.backends.gke.pools import hardware_of, pool_reports
@@ -23,17 +23,14 @@ class SavedObjects(Objects):
         self._read = cache(self._read_workload)  # one is read to choose it, and again for its slices
 
     def named(self, text: str) -> list[SavedTpu]:
-        """All that a name may mean."""
-        found = []
-        for name in meanings(text):
-            if name in self.pools:
-                found.append(self._pool(name))
-            found += [
-                self._workload(name, namespace)
-                for each, namespace in self.owned_pods
-                if each == name._replace(parts=()) and self._is_wanted(namespace)
-            ]
-        return found
+        """All that a name may mean. What has no TPUs counts only if nothing else does."""
+        without_tpus: list[SavedTpu] = []
+        for turn in in_turns(meanings(text)):
+            found = [each for name in turn for each in self._called(name)]
+            if with_tpus := [tpu for tpu, has_tpus in found if has_tpus]:
+                return with_tpus
+            without_tpus += [tpu for tpu, _ in found]
+        return without_tpus[:1]
 
     def with_tpus(self) -> list[SavedTpu]:
         """The workloads, or if there are none, the node pools: the same chips are in both."""
@@ -44,11 +41,19 @@ class SavedObjects(Objects):
         ]
         return workloads or [self._pool(name) for name, nodes in self.pools.items() if hardware_of(nodes.values())]
 
+    def _called(self, name: Name) -> Iterator[tuple[SavedTpu, bool]]:
+        """Each with whether it has TPUs."""
+        if name in self.pools:
+            yield self._pool(name), hardware_of(self.pools[name].values()) is not None
+        for each, namespace in self.owned_pods:
+            if each == name._replace(parts=()) and self._is_wanted(namespace):
+                yield self._workload(name, namespace), self._read(each, namespace).has_tpus
+
     def _is_wanted(self, namespace: str | None) -> bool:
         return not (self._namespace and namespace) or namespace == self._namespace
 
     def _read_workload(self, name: Name, namespace: str | None) -> Workload:
-        return Workload(name, self.owned_pods[name, namespace], self.nodes.get)
+        return Workload(name, self.owned_pods[name, namespace], self.related)
 
     def _pool(self, name: Name) -> SavedTpu:
         return SavedTpu(Target(name.name), str(name), GKE, partial(pool_reports, name, list(self.pools[name].values())))
@@ -61,7 +66,8 @@ class SavedObjects(Objects):
 
         def read() -> Sequence[SliceReport]:
             found = reports()
-            if found[0].tpu.state == PENDING and not any(each.pods for each in self.owned_pods.values()):
+            lacks_pods = found[0].tpu.state == PENDING and not any(each.pods for each in self.owned_pods.values())
+            if lacks_pods and not self._read(whole, namespace).waiting_reason:
                 cause = f"{name} is described, but none of its pods, which have the addresses"
                 raise InputError(cause, "Add the output of `kubectl get pods -o json` to `from_file`.")
             return found

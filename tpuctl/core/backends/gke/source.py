@@ -1,15 +1,14 @@
 """The source for workloads and node pools that are named, and so have to be asked of kubectl."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import cache, partial
+from collections.abc import Sequence
 
 from tpuctl.core.backends.context import Context
 from tpuctl.core.backends.gke import pod_groups
 from tpuctl.core.backends.gke.kubectl import Kubectl
-from tpuctl.core.backends.gke.names import POOL, Name, is_object_name, kind_in, meanings
-from tpuctl.core.backends.gke.objects import Objects, OwnedPods, Workload
-from tpuctl.core.backends.gke.pools import Node, pool_reports
+from tpuctl.core.backends.gke.live import fetch_workload
+from tpuctl.core.backends.gke.names import POOL, Name, in_turns, is_object_name, kind_in, meanings
+from tpuctl.core.backends.gke.objects import Objects, Workload
+from tpuctl.core.backends.gke.pools import Node, hardware_of, pool_reports
 from tpuctl.core.base.errors import AccessError, InputError, NotFoundError, TpuctlError
 from tpuctl.core.base.threads import in_parallel
 from tpuctl.core.cluster import GKE
@@ -26,7 +25,8 @@ from tpuctl.core.cluster.source import (
     deleted_report,
 )
 from tpuctl.core.cluster.targets import Target
-from tpuctl.core.inputs.fields import Field
+
+_Found = Workload | list[Node]
 
 
 class GkeSource(Source, Inventory):
@@ -51,11 +51,14 @@ class GkeSource(Source, Inventory):
     def ignored_options(self, targets: Sequence[Target]) -> Sequence[str]:
         return (*API_OPTIONS, "project", "zone", "queued_resource")
 
-    def listing(self) -> Listing:
+    def listing(self, *, all_namespaces: bool = False) -> Listing:
         from tpuctl.core.backends.gke.inventory import listing_of
 
-        listing, self.nodes = listing_of(self._kubectl)
+        listing, self.nodes = listing_of(self._kubectl, all_namespaces=all_namespaces)
         return listing
+
+    def listing_of_all_namespaces(self) -> Listing:
+        return self.listing(all_namespaces=True)
 
     def observe(self, targets: Sequence[Target]) -> Observation:
         check_distinct(meanings(target.name)[0] for target in targets)
@@ -70,14 +73,15 @@ class GkeSource(Source, Inventory):
     def _look_at(self, target: Target) -> list[SliceReport]:
         known = self._seen.get(target)
         names = [known] if known else meanings(target.name)
-        answers = dict(zip(names, in_parallel(self._fetch, names), strict=True))
-        found = {name: answer for name, answer in answers.items() if not isinstance(answer, TpuctlError)}
+        found, errors = self._search(names)
         if len(found) > 1:
             raise InputError(f"several have the name {target.name}: {', '.join(map(str, found))}", "Give one of these.")
-        for name, read in found.items():
+        for name, answer in found.items():
             self._seen[target] = name
-            return read()
-        errors = [error for error in answers.values() if isinstance(error, TpuctlError)]
+            if not isinstance(answer, Workload):
+                return pool_reports(name, answer)
+            self._notes.update(answer.notes)
+            return answer.reports(name.parts)
         if failure := next((error for error in errors if not isinstance(error, NotFoundError)), None):
             raise failure
         nothing = Tpu(workers=(), name=names[0].name, phase="pending", source=GKE)
@@ -90,36 +94,31 @@ class GkeSource(Source, Inventory):
             return [SliceReport(nothing, str(errors[0]), advice, exists=False)]
         raise errors[0]
 
-    def _fetch(self, name: Name) -> Callable[[], list[SliceReport]]:
-        """What reads its slices, if it exists. Nodes are not needed for a workload, since they may be forbidden."""
-        kubectl, objects, selector = self._kubectl, Objects(), f"{name.kind.label}={name.name}"
-        if name.kind is POOL:
-            objects.take(kubectl.get(POOL.resource, selector=selector))
-            if not objects.nodes:
-                raise NotFoundError(f"{name} has no nodes")
-            return partial(pool_reports, name, list(objects.nodes.values()))
-        calls = [
-            partial(kubectl.get, name.kind.resource, name=name.name),
-            partial(kubectl.get, "pods", selector=selector),
-        ]
-        owner, pods = in_parallel(lambda call: call(), calls)
-        if isinstance(owner, TpuctlError) and not isinstance(owner, AccessError):
-            raise owner
-        if isinstance(pods, TpuctlError):
-            raise pods
-        for document in (owner, pods):
-            if isinstance(document, Field):
-                objects.take(document)
-        found = (owned for (each, _), owned in objects.owned_pods.items() if each == name._replace(parts=()))
-        owned = next(found, OwnedPods())
-        if isinstance(owner, AccessError):
-            if not owned.pods:
-                raise owner
-            self._notes.add(f"only the labels of its pods say how many {name} should have: {owner}")
-        return partial(Workload(name, owned, cache(partial(_node, kubectl))).reports, name.parts)
+    def _search(self, names: Sequence[Name]) -> tuple[dict[Name, _Found], list[TpuctlError]]:
+        """Those that exist, and why the others were not found. What has no TPUs counts only if nothing else does."""
+        found: dict[Name, _Found] = {}
+        errors: list[TpuctlError] = []
+        for turn in in_turns(names):
+            for name, answer in zip(turn, in_parallel(self._fetch, turn), strict=True):
+                if isinstance(answer, TpuctlError):
+                    errors.append(answer)
+                else:
+                    found[name] = answer
+            if with_tpus := {name: each for name, each in found.items() if _has_tpus(each)}:
+                return with_tpus, errors
+            if not all(isinstance(error, (NotFoundError, AccessError)) for error in errors):
+                return {}, errors  # the one that is meant may be among those that did not answer
+        return dict(list(found.items())[:1]), errors
+
+    def _fetch(self, name: Name) -> _Found:
+        if name.kind is not POOL:
+            return fetch_workload(self._kubectl, name)
+        objects = Objects()
+        objects.take(self._kubectl.get(POOL.resource, selector=f"{POOL.label}={name.name}"))
+        if not objects.nodes:
+            raise NotFoundError(f"{name} has no nodes")
+        return list(objects.nodes.values())
 
 
-def _node(kubectl: Kubectl, name: str) -> Node | None:
-    with suppress(AccessError, NotFoundError):
-        return Node(kubectl.get("nodes", name=name)) if is_object_name(name) else None
-    return None
+def _has_tpus(found: _Found) -> bool:
+    return found.has_tpus if isinstance(found, Workload) else hardware_of(found) is not None
