@@ -6,7 +6,7 @@ from typing import Any
 
 from tpuctl.core.base.arguments import age_text, timestamp
 from tpuctl.core.base.errors import counted
-from tpuctl.core.cluster import TPU_API
+from tpuctl.core.cluster import GKE, TPU_API
 from tpuctl.core.cluster.listing import ListedQueuedResource, ListedTpu, Listing, totals
 from tpuctl.core.inputs import SCHEMA
 from tpuctl.render.colours import BAD, PHASES, Styled
@@ -16,21 +16,27 @@ from tpuctl.render.workers import health_style
 _PLACE, _HARDWARE = ("name", "project", "zone", "state"), ("accelerator_type", "topology")
 _OF_A_TPU = ("health", *_HARDWARE, "workers", "spot", "maintenance")
 _ORIGIN = ("source", "phase", "slices")
-_TPU_FIELDS = (*_PLACE, *_OF_A_TPU, "labels", "created", "chips", "tier", "queued_resource", "dead", *_ORIGIN)
+_DETAILS = ("labels", "created", "chips", "tier", "queued_resource", "dead")
+_TPU_FIELDS = (*_PLACE, *_OF_A_TPU, *_DETAILS, *_ORIGIN, "namespace")
 _REQUEST_FIELDS = (*_PLACE, "reason", *_HARDWARE, "nodes", "labels", "created", "chips", "tier", "dead")
 _CSV_COLUMNS = ("name", "zone", "state", *_OF_A_TPU)
 _COST_COLUMNS = ("chips", "tier", "age", "dead")
 _SIZE_COLUMNS = ("type", "topology", "slices", "workers")
 _TPU_COLUMNS = ("name", "source", "zone", "state", "health", *_SIZE_COLUMNS, *_COST_COLUMNS, "maintenance")
 _REQUEST_COLUMNS = ("queued_resource", "zone", "state", "type", "slices", *_COST_COLUMNS, "reason")
+_ONE_NAMESPACE = "workloads: those of one namespace; `--all-namespaces` lists the rest\n"
 
 
 def table(listing: Listing, colour: bool) -> str:
     columns = [name for name in _TPU_COLUMNS if _has_other_sources(listing) or name not in _ORIGIN]
+    if listing.all_namespaces:
+        columns.insert(1, "namespace")
     parts = [_table(columns, listing.tpus, colour)]
     if listing.queued_resources:
         parts.append(_table(_REQUEST_COLUMNS, listing.queued_resources, colour))
-    return "\n".join([*parts, _total(listing)] if listing.tpus or listing.queued_resources else parts)
+    text = "\n".join([*parts, _total(listing)] if listing.tpus or listing.queued_resources else parts)
+    has_gke = listing.sources == (GKE,) or any(tpu.source == GKE for tpu in listing.tpus)
+    return text + _ONE_NAMESPACE if has_gke and not listing.all_namespaces else text
 
 
 def document(listing: Listing) -> dict[str, Any]:
@@ -44,7 +50,9 @@ def document(listing: Listing) -> dict[str, Any]:
 
 
 def csv(listing: Listing) -> str:
-    columns = (*_CSV_COLUMNS, *_ORIGIN) if _has_other_sources(listing) else _CSV_COLUMNS
+    columns = [*_CSV_COLUMNS, *(_ORIGIN if _has_other_sources(listing) else ())]
+    if listing.all_namespaces:
+        columns.append("namespace")
     return csv_table(columns, (list(_record(tpu, columns).values()) for tpu in listing.tpus))
 
 

@@ -23,6 +23,7 @@ from tpuctl.render.formats import LIST_FORMATS
     examples="""
         tpuctl list --project demo --all-zones
         tpuctl list --state READY --label team=vision -o names
+        tpuctl list --source gke --all-namespaces
         tpuctl list --all
     """,
 )
@@ -32,6 +33,7 @@ from tpuctl.render.formats import LIST_FORMATS
     "--source", "sources", type=values.choice(SOURCES), multiple=True, help="It may be repeated. [default: tpu]"
 )
 @click.option("--all", "everywhere", is_flag=True, help="Every zone, and every source within reach.")
+@click.option("-A", "--all-namespaces", is_flag=True, help="On GKE, the workloads of every namespace.")
 @click.option("--state", "states", metavar="STATE", multiple=True, help="Only this state; repeat for any of several.")
 @click.option("--label", "labels", type=values.LABEL, multiple=True, help="Only this label; repeat for all of several.")
 @format_option(LIST_FORMATS)
@@ -42,6 +44,7 @@ def list_tpus(
     all_zones: bool,
     sources: tuple[str, ...],
     everywhere: bool,
+    all_namespaces: bool,
     states: tuple[str, ...],
     labels: tuple[tuple[str, str | None], ...],
     format_name: str,
@@ -60,7 +63,7 @@ def list_tpus(
         raise click.UsageError("--label gives one key two values, which no TPU can have.")
     wanted_states = [state for listed in states for state in listed.split(",")]
     asks_gke = GKE in sources or (everywhere and not sources)
-    warn_of_idle(dict.fromkeys(["--context", "--namespace"], asks_gke), "without --source gke")
+    warn_of_idle(dict.fromkeys(["--context", "--namespace", "--all-namespaces"], asks_gke), "without --source gke")
     warn_of_idle(dict.fromkeys(["--project", "--zone"], set(sources) != {GKE}), "on --source gke")
     found = use_case.list_tpus(
         invocation.query(),
@@ -69,5 +72,6 @@ def list_tpus(
         labels=dict(labels),
         sources=sources,
         everywhere=everywhere,
+        all_namespaces=all_namespaces,
     )
     show(LIST_FORMATS[format_name], found)

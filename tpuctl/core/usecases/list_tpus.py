@@ -9,10 +9,10 @@ from tpuctl.core.base.deadline import Deadline
 from tpuctl.core.base.errors import TpuctlError, blaming
 from tpuctl.core.base.messages import warn
 from tpuctl.core.base.threads import in_parallel
-from tpuctl.core.cluster import SOURCES, TPU_API
+from tpuctl.core.cluster import GKE, SOURCES, TPU_API
 from tpuctl.core.cluster.listing import Listing, in_states, merged, with_labels
 from tpuctl.core.cluster.query import TpuQuery, source_name
-from tpuctl.core.cluster.source import NotConfiguredError
+from tpuctl.core.cluster.source import Inventory, NotConfiguredError
 from tpuctl.core.gcp.faults import SwitchedOffError
 from tpuctl.core.gcp.names import ALL_ZONES
 from tpuctl.core.settings import Settings
@@ -26,12 +26,13 @@ def list_tpus(
     labels: Mapping[str, str | None] | None = None,
     sources: Iterable[str] = (),
     everywhere: bool = False,
+    all_namespaces: bool = False,
 ) -> Listing:
     """The TPUs in the query's project and zone that are in any of `states` and have all of `labels`.
 
     A label whose value is None matches any value. With no `sources`, the query's own or else the Cloud TPU API is
-    asked. `everywhere` means all zones, and with no source chosen, each that is within reach. The query's names and
-    files are not used.
+    asked. `everywhere` means all zones, and with no source chosen, each that is within reach. `all_namespaces` adds
+    the workloads of a cluster's other namespaces. The query's names and files are not used.
     """
     query = arguments.instance_or_default("query", query, TpuQuery)
     states = arguments.collection_of(arguments.text)("states", states)
@@ -42,17 +43,24 @@ def list_tpus(
         query = replace(query, zone=ALL_ZONES)
     names = [name for name in SOURCES if name in chosen] or list(SOURCES if everywhere else [TPU_API])
     backends = Backends(query, settings, Deadline(query.seconds))
-    listing = _listing(backends, names, settings, needs_all=bool(chosen))
+    all_namespaces = arguments.flag("all_namespaces", all_namespaces) and GKE in names
+    listing = _listing(backends, names, settings, needs_all=bool(chosen), all_namespaces=all_namespaces)
     with blaming("states"):
         listing = in_states(listing, states, [each for name in names for each in backends.inventory(name).known_states])
     warn(*listing.notes)
     return with_labels(listing, labels)
 
 
-def _listing(backends: Backends, names: Sequence[str], settings: Settings, *, needs_all: bool) -> Listing:
+def _listing(
+    backends: Backends, names: Sequence[str], settings: Settings, *, needs_all: bool, all_namespaces: bool
+) -> Listing:
     """Unless it `needs_all`, one source is enough. Those that are not in use here are not worth a warning."""
+
+    def ask(inventory: Inventory) -> Listing:
+        return inventory.listing_of_all_namespaces() if all_namespaces else inventory.listing()
+
     inventories = [backends.inventory(name) for name in names]
-    answers = dict(zip(names, in_parallel(lambda inventory: inventory.listing(), inventories), strict=True))
+    answers = dict(zip(names, in_parallel(ask, inventories), strict=True))
     listings = {name: answer for name, answer in answers.items() if isinstance(answer, Listing)}
     left_out = []
     for name, answer in answers.items():
@@ -65,6 +73,5 @@ def _listing(backends: Backends, names: Sequence[str], settings: Settings, *, ne
             else:
                 left_out.append(line)
     listing = merged(list(listings.values()))
-    return replace(
-        listing, unreadable=(*listing.unreadable, *left_out, *backends.unlisted(listings)), sources=tuple(names)
-    )
+    unreadable = (*listing.unreadable, *left_out, *backends.unlisted(listings))
+    return replace(listing, unreadable=unreadable, sources=tuple(names), all_namespaces=all_namespaces)
