@@ -12,7 +12,7 @@ from tests.support.compute import FakeCompute
 from tests.support.forks import ForkServer
 from tests.support.kubernetes.fake.cluster import FakeCluster
 from tests.support.kubernetes.lab_cluster import LabCluster
-from tests.support.kubernetes.replay import Replay
+from tests.support.kubernetes.replay import Replay, write_recorded
 from tests.support.network import Authority, Proxy
 from tests.support.relay import Relay
 from tests.support.tpu_service import TpuService
@@ -92,10 +92,15 @@ def compute(tpuctl, cloud):
     return fake
 
 
+@pytest.fixture(scope="session")
+def kubectl_answers(tmp_path_factory):
+    return write_recorded(tmp_path_factory.mktemp("kubectl"))
+
+
 @pytest.fixture
-def kubectl(tpuctl):
+def kubectl(tpuctl, kubectl_answers):
     """It gives the answers that a real kubectl gave, and fails the test on any other question."""
-    replay = Replay(tpuctl.folder)
+    replay = Replay(tpuctl.folder, kubectl_answers)
     yield replay
     assert replay.unexpected == []
 

@@ -28,9 +28,17 @@ def test_the_cases_that_are_recorded(tpuctl, arguments):
 
 @pytest.mark.parametrize("kind", ["json", "yaml"])
 def test_kubectls_output_pipes_in(tpuctl, kind):
-    saved = tpuctl.program("kubectl", "get", "pods,nodes,jobsets", "-o", kind)
+    saved = tpuctl.program("kubectl", "get", "pods,nodes,jobsets,rayjobs", "-o", kind)
     assert saved.code == 0, saved.err
-    for name in ("job/train", "jobset/pathways", "lws/led", "raycluster/joined", "nodepool/slice"):
+    for name in (
+        "job/train",
+        "jobset/pathways",
+        "lws/led",
+        "raycluster/joined",
+        "nodepool/slice",
+        "rayjob/tune",
+        "deployment/web",
+    ):
         assert tpuctl(f"resolve {name} --from - -o json", stdin=saved.raw).raw == tpuctl(f"resolve {name} -o json").raw
 
 
@@ -39,6 +47,14 @@ def test_each_listed_name_resolves_as_the_listing_says(tpuctl):
     codes = [tpuctl(f"resolve {row['name']}", code=None).code for row in rows]
     assert len(rows) > 20 and codes == [{"ready": 0, "pending": 5, "gone": 6}[row["phase"]] for row in rows]
     assert "roles/container.viewer" in tpuctl.fails(4, "list --source gke --context forbidden")
+
+
+def test_all_namespaces_or_else_one(tpuctl):
+    def namespaces(context):
+        rows = tpuctl(f"list --source gke --all-namespaces --context {context} -o json").json["tpus"]
+        return {row["namespace"] for row in rows}
+
+    assert (namespaces("admin"), namespaces("tenant")) == ({None, "default", "later"}, {"default"})
 
 
 def test_waiting_until_a_queued_job_is_let_in(tpuctl, server):

@@ -24,6 +24,7 @@ def test_the_json_document(tpuctl):
     total = {"tpus": 1, "chips": 8, "ready_chips": 8, "waiting": 0, "waiting_chips": 0, "dead": 0, "dead_chips": 0}
     total |= {"workloads": 0}
     tpus = [listed | {"queued_resource": None, "dead": False, "source": "tpu", "phase": "ready", "slices": 1}]
+    tpus[0]["namespace"] = None
     expected = {"schema": 1, "tpus": tpus, "unreachable": [], "queued_resources": [], "total": total}
     assert tpuctl("list --label team=vision -o json").json == expected
 

@@ -91,6 +91,69 @@ def ray(name, replicas, hosts, worker):
             yield pod(f"{name}-tpu-worker-{'zyxw'[replica * hosts + host]}", worker, labels, **names)
 
 
+def deployment(name, replicas, pod_template, pods=None):
+    """The Deployment, and then as many pods as it has replicas, or `pods`."""
+    spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}}
+    spec["template"] = {
+        "metadata": {"labels": {"app": name}},
+        "spec": pod_template["spec"] | {"restartPolicy": "Always"},
+    }
+    yield {"kind": "Deployment", "metadata": {"name": name}, "spec": spec}
+    maker = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": f"{name}-5d8f7", "uid": f"uid-of-{name}"}
+    for index in range(replicas if pods is None else pods):
+        each = pod(f"{name}-5d8f7-{'abcd'[index]}", spec["template"], {"app": name, "pod-template-hash": "5d8f7"})
+        each["metadata"]["ownerReferences"] = [maker]
+        yield each
+
+
+def ray_parent(kind, name, cluster, **status):
+    """A RayJob or a RayService that would make this RayCluster."""
+    spec = {"rayClusterSpec" if kind == "RayJob" else "rayClusterConfig": cluster["spec"]}
+    return {"kind": kind, "metadata": {"name": name}, "spec": spec, "status": status}
+
+
+def pathways_job(name, slices=2, machine="ct6e-standard-4t", topology="2x4"):
+    workers = [{"type": machine, "topology": topology, "numSlices": slices}]
+    return {"kind": "PathwaysJob", "metadata": {"name": name}, "spec": {"workers": workers}}
+
+
+def claiming(claim, topology="2x4", **options):
+    """A pod's template that has its devices from the claim template of this name."""
+    made = template(topology, resourceClaims=[{"name": "devices", "resourceClaimTemplateName": claim}], **options)
+    for container in made["spec"]["containers"]:
+        container["resources"] = {"claims": [{"name": "devices"}]}
+    return made
+
+
+def claim_template(name, device_class="tpu.google.com", **amount):
+    request = {"name": "chips", "exactly": {"deviceClassName": device_class, **(amount or {"allocationMode": "All"})}}
+    spec = {"spec": {"devices": {"requests": [request]}}}
+    return {"kind": "ResourceClaimTemplate", "metadata": {"name": name}, "spec": spec}
+
+
+def warning(kind, name, reason, message, uid=None, **fields):
+    """An event about the object of that kind and name."""
+    about = {"kind": kind, "name": name, "namespace": "default"} | ({"uid": uid} if uid else {})
+    event = {"type": "Warning", "reason": reason, "message": message, "involvedObject": about}
+    return {"kind": "Event", "metadata": {"name": f"{name}.{reason.lower()}"}, **event, **fields}
+
+
+def admission(uid, **status):
+    """Kueue's Workload for the object with that uid."""
+    metadata = {"name": f"for-{uid}", "labels": {"kueue.x-k8s.io/job-uid": uid}}
+    return {"kind": "Workload", "metadata": metadata, "status": status}
+
+
+def conditions(message=None, **values):
+    said = {"message": message} if message else {}
+    return {"conditions": [{"type": kind, "status": str(value), **said} for kind, value in values.items()]}
+
+
+def container_status(state, name="main-0", last=None, **details):
+    status = {"name": name, "image": "trainer", "imageID": "", "ready": False, "restartCount": 0}
+    return status | {"state": {state: details}, "lastState": {"terminated": last} if last else {}}
+
+
 def node(name, pool, address, machine="ct6e-standard-4t", topology="2x4", ready="True"):
     labels = {f"{GKE}gke-nodepool": pool, "node.kubernetes.io/instance-type": machine}
     status = {

@@ -8,9 +8,10 @@ from tests.support.command import recorded, write_script
 from tests.support.kubernetes.scene import SAVING
 
 RECORDING = "kubectl.jsonl"
-# An answer is three files, named for the question with its slashes taken out.
+# An answer is three files, named for the question with its slashes taken out. A test's own come first.
 _SCRIPT = """
 answer="{folder}/$(printf %s "$*" | tr / _)"
+[ -f "$answer.code" ] || answer="{recorded}/${{answer##*/}}"
 [ -f "$answer.code" ] || {{ echo "$*" >> "{folder}/unexpected"; exit 99; }}
 cat "$answer.out"; cat "$answer.err" >&2; read -r code < "$answer.code"; exit "$code"
 """
@@ -47,13 +48,24 @@ def _files():
     }
 
 
+def write_recorded(folder):
+    """Once for all tests."""
+    for question, files in _files().items():
+        _write(folder, question, files)
+    return folder
+
+
+def _write(folder, question, files):
+    for suffix, text in files.items():
+        (folder / "new").write_text(text)
+        (folder / "new").replace(folder / f"{question.replace('/', '_')}.{suffix}")
+
+
 class Replay:
-    def __init__(self, folder):
+    def __init__(self, folder, recorded_answers):
         self._folder = folder / "answers"
         self._folder.mkdir()
-        write_script(folder / "bin/kubectl", _SCRIPT.format(folder=self._folder))
-        for question in _files():
-            self.answer(question, like=question)
+        write_script(folder / "bin/kubectl", _SCRIPT.format(folder=self._folder, recorded=recorded_answers))
 
     @property
     def unexpected(self):
@@ -62,12 +74,7 @@ class Replay:
 
     def answer(self, question, *, like):
         """From now on, give it the answer to another question."""
-        self._write(question, _files()[like])
+        _write(self._folder, question, _files()[like])
 
     def answer_with(self, question, output):
-        self._write(question, {"code": "0\n", "out": json.dumps(output), "err": ""})
-
-    def _write(self, question, files):
-        for suffix, text in files.items():
-            (self._folder / "new").write_text(text)
-            (self._folder / "new").replace(self._folder / f"{question.replace('/', '_')}.{suffix}")
+        _write(self._folder, question, {"code": "0\n", "out": json.dumps(output), "err": ""})

@@ -15,12 +15,20 @@ from tests.support.keys import private_key_pem
 
 BIN = ROOT / ".peers/kubernetes/bin"
 KUBECTL = BIN / "kubectl"
-_USERS = {"admin": ",system:masters", "forbidden": "", "pod-reader": ""}
+_USERS = {"admin": ",system:masters", "forbidden": "", "pod-reader": "", "tenant": ""}
 _PATHS = {
     "Job": "apis/batch/v1/namespaces/{}/jobs",
     "JobSet": "apis/jobset.x-k8s.io/v1alpha2/namespaces/{}/jobsets",
     "LeaderWorkerSet": "apis/leaderworkerset.x-k8s.io/v1/namespaces/{}/leaderworkersets",
     "RayCluster": "apis/ray.io/v1/namespaces/{}/rayclusters",
+    "RayJob": "apis/ray.io/v1/namespaces/{}/rayjobs",
+    "RayService": "apis/ray.io/v1/namespaces/{}/rayservices",
+    "PathwaysJob": "apis/pathways-job.pathways.domain/v1/namespaces/{}/pathwaysjobs",
+    "Workload": "apis/kueue.x-k8s.io/v1beta2/namespaces/{}/workloads",
+    "Deployment": "apis/apps/v1/namespaces/{}/deployments",
+    "ResourceClaimTemplate": "apis/resource.k8s.io/v1/namespaces/{}/resourceclaimtemplates",
+    "Event": "api/v1/namespaces/{}/events",
+    "RoleBinding": "apis/rbac.authorization.k8s.io/v1/namespaces/{}/rolebindings",
     "Pod": "api/v1/namespaces/{}/pods",
     "Node": "api/v1/nodes",
     "Namespace": "api/v1/namespaces",
@@ -90,10 +98,10 @@ class Server:
 
         return wait_until(live, 120)
 
-    def run(self, pod, address, node="some-node", namespace="default", phase="Running"):
+    def run(self, pod, address, node="some-node", namespace="default", phase="Running", **status):
         binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": pod}, "target": {"name": node}}
         self.call("POST", "Pod", f"/{pod}/binding", binding, namespace)
-        self.set_status(pod, {"phase": phase, "podIP": address}, namespace)
+        self.set_status(pod, {"phase": phase, "podIP": address, **status}, namespace)
 
     def set_status(self, pod, status, namespace="default"):
         self.call("PATCH", "Pod", f"/{pod}/status", {"status": status}, namespace)

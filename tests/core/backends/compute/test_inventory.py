@@ -57,7 +57,8 @@ def test_zones_and_filters(tpuctl, compute):
 def test_everything_counts_a_gke_node_once(tpuctl, kubectl):
     result = tpuctl("list --all -o json")
     pools = {row["name"]: row["chips"] for row in result.json["tpus"] if row["name"].startswith("nodepool/")}
-    assert pools == {"nodepool/repairing": 8, "nodepool/singles": 16, "nodepool/slice": 8} and result.err == ""
+    assert pools == {"nodepool/repairing": 8, "nodepool/singles": 16, "nodepool/slice": 8}
+    assert [line for line in result.err.splitlines() if "job/split is left out" not in line] == []
     assert result.json["total"]["chips"] == 8 + (4 + 8 + 16 + 16 + 4 + 8) + 32
     assert tpuctl("list --all -o csv").lines[0].endswith("maintenance,source,phase,slices")
 

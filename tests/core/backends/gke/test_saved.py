@@ -2,38 +2,36 @@
 
 import copy
 import json
+from functools import partial
 
 import pytest
 import yaml
 
-from tests.support.kubernetes import scene
+from tests.support.kubernetes import saved, scene
 from tests.support.kubernetes.manifests import GKE, LWS, SECRET, SET
 from tests.support.kubernetes.replay import as_list, saved_objects
+from tests.support.kubernetes.saved import addresses
 from tpuctl import core
 
 
 @pytest.fixture
 def resolve(tpuctl):
-    def from_file(objects, *names, **query):
-        path = tpuctl.write("saved.json", as_list(objects) if isinstance(objects, list) else objects)
-        return core.resolve(core.TpuQuery(names=names, from_file=path, **query))
-
-    return from_file
+    return partial(saved.resolve, tpuctl)
 
 
 def pods_among(objects):
     return [each for each in objects if each["kind"] == "Pod"]
 
 
-def addresses(cluster):
-    return [[worker.internal_ip for worker in tpu.workers] for tpu in cluster.slices]
-
-
 @pytest.mark.parametrize("name", [name for name in scene.READY if " " not in name])
 def test_a_file_gives_what_the_cluster_gives_even_with_no_owners(kubectl, resolve, name):
-    everything, live = saved_objects(""), core.resolve(core.TpuQuery(names=name))
+    everything, live = (
+        saved_objects(name.partition("/")[2].split("/")[0], "gke-", "all-chips"),
+        core.resolve(core.TpuQuery(names=name)),
+    )
     assert resolve(everything, name) == live
-    assert resolve([each for each in everything if each["kind"] in ("Pod", "Node")], name) == live
+    needed = ("Pod", "Node", "ResourceClaimTemplate", "RayJob", "RayService", "PathwaysJob")
+    assert resolve([each for each in everything if each["kind"] in needed], name) == live
 
 
 def test_yaml_in_several_files_with_no_name(tpuctl):
@@ -110,7 +108,7 @@ def twin_of_the_last(objects):
         ("job/train", without("train-15"), core.NotReadyError, "15 of 16"),
         ("job/train", changing("Pod", lambda it: it["status"].update(phase="Succeeded")), core.GoneError, "finished"),
         ("job/train", changing("Job", lambda it: it["spec"].update(parallelism=4)), core.InputError, "only 4 of"),
-        ("job/sweep", changing("Pod", ask_for_4x4, every=True), core.NotReadyError, "only 2, so it is a partial"),
+        ("job/sweep", changing("Pod", ask_for_4x4, every=True), core.InputError, "a slice of 4x4 takes 4"),
         (
             "job/train",
             changing("Job", lambda it: it["spec"].update(completions=32, parallelism=32)),

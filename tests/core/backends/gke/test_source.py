@@ -99,7 +99,7 @@ def test_a_kubectl_that_does_not_work(tpuctl, script, code, words):
         (["job/--all-namespaces"], {}, "not the name of a Job"),
         (["job/a,b"], {}, "not the name of a Job"),
         (["job/train/0"], {}, "not the name of a Job"),
-        (["deployment/train"], {}, "not the name of a TPU"),
+        (["statefulset/train"], {}, "not the name of a TPU"),
         (["job/train"], {"namespace": "--x"}, "not a namespace"),
         (["job/train"], {"source": "tpu"}, "not a name of the source tpu"),
         (["job/train", "jobs/train"], {}, "named twice"),
@@ -132,6 +132,8 @@ def test_the_listing(tpuctl):
     ready = {name for name, row in rows.items() if row["phase"] == "ready"}
     assert ready == {name for name in scene.READY if " " not in name} | {"lws/serve/0", "raycluster/ray/tpu/0"}
     assert rows["job/by-class"]["zone"] == "us-east5-a" and "job/cpu" not in rows
-    assert (result.json["total"]["chips"], result.err) == (32, "") and SECRET not in result.out
+    assert (rows["job/queued"]["namespace"], rows["nodepool/slice"]["namespace"]) == ("default", None)
+    assert result.json["total"]["chips"] == 32 and SECRET not in result.out
+    assert [line.split(":")[1] for line in result.err.splitlines()] == [" job/split is left out"]
     limited = core.list_tpus(core.TpuQuery(context="pod-reader"), sources=["gke"])
     assert "jobset/pathways" in [tpu.name for tpu in limited.tpus] and "nodes are left out" in " ".join(limited.notes)
