@@ -13,6 +13,7 @@ from tests.support.forks import ForkServer
 from tests.support.kubernetes.fake.cluster import FakeCluster
 from tests.support.kubernetes.lab_cluster import LabCluster
 from tests.support.kubernetes.replay import Replay, write_recorded
+from tests.support.kubernetes.submitting import Submitting
 from tests.support.network import Authority, Proxy
 from tests.support.relay import Relay
 from tests.support.tpu_service import TpuService
@@ -113,6 +114,12 @@ def cluster(tpuctl):
     with closing(LabCluster(tpuctl, LAB_DIR) if LAB_DIR else FakeCluster(tpuctl)) as made:
         yield made
     assert not made.problems, "\n".join(made.problems)
+
+
+@pytest.fixture
+def gke(tpuctl, cluster):
+    """The command, submitting lines of bash to that cluster."""
+    return Submitting(tpuctl, cluster)
 
 
 @pytest.fixture

@@ -41,7 +41,9 @@ def showing(*, is_verbose: bool, never_waits: bool = False) -> Iterator[None]:
                     with suppress(BrokenPipeError):
                         bars.close()
         except WorkerError as error:
-            if (rank := error.rank) and (last := _last_lines(rank.stdout, 5) + _last_lines(rank.stderr, 10)):
+            if (rank := error.rank) and (
+                last := _last_lines(rank.stdout, 5 if rank.stderr else 15) + _last_lines(rank.stderr, 10)
+            ):
                 display.news(f"the last output of rank {rank.rank}:")
                 write_message(labelled(b"\n".join(last), "  | ").decode())
             raise

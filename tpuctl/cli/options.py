@@ -152,11 +152,14 @@ def search_all_zones(invocation: Invocation) -> None:
 
 
 all_zones_option = click.option("--all-zones", is_flag=True, help="The same as --zone -.")
+kubectl_options = options(
+    query_option("--context", metavar="NAME", help="kubectl's context. [default: its current one]"),
+    query_option("--namespace", metavar="NAME", help="The workload's namespace. [default: the context's]"),
+)
 api_options = options(
     api_options_with(timeout="A bound on finding and reaching TPUs. [default: 60s; 30m to wait]"),
     query_option("--compute-endpoint", metavar="URL", help="Another address for Compute Engine's API."),
-    query_option("--context", metavar="NAME", help="kubectl's context. [default: its current one]"),
-    query_option("--namespace", metavar="NAME", help="The workload's namespace. [default: the context's]"),
+    kubectl_options,
 )
 source_options = options(
     click.option(

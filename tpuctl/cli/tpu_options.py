@@ -56,7 +56,7 @@ spec_options = options(
     _option("--subnetwork", metavar="NAME", help="[default: the network's, in the zone's region]"),
     _flag("--internal-ips", help="Give the workers no external addresses."),
     _option("--tags", type=values.WORDS, help="Network tags, for firewall rules."),
-    _option("--service-account", metavar="EMAIL", help="The workers' account. [default: Compute Engine's]"),
+    _option("--service-account", metavar="EMAIL", help="The workers' account; on GKE, the name of a Kubernetes one."),
     _option("--scopes", type=values.WORDS, help="That account's scopes, as URLs."),
     _flag("--secure-boot", help="Turn on Shielded VM's secure boot."),
     _option("--description", metavar="TEXT", help="A note on the TPU."),
@@ -69,6 +69,13 @@ spec_options = options(
         metavar="source=DISK[,mode=read-only]",
         multiple=True,
         help="A disk to attach; it may be repeated.",
+    ),
+)
+workload_options = options(
+    _option("--image", metavar="IMAGE", help="On GKE, the pods' image. It needs bash and tar."),
+    _option("--queue", metavar="NAME", help="On GKE, the LocalQueue of Kueue to wait in."),
+    _option(
+        "--manifest-patch", type=click.Path(readable=False), metavar="FILE", help="On GKE, YAML to add to the pods."
     ),
 )
 dry_run_option = click.option("--dry-run", is_flag=True, help="Print the requests as JSON, and change nothing.")

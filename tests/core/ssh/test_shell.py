@@ -3,9 +3,8 @@
 import sys
 from contextlib import closing
 
-from tpuctl.core.ssh.client import SshHost
 from tpuctl.core.ssh.pool import ShellPool
-from tpuctl.core.ssh.shell import Shell
+from tpuctl.core.ssh.shell import Host, Shell
 
 TRICKLE = "import os, time\nwhile byte := os.read(0, 1): os.write(1, byte); time.sleep(0.001)"
 
@@ -13,7 +12,7 @@ TRICKLE = "import os, time\nwhile byte := os.read(0, 1): os.write(1, byte); time
 def test_a_message_is_cut_out_of_a_line_however_it_is_split():
     command = ["bash", "-c", f'bash -s | {sys.executable} -S -c "$0"', TRICKLE]
     with closing(ShellPool()) as pool:
-        shell = pool.add(Shell(SshHost(0, 0, "w", "here", "internal", None), command, ()))
+        shell = pool.add(Shell(Host(0, "w", "here", ""), command, ()))
         pool.finish([shell])
         answer = shell.call(["eval", r"printf 'a\036b\036'; tell news c d; printf 'e\036'; false"])
         pool.finish([shell])

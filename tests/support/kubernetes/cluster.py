@@ -27,6 +27,7 @@ class Cluster(Client, ABC):
     """
 
     image = None
+    is_fake = False
     context = CONTEXT
 
     def __init__(self, tpuctl, connect, namespace, headers=None):

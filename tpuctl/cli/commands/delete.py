@@ -7,7 +7,14 @@ import click
 
 from tpuctl import core
 from tpuctl.cli.base import Command, Invocation, common_options, signals_as_interrupts
-from tpuctl.cli.options import all_zones_option, api_options_with, names_argument, query_option, search_all_zones
+from tpuctl.cli.options import (
+    all_zones_option,
+    api_options_with,
+    kubectl_options,
+    names_argument,
+    query_option,
+    search_all_zones,
+)
 from tpuctl.cli.output import say
 from tpuctl.cli.tpu_options import dry_run_option, show_dry_run
 from tpuctl.core.base.errors import InputError
@@ -21,6 +28,7 @@ _STDIN = 0
     examples="""
         tpuctl delete train
         tpuctl delete --dead --all-zones --yes
+        tpuctl delete jobset/train --namespace research
     """,
 )
 @names_argument("[NAME]...")
@@ -32,10 +40,11 @@ _STDIN = 0
 @api_options_with(
     timeout=f"A bound on the wait until they are gone. [default: {MINUTES_FOR_A_WAIT}m]",
 )
+@kubectl_options
 @common_options
 @click.pass_obj
 def delete(invocation: Invocation, dead: bool, yes: bool, dry_run: bool, all_zones: bool) -> None:
-    """Delete TPUs with their queued resources, and wait until they are gone.
+    """Delete TPUs with their queued resources, or workloads on GKE, and wait until they are gone.
 
     A name that is gone already is no error.
     """
@@ -53,7 +62,7 @@ def delete(invocation: Invocation, dead: bool, yes: bool, dry_run: bool, all_zon
 
 
 def _confirm(resources: "Sequence[core.Resource]") -> bool:
-    say("This deletes the following, with all that is on their boot disks:")
+    say("This deletes the following, with all that is on their boot disks or in their pods:")
     for resource in resources:
         say(f"  {resource.description}")
     if not click.confirm("Delete?", err=True):

@@ -15,7 +15,7 @@ from tpuctl.cli import values
 from tpuctl.cli.base import Invocation, WithCommand, signals_as_interrupts
 from tpuctl.cli.options import launch_options, query_option, warn_of_idle
 from tpuctl.cli.output import emit
-from tpuctl.cli.tpu_options import reaching_options, show_dry_run, spec_options, workers_option
+from tpuctl.cli.tpu_options import reaching_options, show_dry_run, spec_options, workers_option, workload_options
 from tpuctl.core.base.errors import InputError, quoted
 from tpuctl.core.files import RESULTS
 from tpuctl.core.jobs import GRACE_SECONDS
@@ -33,6 +33,7 @@ _FILE, _FOLDER = click.Path(readable=False), click.Path(readable=False, file_oka
         tpuctl run train --sync . --setup setup.sh -- python train.py
         tpuctl run train --env HF_TOKEN --detach -- python train.py --steps 100000
         tpuctl run train --create -t v6e-16 --spot --zone us-east5-b,europe-west4-a --delete-after -- python train.py
+        tpuctl run jobset/train --create -t v6e-256 --slices 2 --spot --image IMAGE --sync . -- python train.py
         tpuctl run train --sync . --place --fetch checkpoints -- .venv/bin/python train.py
         tpuctl run train --workers 0,2-5 -- bash -c 'df -h | tail -n 1'
     """,
@@ -71,6 +72,7 @@ _FILE, _FOLDER = click.Path(readable=False), click.Path(readable=False, file_oka
 @click.option("--max-preemptions", type=values.INDEX, help=f"How often to get a new one. [default: {MAX_PREEMPTIONS}]")
 @click.option("--retries", type=values.INDEX, help="How often to run a job again that failed by itself. [default: 0]")
 @spec_options
+@workload_options
 @click.option("--dry-run", is_flag=True, help="Print as JSON what --create and --sync would do, and change nothing.")
 @reaching_options
 @click.pass_obj
@@ -84,6 +86,8 @@ def run(invocation: Invocation, /, env: tuple[str, ...], create: bool, report: s
     With --create it first makes sure that the TPU exists, as `tpuctl create` does, and gets a new one after each
     preemption. Several zones are then tried in order, and --timeout bounds each wait by itself, by default to 30m.
     After a preemption the wait has no end, unless --timeout is given.
+
+    On GKE, --create submits jobset/NAME or job/NAME, and without it the command runs in the pods of a live workload.
     """
     variables = _job_variables(env)
     request = core.JobRequest(env=variables, create=invocation.spec() if create else None, **job_options)
@@ -108,7 +112,11 @@ def run(invocation: Invocation, /, env: tuple[str, ...], create: bool, report: s
                 write_report(result)  # before any wait for a reader
     except BrokenPipeError:
         raise click.exceptions.Exit(_BY_CLOSED_PIPE) from None
-    if request.dry_run:
+    if result.manifests:
+        from tpuctl.render.documents import to_json
+
+        emit(to_json({"apiVersion": "v1", "kind": "List", "items": result.manifests}))
+    elif request.dry_run:
         show_dry_run(result.requests, result.syncs if request.sync else None)
     elif request.detach and result.job:
         emit(f"{result.job.id}\n")

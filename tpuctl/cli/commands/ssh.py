@@ -32,12 +32,12 @@ def ssh(invocation: Invocation, worker: int, ports: tuple[tuple[int, int], ...],
     """
     from tpuctl.core.jobs.model import OutOfReachError
     from tpuctl.core.usecases.resolve import Resolution
-    from tpuctl.core.usecases.ssh import login_command, ssh_workers
+    from tpuctl.core.usecases.ssh import login_command, workers_of
 
     with invocation.showing():
         resolution = Resolution(invocation.query(), invocation.settings())
-        workers = ssh_workers(resolution, invocation.ssh())
-        _ = resolution.cluster  # a refusal of the API's is not one of ssh's
+        workers = workers_of(resolution, invocation.ssh())
+        workers.hosts([worker])  # a refusal of the API's is not one of ssh's
         try:
             words = login_command(
                 resolution, workers, worker, command, ports, is_attended=os.isatty(0) and os.isatty(1)

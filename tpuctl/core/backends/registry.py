@@ -27,20 +27,21 @@ from tpuctl.core.settings import Settings
 
 if TYPE_CHECKING:
     from tpuctl.core.jobs.runner import Lookup, Runner
+    from tpuctl.core.jobs.workloads import WorkloadRunner
     from tpuctl.core.provision.order import Order
     from tpuctl.core.provision.provider import Provider
     from tpuctl.core.ssh.options import SshOptions
 
-_SSH = "ssh.runner:SshRunner"
+_SSH = "ssh.runner:over_ssh"
 
 
 class Backend(NamedTuple):
-    """Its classes, by their names under `tpuctl.core`. One with no `runner` says why in `no_runner`."""
+    """Its parts, by their names under `tpuctl.core`. It has `workloads` if its targets are jobs by themselves."""
 
     source: str
     provider: str | None = None
-    runner: str | None = _SSH
-    no_runner: tuple[str, str] = ("", "")
+    runner: str = _SSH
+    workloads: str | None = None
 
 
 BACKENDS = {
@@ -48,23 +49,26 @@ BACKENDS = {
     COMPUTE: Backend("backends.compute.source:ComputeSource"),
     GKE: Backend(
         "backends.gke.source:GkeSource",
-        runner=None,
-        no_runner=(
-            "this TPU is on GKE, where Kubernetes starts every process, so tpuctl does not log in to it",
-            "Start a job with `kubectl apply -f` or xpk, get a shell with `kubectl exec -it POD -- bash`, and find why "
-            "it hangs with `kubectl logs` and `kubectl describe`. `tpuctl resolve` names the pods.",
-        ),
+        runner="backends.gke.run.shells:in_pods",
+        workloads="backends.gke.run.runner:GkeRunner",
     ),
 }
 
 
 def runner_class(sources: Iterable[str | None]) -> "Callable[[Lookup, SshOptions], Runner]":
     """For slices of these sources. One that is no backend's, such as a `grpc://` list, gives addresses for ssh."""
-    backends = [BACKENDS[name] for name in sources if name in BACKENDS]
-    for backend in backends:
-        if backend.runner is None:
-            raise InputError(*backend.no_runner)
-    return load(f"tpuctl.core.{backends[0].runner if backends else _SSH}")  # type: ignore[no-any-return]
+    runners = (BACKENDS[name].runner for name in sources if name in BACKENDS)
+    return load(f"tpuctl.core.{next((each for each in runners if each != _SSH), _SSH)}")  # type: ignore[no-any-return]
+
+
+def workload_runner_class(
+    targets: Sequence[Target], query: TpuQuery
+) -> "Callable[[Lookup, SshOptions], WorkloadRunner] | None":
+    return load(f"tpuctl.core.{BACKENDS[GKE].workloads}") if targets and _are_on_gke(targets, query.source) else None
+
+
+def _are_on_gke(targets: Sequence[Target], source: str | None) -> bool:
+    return source == GKE or (source is None and any(kind_in(target.name) for target in targets))
 
 
 class Backends:
@@ -85,7 +89,7 @@ class Backends:
         only = self._context.query.source
         google = GoogleSource(self._source(TPU_API), lambda: self._source(COMPUTE), only)
         sources = [GrpcSource(), google, self.this_machine]
-        if only == GKE or (only is None and any(kind_in(target.name) for target in targets)):
+        if _are_on_gke(targets, only):
             sources.append(self._source(GKE))
         for target in targets if only else ():
             if target.name and not any(source.handles(target) for source in sources):

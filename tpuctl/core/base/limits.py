@@ -31,4 +31,6 @@ MAX_LABELS = 60  # of a new TPU; Google takes 64, and some are ours
 MAX_METADATA_VALUE_BYTES, MAX_METADATA_BYTES = 256 << 10, 512 << 10  # Google's own
 MAX_SYNCED_FILES = 200_000
 MAX_COPIED_FILES = 400_000  # to or from one worker
+MAX_SECRET_BYTES = 10 << 20  # of all that goes to a workload's pods, once it is compressed
+MAX_PACKED_BYTES = 100 << 20  # of a folder that is to be compressed for that
 MAX_FETCHED_BYTES = 1 << 30  # from all the workers, where no path was asked for

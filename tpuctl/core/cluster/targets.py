@@ -15,6 +15,7 @@ from tpuctl.core.settings import Settings
 
 if TYPE_CHECKING:
     from tpuctl.core.settings.config import Alias
+    from tpuctl.core.settings.tpu_spec import TpuSpec
 
 _FULL_NAME = (
     r"(?://tpu\.googleapis\.com/)?"
@@ -96,6 +97,12 @@ def targets_from_variables(query: TpuQuery, settings: Settings, means_here: Call
 
 def alias_of(name: str, settings: Settings) -> "Alias | None":
     return settings.config.clusters.get(name.strip().lower()) if settings.config else None
+
+
+def with_alias(spec: "TpuSpec", query: TpuQuery, settings: Settings) -> "TpuSpec":
+    """For a query of one name. What the spec leaves out is taken from that name's alias, if it is one."""
+    alias = alias_of(query.names if isinstance(query.names, str) else query.names[0], settings)
+    return spec.over(alias.spec) if alias else spec
 
 
 def _expanded(name: str, query: TpuQuery, settings: Settings) -> list[Target]:

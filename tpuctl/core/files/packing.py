@@ -92,6 +92,7 @@ def _blocks(members: Iterable[Member], lists: Mapping[str, bytes]) -> Iterator[b
             header.type, header.linkname = tarfile.SYMTYPE, entry.target
         if entry.kind != FOLDER:  # with the time to the nanosecond, so that a change within the same second is noticed
             header.mode, header.pax_headers = entry.permissions, {"mtime": time_text(entry.nanoseconds)}
+            header.mtime = entry.nanoseconds // NANOSECONDS  # for a tar that reads no more
         yield from _with_header(header, content)
     for name, listed in lists.items():
         header = tarfile.TarInfo(name)

@@ -14,25 +14,26 @@ from tpuctl.core.jobs.judge import SECONDS_TO_KILL, Judge
 from tpuctl.core.jobs.lines import Transcript
 from tpuctl.core.jobs.model import JobResult, OutOfReachError, RankResult, TakenError, running_ranks
 from tpuctl.core.jobs.ranks import ranks_text
-from tpuctl.core.jobs.runner import Lookup, Watch
+from tpuctl.core.jobs.runner import Sighter, Watch
 
 _SECONDS_BETWEEN_RULINGS = 0.03  # each looks at every rank
 _SECONDS_AFTER_KILL = 1.5
 
 
 class Follower:
-    """`is_left_running` says whether the job may outlive this."""
+    """`is_left_running` says whether the job may outlive this, and `began` when a rank was first seen to run."""
 
     def __init__(
         self,
         watch: Watch,
-        lookup: Lookup,
+        lookup: Sighter,
         transcript: Transcript | None = None,
         *,
         silence_limit: float = math.inf,
         clock: Clock = time,
     ) -> None:
         self.is_left_running = True
+        self.began: float | None = None
         self._watch = watch
         self._clock = clock
         self._transcript = transcript or Transcript()
@@ -44,11 +45,11 @@ class Follower:
     def result(self) -> JobResult:
         return JobResult(self._watch.job, tuple(map(self._transcript.with_ends, self._judge.ranks())))
 
-    def follow(self, what: str = "the command") -> JobResult:
+    def follow(self, what: str | None = None) -> JobResult:
         """Until the job ends, raising if it failed. Whatever else ends this leaves the job as it is."""
         self._read_until(self._judge.is_over)
         self.is_left_running = False
-        if error := self._judge.verdict(what):
+        if error := self._judge.verdict(what or ("the setup" if self._watch.job.is_setup else "the command")):
             if rank := getattr(error, "rank", None):
                 vars(error)["rank"] = rank = self._transcript.with_ends(rank)
                 error.hint = (rank.outcome == "failed" and advice_for(rank)) or error.hint
@@ -57,7 +58,7 @@ class Follower:
             raise error
         return self.result
 
-    def own(self, what: str = "the command", patience: Callable[[BaseException], float] = lambda _: math.inf) -> None:
+    def own(self, what: str | None = None, patience: Callable[[BaseException], float] = lambda _: math.inf) -> None:
         """As `follow`, but an interrupt stops the job, and so does a reader's leaving, as it would stop a program.
 
         `patience` says for how many seconds at most the job's end is then waited for.
@@ -135,6 +136,9 @@ class Follower:
             if self._watch.is_read or self._clock.monotonic() >= next_ruling:
                 is_done = is_over()
                 next_ruling = self._clock.monotonic() + _SECONDS_BETWEEN_RULINGS
-                for rank in {each.rank for each in self._judge.ranks() if not each.is_pending} - self._ended:
+                ranks = self._judge.ranks()
+                if self.began is None and any(each.outcome == "running" or each.status is not None for each in ranks):
+                    self.began = self._clock.time()
+                for rank in {each.rank for each in ranks if not each.is_pending} - self._ended:
                     self._ended.add(rank)
                     self._transcript.end(rank)

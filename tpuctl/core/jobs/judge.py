@@ -29,7 +29,7 @@ from tpuctl.core.jobs.model import (
     running_ranks,
 )
 from tpuctl.core.jobs.ranks import ranks_text
-from tpuctl.core.jobs.runner import Contact, Lookup, Watch
+from tpuctl.core.jobs.runner import Contact, Sighter, Watch
 from tpuctl.core.jobs.sightings import Sightings, went_away
 
 SECONDS_FOR_THE_API = 180
@@ -44,7 +44,7 @@ _SURE_SIGNS: tuple[Interruption, ...] = (*NOTICES, "reboot")
 class Judge:
     """`is_over` is called again and again while the watch is read, and then `verdict`."""
 
-    def __init__(self, watch: Watch, lookup: Lookup, clock: Clock, silence_limit: float = math.inf) -> None:
+    def __init__(self, watch: Watch, lookup: Sighter, clock: Clock, silence_limit: float = math.inf) -> None:
         self._watch = watch
         self._api = Sightings(lookup, clock)
         self._clock = clock

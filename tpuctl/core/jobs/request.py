@@ -14,6 +14,7 @@ from tpuctl.core.cluster.launch import framework_name
 from tpuctl.core.jobs import GRACE_SECONDS
 from tpuctl.core.settings.tpu_spec import TpuSpec
 
+_UNWATCHED = "Nothing watches a job that is detached."
 _RESERVED = ("BASHOPTS", "BASH_VERSINFO", "EUID", "PPID", "SHELLOPTS", "UID", "TPUCTL_JOB_MARK")
 
 
@@ -94,14 +95,19 @@ class JobRequest:
         """Whether any results are copied back."""
         return bool(self.fetch) or (self.delete_after and not self.no_fetch)
 
+    def check_needs_no_client(self, hint: str = _UNWATCHED) -> None:
+        """For a job that only we would start again."""
+        for name in ("max_preemptions", "retries"):
+            if self.detach and getattr(self, name) is not None:
+                raise InputError(f"`detach` cannot be combined with `{name}`", hint)
+
     def _check_combinations(self) -> None:
         for name in ("delete_after", "max_preemptions", "retries", "fetch"):
             if (value := getattr(self, name)) not in (None, ()) and value is not False:
                 if self.create is None and name != "fetch":
                     raise InputError(f"`{name}` needs `create`", "Add it, or leave that out.")
-                if self.detach:
-                    cause = f"`detach` cannot be combined with `{name}`"
-                    raise InputError(cause, "Nothing watches a job that is detached.")
+                if self.detach and name in ("delete_after", "fetch"):
+                    raise InputError(f"`detach` cannot be combined with `{name}`", _UNWATCHED)
         if self.dry_run and not (self.create or self.sync):
             raise InputError("`dry_run` needs `create` or `sync`", "Add one of them, or leave that out.")
         if self.no_fetch and self.fetch:

@@ -12,7 +12,7 @@ from tpuctl.core.base.messages import warn
 from tpuctl.core.files import RESULTS
 from tpuctl.core.files.entries import remove_parts
 from tpuctl.core.jobs.model import JobResult, UnfetchedError
-from tpuctl.core.jobs.runner import JobPlan, Runner
+from tpuctl.core.jobs.runner import Fetcher, JobPlan, Runner
 
 _SECONDS_UNDER_NOTICE = 30
 
@@ -40,7 +40,7 @@ class Results:
         """They have gone with their TPU."""
         self._pending = None
 
-    def fetch(self, runner: Runner, seconds: float = math.inf, *, is_last_chance: bool = False) -> None:
+    def fetch(self, runner: Fetcher, seconds: float = math.inf, *, is_last_chance: bool = False) -> None:
         """With a limit of `seconds`, it takes what it can and is never an error.
 
         A job that failed may not have written the paths that were asked for. Its other files then stand in.

@@ -9,6 +9,7 @@ from tpuctl.core.base.frozen import FrozenDict
 from tpuctl.core.cluster.model import Cluster, Phase
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.cluster.source import Source
+from tpuctl.core.cluster.targets import Target
 from tpuctl.core.jobs.model import Job, JobResult, Notice, RankResult
 from tpuctl.core.jobs.request import JobRequest
 from tpuctl.core.settings import Settings
@@ -38,21 +39,29 @@ class Sighting(NamedTuple):
     last_maintenance: float | None = None
 
 
-class Lookup(Protocol):
-    """One query in progress, which a runner is made from. The TPU is looked for only when its `cluster` is read."""
+class Sighter(Protocol):
+    """What a judge asks about a job's TPU."""
 
-    query: TpuQuery
-    settings: Settings
-    deadline: Deadline
     given_timeout: float | None  # the user's own, where the query has only what is left of one, or a default
 
     @property
     def source(self) -> Source: ...
 
+    def look_again(self) -> Sighting: ...
+
+
+class Lookup(Sighter, Protocol):
+    """One query in progress, which a runner is made from. The TPU is looked for only when its `cluster` is read."""
+
+    query: TpuQuery
+    settings: Settings
+    deadline: Deadline
+
+    @property
+    def targets(self) -> Sequence[Target]: ...
+
     @property
     def cluster(self) -> Cluster: ...
-
-    def look_again(self) -> Sighting: ...
 
 
 class JobPlan(NamedTuple):
@@ -143,7 +152,15 @@ class Watch(Protocol):
         """It leaves the job as it is. An end that has been seen is not listed as news again."""
 
 
-class Runner(Protocol):
+class Fetcher(Protocol):
+    def fetch(self, plan: JobPlan, destination: str, seconds: float, *, needs_all: bool) -> Sequence[str]:
+        """Its `fetch` paths, or else what its jobs have written, to DESTINATION/RANK. It returns those missing.
+
+        If it `needs_all`, it first waits for ranks that are out of reach.
+        """
+
+
+class Runner(Fetcher, Protocol):
     """The part of a backend that starts jobs on one target and reports on them. It keeps its connections until closed.
 
     Ranks that are out of reach are left out of its answers, and `check_reached` raises for them. It has one watch at a
@@ -186,12 +203,6 @@ class Runner(Protocol):
 
     def preview(self, plan: JobPlan, *, exists: bool) -> Sequence[SyncPlan]:
         """What its sync would do, on a TPU that `exists` or on a new one. It changes nothing."""
-
-    def fetch(self, plan: JobPlan, destination: str, seconds: float, *, needs_all: bool) -> Sequence[str]:
-        """Its `fetch` paths, or else what its jobs have written, to DESTINATION/RANK. It returns those missing.
-
-        If it `needs_all`, it first waits for ranks that are out of reach.
-        """
 
     def upload(self, sources: Sequence[str], destination: str, ranks: Sequence[int] | None) -> CopyResult: ...
 

@@ -9,7 +9,7 @@ from tpuctl.core.base.deadline import Backoff, Clock
 from tpuctl.core.base.errors import WorkerError
 from tpuctl.core.base.messages import warn
 from tpuctl.core.jobs.model import OutOfReachError, TakenError, UnfollowedError
-from tpuctl.core.jobs.runner import Lookup, Sighting
+from tpuctl.core.jobs.runner import Lookup, Sighter, Sighting
 
 _LOOKS = Backoff(first=1, growth=1.3, longest=10)
 _SECONDS_FOR_AN_UNREACHED_WORKER = 5
@@ -18,7 +18,7 @@ _SECONDS_FOR_AN_UNREACHED_WORKER = 5
 class Sightings:
     """The `latest` look, and the times of what earlier ones found. A source with no API is never looked at."""
 
-    def __init__(self, lookup: Lookup, clock: Clock) -> None:
+    def __init__(self, lookup: Sighter, clock: Clock) -> None:
         self.latest = Sighting(None)
         self.looked_at = self.heard_at = self.under_repair_at = -math.inf
         self.gone_at = math.inf

@@ -14,7 +14,7 @@ from tpuctl.core.gcp.names import ALL_ZONES
 from tpuctl.core.hardware.catalog import Accelerator, find_accelerator, parse_type
 from tpuctl.core.hardware.spellings import near_spellings, read_spelling
 from tpuctl.core.inputs.files import read_script
-from tpuctl.core.settings.tpu_spec import TIER_FIELDS, TpuSpec
+from tpuctl.core.settings.tpu_spec import TIER_FIELDS, WORKLOAD_FIELDS, TpuSpec
 
 _TIERS: dict[str, Tier] = {
     "spot": "spot",
@@ -70,17 +70,21 @@ class Order:
 
 
 def checked_order(name: str, project: str, zones: Sequence[str], spec: TpuSpec) -> Order:
-    slices = 1 if spec.slices is None else spec.slices
-    if not 1 <= slices <= MAX_SLICES:
-        raise InputError(f"`slices` should be from 1 to {MAX_SLICES:,}", "Correct it.")
+    if "/" in name:
+        hint = "A TPU's name has no slash. A workload on GKE is made by `tpuctl run NAME --create`, with its command."
+        raise InputError(f"{quoted(name)} cannot be a new TPU's name", hint)
+    for option in WORKLOAD_FIELDS:
+        if option in spec.said:
+            raise InputError(f"`{option}` is for a workload on GKE", "Leave it out, or name the workload jobset/NAME.")
+    slices = checked_slices(spec)
     if not re.fullmatch(_NAME, name if slices == 1 else f"{name}-{slices - 1}") or name.endswith("-"):
         raise InputError(
             f"{quoted(name)} cannot be a new TPU's name",
             "Use up to 63 small letters, digits and dashes, with a letter first; a slice's number counts too.",
         )
-    size = _checked_size(spec)
+    size = checked_size(spec)
     _check_zones(zones)
-    tier = _checked_tier(spec)
+    tier = checked_tier(spec)
     if spec.valid_for is not None and spec.valid_for < 1:
         raise InputError("`valid_for` should be at least a second", "Give a longer one, or leave it out.")
     _check_zonal_things(spec, zones)
@@ -103,6 +107,13 @@ def checked_order(name: str, project: str, zones: Sequence[str], spec: TpuSpec) 
     )
 
 
+def checked_slices(spec: TpuSpec) -> int:
+    slices = 1 if spec.slices is None else spec.slices
+    if not 1 <= slices <= MAX_SLICES:
+        raise InputError(f"`slices` should be from 1 to {MAX_SLICES:,}", "Correct it.")
+    return slices
+
+
 def _check_zones(zones: Sequence[str]) -> None:
     if ALL_ZONES in zones:
         raise InputError("no zone is set, and a new TPU needs one", "Give `zone`, or several with commas between.")
@@ -111,7 +122,7 @@ def _check_zones(zones: Sequence[str]) -> None:
             raise InputError(f"{zone} is a region, not a zone", f"Give one of its zones, such as {zone}-a.")
 
 
-def _checked_tier(spec: TpuSpec) -> Tier:
+def checked_tier(spec: TpuSpec) -> Tier:
     given = [name for name in TIER_FIELDS if name in spec.said]
     if len(given) > 1:
         raise InputError(f"`{given[0]}` cannot be combined with `{given[1]}`", "A TPU has one kind of capacity.")
@@ -126,7 +137,7 @@ def _check_zonal_things(spec: TpuSpec, zones: Sequence[str]) -> None:
             raise InputError(f"a {what} is in one zone, but {len(zones)} are given", "Give only that one as `zone`.")
 
 
-def _checked_size(spec: TpuSpec) -> Size:
+def checked_size(spec: TpuSpec) -> Size:
     if not spec.accelerator_type:
         raise InputError("no type of TPU is given", "Give `accelerator_type`, such as v6e-8; `tpuctl types` has all.")
     runtime = spec.runtime_version

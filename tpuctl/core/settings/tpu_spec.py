@@ -10,13 +10,15 @@ from tpuctl.core.base.frozen import FrozenDict
 from tpuctl.core.inputs.fields import Field
 
 TIER_FIELDS = ("spot", "reserved", "reservation", "flex_start")  # the kinds of capacity, of which a spec has one
+WORKLOAD_FIELDS = ("image", "queue", "manifest_patch")
+_PATHS = ("startup_script", "manifest_patch")
 _FLAGS = ("no_queue", "spot", "reserved", "internal_ips", "secure_boot")
 _DURATIONS, _LISTS = ("valid_for", "flex_start"), ("tags", "scopes", "data_disks")
 
 
 @dataclass(frozen=True, kw_only=True)
 class TpuSpec:
-    """Only its types have been checked. Times are in seconds, and `startup_script` is a path on this machine."""
+    """Only its types have been checked. Times are in seconds, and paths are on this machine."""
 
     accelerator_type: str | None = None
     topology: str | None = None
@@ -40,6 +42,9 @@ class TpuSpec:
     metadata: Mapping[str, str] = field(default_factory=FrozenDict, repr=False)
     startup_script: str | None = None
     data_disks: Sequence[str] = ()
+    image: str | None = None
+    queue: str | None = None
+    manifest_patch: str | None = None
 
     def __post_init__(self) -> None:
         checks: dict[str, arguments.Check[object]] = {
@@ -50,7 +55,7 @@ class TpuSpec:
             "slices": arguments.optional(arguments.whole_number),
             "labels": arguments.mapping_of(arguments.text),
             "metadata": arguments.mapping_of(arguments.secret_text),
-            "startup_script": arguments.optional(arguments.path),
+            **dict.fromkeys(_PATHS, arguments.optional(arguments.path)),
         }
         arguments.check_fields(self, **checks)
 
@@ -81,7 +86,7 @@ SPEC_KEYS = (*(each.name for each in fields(TpuSpec)), "type")  # the last is sh
 
 
 def read_spec(alias: Field) -> TpuSpec:
-    """From an alias of the config. A script's path is relative to the config's own folder."""
+    """From an alias of the config. A file's path is relative to the config's own folder."""
     if alias["type"] and alias["accelerator_type"]:
         raise alias["type"].error("is a duplicate key", "Keep it or accelerator_type.")
     readers: dict[str, Callable[[Field], Any]] = {
@@ -91,7 +96,9 @@ def read_spec(alias: Field) -> TpuSpec:
         "slices": Field.integer,
         "labels": lambda labels: FrozenDict((key, value.optional_text() or "") for key, value in labels.entries()),
         "metadata": _metadata,
-        "startup_script": lambda path: os.path.join(os.path.dirname(path.origin), os.path.expanduser(path.text())),
+        **dict.fromkeys(
+            _PATHS, lambda path: os.path.join(os.path.dirname(path.origin), os.path.expanduser(path.text()))
+        ),
     }
     given = {key: readers.get(key, Field.text)(alias[key]) for key in SPEC_KEYS if alias[key]}
     return TpuSpec(**{"accelerator_type" if key == "type" else key: value for key, value in given.items()})

@@ -10,11 +10,10 @@ from tpuctl.core.base.messages import news, step
 from tpuctl.core.files.entries import A_FOLDER, FOLDER, NANOSECONDS, Entry, nul_separated
 from tpuctl.core.jobs.model import OutOfReachError
 from tpuctl.core.jobs.ranks import ranks_text
-from tpuctl.core.ssh.client import SshHost
 from tpuctl.core.ssh.failures import combined_failure, lost_connection
 from tpuctl.core.ssh.scripts import Word
-from tpuctl.core.ssh.shell import Answer, Shell
-from tpuctl.core.ssh.workers import SshWorkers
+from tpuctl.core.ssh.shell import Answer, Host, Shell
+from tpuctl.core.ssh.transport import Workers
 
 T = TypeVar("T")
 _LOSSES_WITHOUT_PROGRESS = 5
@@ -38,7 +37,7 @@ class Calls:
 
     def __init__(
         self,
-        workers: SshWorkers,
+        workers: Workers,
         shells: dict[int, Shell],
         scripts: Sequence[str],
         what: str,
@@ -49,8 +48,11 @@ class Calls:
         self._what, self._deadline = what, deadline
         self._bytes_copied = 0
 
-    def host(self, rank: int) -> SshHost:
+    def host(self, rank: int) -> Host:
         return self._shells[rank].host
+
+    def folder(self, rank: int) -> str:
+        return self._shells[rank].folder
 
     @property
     def bytes_sent(self) -> int:

@@ -11,13 +11,14 @@ import stat
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 from tpuctl.core.base.errors import InputError
 from tpuctl.core.settings import Settings
 from tpuctl.core.ssh.keys import gclouds_key, key_exists
 from tpuctl.core.ssh.options import Setting, SshOptions, checked_user, path_value
+from tpuctl.core.ssh.shell import Host
 from tpuctl.core.ssh.tpu_folder import TpuFolder
 
 _KEPT_SECONDS = 300  # that an idle connection waits for the next call
@@ -27,19 +28,14 @@ _KEEP_ALIVES, _SECONDS_BETWEEN_KEEP_ALIVES = 3, 10  # after which a silent conne
 _LONGEST_SOCKET_FOLDER, _SOCKET_NAME_LENGTH = 64, 20
 
 
-class SshHost(NamedTuple):
+@dataclass(frozen=True)
+class SshHost(Host):
     """A worker, as ssh sees it. `name` is NAME-wN, and `tunnel` a ProxyCommand."""
 
-    rank: int
     worker: int
-    name: str
-    address: str
     route: str
     tpu: TpuFolder
     tunnel: str | None = None
-
-    def __str__(self) -> str:
-        return f"rank {self.rank} ({self.name}, {self.address})"
 
 
 class SshClient:

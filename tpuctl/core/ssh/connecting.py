@@ -9,32 +9,42 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from tpuctl.core.base.deadline import Backoff, Deadline
 from tpuctl.core.base.errors import TpuctlError, counted
 from tpuctl.core.base.messages import news, step
 from tpuctl.core.jobs.model import OutOfReachError
-from tpuctl.core.ssh.client import SshClient, SshHost
-from tpuctl.core.ssh.failures import RefusedError, TooManyKeysError, connection_failure
+from tpuctl.core.ssh.failures import RefusedError, TooManyKeysError
 from tpuctl.core.ssh.pool import ShellPool
-from tpuctl.core.ssh.shell import Shell
+from tpuctl.core.ssh.shell import Host, Shell
 
-_HANDSHAKES, _TUNNELS = 32, 8  # at once; each tunnel starts a gcloud
 _PAUSES = Backoff(first=0.2, growth=2, longest=5, jitter=0.25)
 _QUICK_ROUNDS = 2
 _SECONDS_BETWEEN_CHECKS = 10
-_LOGIN_SECONDS = 35  # beyond the time to connect; by then a shared connection that has died is known to be dead
-_UNATTENDED = (("BatchMode", "yes"), ("RequestTTY", "no"), ("RemoteCommand", "none"))
 
 
-def open_shell(pool: ShellPool, client: SshClient, host: SshHost, scripts: Sequence[str]) -> Shell:
-    """It does not wait for the connection."""
-    return pool.add(Shell(host, client.command(host, _UNATTENDED), scripts))
+class Dialler(Protocol):
+    """What opens shells."""
 
+    @property
+    def pool(self) -> ShellPool: ...
 
-def handshakes_at_once(host: SshHost) -> int:
-    return _TUNNELS if host.tunnel else _HANDSHAKES
+    @property
+    def handshakes_at_once(self) -> int: ...
+
+    @property
+    def seconds_to_answer(self) -> float: ...
+
+    def open_shell(self, host: Host, scripts: Sequence[str]) -> Shell:
+        """It is in the pool, and not connected yet."""
+
+    def failure_of(self, shell: Shell) -> TpuctlError:
+        """For one that was lost before its first answer."""
+
+    def offer_one_key(self) -> bool:
+        """From now on. It is false if that changes nothing."""
+        return False
 
 
 class Reached(NamedTuple):
@@ -52,14 +62,13 @@ class Connector:
 
     def __init__(
         self,
-        pool: ShellPool,
-        client: SshClient,
+        dialler: Dialler,
         deadline: Deadline,
-        on_refusal: Callable[[Sequence[SshHost]], float],
         check: Callable[[], None],
+        on_refusal: Callable[[Sequence[Host]], float] = lambda _: 0,
     ) -> None:
-        self._pool = pool
-        self._client = client
+        self._pool = dialler.pool
+        self._dialler = dialler
         self._deadline = deadline
         self._on_refusal = on_refusal
         self._check = check
@@ -68,8 +77,15 @@ class Connector:
         self._shells: dict[int, Shell] = {}
         self._failures: dict[int, TpuctlError] = {}
 
-    def connect(self, hosts: Sequence[SshHost], scripts: Sequence[str], *, needs_all: bool) -> Reached:
+    def connect(self, hosts: Sequence[Host], scripts: Sequence[str], *, needs_all: bool) -> Reached:
         """If it `needs_all`, it waits until the deadline, and gives up as soon as one will never be reached."""
+        try:
+            self._rounds(hosts, scripts, needs_all=needs_all)
+        finally:
+            step()
+        return Reached([self._shells[rank] for rank in sorted(self._shells)], self._failures)
+
+    def _rounds(self, hosts: Sequence[Host], scripts: Sequence[str], *, needs_all: bool) -> None:
         pending, has_said_why = list(hosts), False
         next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS
         for rounds in itertools.count(1):
@@ -91,16 +107,14 @@ class Connector:
             self._deadline.sleep(_PAUSES.pause_after(rounds))
             if self._deadline.has_passed:
                 break
-        return Reached([self._shells[rank] for rank in sorted(self._shells)], self._failures)
 
-    def _handle_refusals(self, failed: Sequence[SshHost]) -> bool:
+    def _handle_refusals(self, failed: Sequence[Host]) -> bool:
         """Whether those that refused may yet accept the key."""
         refusals = {each: error for each in failed if isinstance(error := self._failures[each.rank], RefusedError)}
-        if any(isinstance(error, TooManyKeysError) for error in refusals.values()) and not self._client.offers_one_key:
-            self._client.offers_one_key = True
+        if any(isinstance(error, TooManyKeysError) for error in refusals.values()) and self._dialler.offer_one_key():
             return True
-        if new := [host for host in refusals if host.tpu not in self._asked_about]:
-            self._asked_about.update(host.tpu for host in new)
+        if new := [host for host in refusals if host.key not in self._asked_about]:
+            self._asked_about.update(host.key for host in new)
             try:
                 patience = self._on_refusal(new)
                 self._refusals_pass_until = time.monotonic() + patience
@@ -108,10 +122,10 @@ class Connector:
                 self._failures |= dict.fromkeys((host.rank for host in refusals), error)
         return time.monotonic() < self._refusals_pass_until
 
-    def _round(self, hosts: Sequence[SshHost], scripts: Sequence[str], total: int) -> None:
+    def _round(self, hosts: Sequence[Host], scripts: Sequence[str], total: int) -> None:
         waiting = deque(hosts)
         trying: dict[Shell, Deadline] = {}
-        at_once = handshakes_at_once(hosts[0])
+        at_once = self._dialler.handshakes_at_once
         while waiting or trying:
             step("connecting", len(self._shells), total)
             if waiting and len(trying) < at_once:
@@ -120,8 +134,8 @@ class Connector:
                     cause = f"{host} was not tried before the timeout"
                     self._failures.setdefault(host.rank, OutOfReachError(cause, "Raise `timeout`."))
                     continue
-                shell = open_shell(self._pool, self._client, host, scripts)
-                trying[shell] = self._deadline.within(self._client.connect_seconds + _LOGIN_SECONDS)
+                shell = self._dialler.open_shell(host, scripts)
+                trying[shell] = self._deadline.within(self._dialler.seconds_to_answer)
                 self._pool.poll(0)
             else:
                 self._pool.poll()
@@ -136,7 +150,8 @@ class Connector:
             self._shells[rank] = shell
             self._failures.pop(rank, None)
         elif shell.is_lost:
-            self._failures[rank] = connection_failure(shell)
+            self._failures[rank] = self._dialler.failure_of(shell)
         else:
             self._pool.drop(shell)
-            self._failures.setdefault(rank, connection_failure(shell))  # an earlier reason says more than a timeout
+            # An earlier reason says more than a timeout.
+            self._failures.setdefault(rank, self._dialler.failure_of(shell))

@@ -41,7 +41,6 @@ def job_variables(cluster: Cluster, plan: JobPlan, ranks: Sequence[int]) -> dict
     """For each rank, its launch settings and its place among all the workers."""
     request = plan.request
     cluster = cluster.with_ports(coordinator=request.coordinator_port)
-    cluster.check_one_process_per_host("a job started over ssh")
 
     def settings_of(rank: int) -> Variables:
         if request.independent:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from tpuctl.core.base.errors import AccessError, InputError, TpuctlError, counted
 from tpuctl.core.jobs.model import OutOfReachError
+from tpuctl.core.ssh.client import SshHost
 from tpuctl.core.ssh.shell import Shell
 
 _SSHS_OWN_STATUS = 255
@@ -25,10 +26,9 @@ class TooManyKeysError(RefusedError):
     """The worker hung up after too many keys, perhaps before ours was offered."""
 
 
-def connection_failure(shell: Shell) -> TpuctlError:
+def connection_failure(host: SshHost, shell: Shell) -> TpuctlError:
     """For a shell that was lost before its first answer."""
-    host, said = shell.host, shell.recent_errors
-    reason = last_error_line(shell)
+    said, reason = shell.recent_errors, last_error_line(shell)
     if re.search("Host key verification failed|HOST IDENTIFICATION HAS CHANGED", said):
         file, is_published = host.tpu.known_hosts(host.worker)
         expected = "the API publishes" if is_published else "it had when it was first reached"

@@ -99,7 +99,7 @@ def _pruning(*, is_home: bool) -> list[str]:
     def any_of(each: list[list[str]]) -> list[str]:
         return ["(", *[word for test in each for word in ("-o", *test)][1:], ")", "-prune"]
 
-    return [*any_of(tests), "-o", *any_of([["-name", name] for name in _MARKS]), "-printf", r"d 0 0 0 0 %p\0\0"]
+    return [*any_of(tests), "-o", *any_of([["-name", name] for name in _MARKS])]
 
 
 def _matching(transfer: Download, path: str, name_of: Callable[[str], str]) -> dict[int, list[Item]]:

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from tpuctl.core.jobs.request import JobRequest
 from tpuctl.core.ssh.calls import Call, Calls
-from tpuctl.core.ssh.client import SshHost
+from tpuctl.core.ssh.shell import Host
 
 SYNCED_FOLDERS = "tpuctl-work"  # in a worker's home
 HOME = "."
@@ -21,9 +21,9 @@ def key_of(*parts: str) -> str:
     return hashlib.sha256(os.fsencode("\n".join(parts))).hexdigest()[:32]
 
 
-def first_job_key(host: SshHost, folder: str) -> str:
+def first_job_key(host: Host, folder: str) -> str:
     """For the note of when the first job started there. A home may outlive its TPU."""
-    return key_of(host.tpu.key, folder)
+    return key_of(host.key, folder)
 
 
 def from_home(path: str) -> str:
@@ -44,8 +44,10 @@ def usual_folder(request: JobRequest) -> str:
 def working_folders(calls: Calls, request: JobRequest, *, may_claim: bool) -> dict[int, str]:
     """By rank. They are the same on all, unless the usual one is already ours on some and another's on others."""
     usual = usual_folder(request)
-    if request.workdir or not request.sync:
+    if request.workdir:
         return dict.fromkeys(calls.ranks, usual)
+    if not request.sync:
+        return {rank: calls.folder(rank) for rank in calls.ranks}
     source = key_of(os.path.realpath(request.sync))
     other = f"{usual}-{source[:8]}"
 

@@ -9,8 +9,7 @@ from typing import cast, get_args
 from tpuctl.core.base.messages import warn
 from tpuctl.core.jobs.model import NOTICES, Interruption, Job, Notice, Outcome, RankResult
 from tpuctl.core.jobs.ranks import ranks_text
-from tpuctl.core.ssh.client import SshHost
-from tpuctl.core.ssh.shell import Shell
+from tpuctl.core.ssh.shell import Host, Shell
 
 _SINCE_FORMAT_1: dict[str, type] = {"id": str, "started": float, "workers": int}
 _SINCE_FORMAT_1 |= {"is_detached": bool, "keeps_going": bool, "grace": float}
@@ -32,7 +31,7 @@ _WARNINGS = {
 }
 
 
-def result_on(host: SshHost, outcome: Outcome = "not-started") -> RankResult:
+def result_on(host: Host, outcome: Outcome = "not-started") -> RankResult:
     return RankResult(host.rank, host.name, host.address, outcome)
 
 
@@ -43,7 +42,7 @@ def listed_jobs(shells: Iterable[Shell]) -> dict[Job, list[RankResult]]:
         for text in shell.answer.texts("job"):
             ending, brace, about = text.partition("{")
             found.setdefault(brace + about, []).append(with_ending(shell, ending))
-    jobs = ((job, results) for text, results in found.items() if (job := _read_job(text)))
+    jobs = ((job, results) for text, results in found.items() if (job := read_job(text)))
     return dict(sorted(jobs, key=lambda item: item[0].started))
 
 
@@ -51,7 +50,7 @@ def job_text(job: Job) -> str:
     return json.dumps(job._asdict())
 
 
-def _read_job(text: str) -> Job | None:
+def read_job(text: str) -> Job | None:
     """None for a record that a full disk has cut short."""
     with suppress(ValueError, LookupError, TypeError):
         about = json.loads(text)

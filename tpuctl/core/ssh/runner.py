@@ -1,4 +1,4 @@
-"""The runner for VMs. The files in scripts/ have the other end of its calls.
+"""The runner for workers that give a shell, as VMs and live pods do. scripts/ has the other end of its calls.
 
 To submit is to reach every worker, wait for its start-up, copy the files, run the setup, and then start the command on
 all at once. From then on the job is the workers', and we only watch it.
@@ -19,7 +19,6 @@ from tpuctl.core.jobs.model import Job, JobResult, Notice, RankResult, new_job, 
 from tpuctl.core.jobs.request import JobRequest
 from tpuctl.core.jobs.runner import CopyResult, JobPlan, Lookup, Reading, Role, Runner, StopReason, SyncPlan, Watch
 from tpuctl.core.ssh.calls import Calls
-from tpuctl.core.ssh.client import SshHost
 from tpuctl.core.ssh.description import Describer, job_variables
 from tpuctl.core.ssh.failures import combined_failure, lost_connection
 from tpuctl.core.ssh.folders import first_job_key, working_folders
@@ -27,8 +26,9 @@ from tpuctl.core.ssh.options import SshOptions
 from tpuctl.core.ssh.records import listed_jobs, read_notice, result_on, warn_of_what_is_left
 from tpuctl.core.ssh.scripts import Word
 from tpuctl.core.ssh.setup import as_it_is_run, not_set_up, setup_key, wait_for_apt, wait_for_startup
-from tpuctl.core.ssh.shell import Shell
-from tpuctl.core.ssh.watching import SshWatch
+from tpuctl.core.ssh.shell import Host, Shell
+from tpuctl.core.ssh.transport import Workers
+from tpuctl.core.ssh.watching import ShellWatch
 from tpuctl.core.ssh.workers import SshWorkers
 
 if TYPE_CHECKING:
@@ -39,31 +39,29 @@ _SECONDS_BETWEEN_HEARTBEATS, _HEARTBEATS_PER_SILENCE = 1, 4
 _LAST_LINES = 10  # that may say why a detached job could not start
 
 
-class SshRunner(Runner):
+class ShellRunner(Runner):
     """Its latest call of `jobs` chooses the ranks."""
 
-    def __init__(self, lookup: Lookup, options: SshOptions) -> None:
+    def __init__(self, lookup: Lookup, workers: Workers) -> None:
         self._lookup = lookup
-        self.workers = SshWorkers(lookup, options)
+        self.workers = workers
         self._shells: dict[int, Shell] = {}
         self._failures: dict[int, TpuctlError] = {}
         self._listed: Mapping[Job, Sequence[RankResult]] = {}
         self._submitted: Callable[[], Sequence[RankResult]] = tuple
-        self._watch: SshWatch | None = None
+        self._watch: ShellWatch | None = None
         self._folder: SyncedFolder | None = None
         self._seconds_between_heartbeats: float = _SECONDS_BETWEEN_HEARTBEATS
 
     def prepare(self, plan: JobPlan) -> JobPlan:
-        self.workers.client.check_programs()
+        self.workers.check_programs()
         silence = plan.request.silence_limit
         self._seconds_between_heartbeats = min(_SECONDS_BETWEEN_HEARTBEATS, silence / _HEARTBEATS_PER_SILENCE)
         if not plan.request.sync:
             return plan
         from tpuctl.core.files.selection import SyncedFolder  # slow to import, as the rest of copying is
 
-        self._folder = SyncedFolder(
-            plan.request.sync, self._lookup.settings, self.workers.client.keys, plan.request.log_dir
-        )
+        self._folder = SyncedFolder(plan.request.sync, self._lookup.settings, self.workers.keys, plan.request.log_dir)
         return plan._replace(files=self._folder.tree)
 
     def worker_count(self) -> int:
@@ -110,6 +108,7 @@ class SshRunner(Runner):
 
     def submit(self, plan: JobPlan) -> Watch:
         request, ranks = plan.request, list(self._shells)
+        self.workers.check_takes_jobs()
         variables = job_variables(self._lookup.cluster, plan, ranks)
         if not request.no_startup_wait:
             asks_all = plan.has_startup_script or plan.setup is not None
@@ -234,7 +233,7 @@ class SshRunner(Runner):
         if not request.no_startup_wait:
             wait_for_apt(calls, ranks, self._lookup.given_timeout)
 
-        def call(host: SshHost) -> list[Word]:
+        def call(host: Host) -> list[Word]:
             key = setup_key(calls, host.rank, script, describer.folders[host.rank])
             return ["describe_setup", key, as_it_is_run(script), *describer.words(job, host.rank)]
 
@@ -246,7 +245,7 @@ class SshRunner(Runner):
         self._submitted = before
         calls.reconnect(ranks, logs_in=True)  # the setup may have changed the user's groups or limits
 
-    def _start(self, job: Job, ranks: Sequence[int], describe: Callable[[SshHost], list[Word]]) -> SshWatch:
+    def _start(self, job: Job, ranks: Sequence[int], describe: Callable[[Host], list[Word]]) -> ShellWatch:
         results = [result_on(self._shells[rank].host) for rank in ranks]
         if job.is_detached:
             return self._new_watch(job, results, "read", Reading(tail=_LAST_LINES), describe)
@@ -258,11 +257,11 @@ class SshRunner(Runner):
         results: Sequence[RankResult],
         role: Role,
         reading: Reading,
-        describe: Callable[[SshHost], list[Word]] | None = None,
-    ) -> SshWatch:
+        describe: Callable[[Host], list[Word]] | None = None,
+    ) -> ShellWatch:
         if role == "own":
             self.workers.pool.send_heartbeats(self._seconds_between_heartbeats)
-        self._watch = SshWatch(self.workers, self._shells, job, results, role, reading, describe)
+        self._watch = ShellWatch(self.workers, self._shells, job, results, role, reading, describe)
         return self._watch
 
     def _call_on_all(self, words: list[Word]) -> None:
@@ -271,7 +270,7 @@ class SshRunner(Runner):
     def _call_and_wait(
         self,
         shells: Sequence[Shell],
-        call: list[Word] | Callable[[SshHost], list[Word]],
+        call: list[Word] | Callable[[Host], list[Word]],
         *,
         deadline: Deadline | None = None,
     ) -> None:
@@ -281,3 +280,7 @@ class SshRunner(Runner):
         for shell in shells:
             if shell.answer.status is None:
                 self._failures[shell.host.rank] = lost_connection(shell)
+
+
+def over_ssh(lookup: Lookup, options: SshOptions) -> ShellRunner:
+    return ShellRunner(lookup, SshWorkers(lookup, options))

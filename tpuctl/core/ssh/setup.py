@@ -49,7 +49,7 @@ def wait_for_apt(calls: Calls, ranks: Sequence[int], timeout: float | None) -> N
 
 def setup_key(calls: Calls, rank: int, script: str, *folder: str) -> str:
     """It has the TPU's identity in it, because a home may outlive its TPU on a disk of its own."""
-    return key_of(calls.host(rank).tpu.key, script, *folder)
+    return key_of(calls.host(rank).key, script, *folder)
 
 
 def not_set_up(calls: Calls, script: str, folders: Mapping[int, str]) -> list[int]:

@@ -12,21 +12,33 @@ import os
 import subprocess
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 from tpuctl.core.base.errors import TpuctlError
 from tpuctl.core.base.limits import MAX_REPLY_BYTES
 from tpuctl.core.jobs.runner import STDERR, STDOUT
-from tpuctl.core.ssh.client import SshHost
 from tpuctl.core.ssh.scripts import Word, at_once, call_line, definitions
 
-REMOTE_COMMAND = "exec bash -s"  # which every login shell reads alike
 _CLIENT = os.urandom(6).hex()  # with the process id, what the workers know a job's client by
 _CHUNK_BYTES = 1 << 16
 _KEPT_ERROR_BYTES = 4096
 _LONGEST_MESSAGE = 1 << 22
 _EXIT_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Host:
+    """A worker that gives a shell. It keeps its files under its `name`, and `key` tells its TPU from an earlier one."""
+
+    rank: int
+    name: str
+    address: str
+    key: str
+
+    def __str__(self) -> str:
+        return f"rank {self.rank} ({self.name}, {self.address})"
 
 
 class Answer:
@@ -54,17 +66,27 @@ class Answer:
 class Shell:
     """It begins with a call that lists the worker's jobs and changes nothing, so it is safe to try again.
 
-    Nothing here blocks: a pool says when to `read` and `write`.
+    Nothing here blocks: a pool says when to `read` and `write`. `command` starts a `bash -s` there. The `overrides` are
+    scripts that follow the others each time, and replace some of their functions.
     """
 
-    def __init__(self, host: SshHost, ssh_command: Sequence[str], scripts: Sequence[str]) -> None:
+    def __init__(
+        self,
+        host: Host,
+        command: Sequence[str],
+        scripts: Sequence[str],
+        overrides: Sequence[str] = (),
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
         self.host = host
+        self._overrides = overrides
         self.scripts = scripts
         self.is_lost = False
         self.bytes_sent = 0
         # In a session of its own, Ctrl-C reaches only us, and the connection lasts until the job has been stopped.
         self._process = subprocess.Popen(
-            [*ssh_command, REMOTE_COMMAND],
+            command,
+            env=environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -83,13 +105,18 @@ class Shell:
         self._outbox: deque[Iterator[bytes]] = deque()
         self._unsent: bytes | memoryview = b""
         self._write_lock = threading.Lock()
-        self._outbox.append(iter([definitions("shell", *scripts)]))
+        self._outbox.append(iter([definitions("shell", *scripts, *overrides)]))
         self._greeting = self.call(["begin", self._token, host.name, f"{_CLIENT}-{os.getpid()}"])
 
     @property
     def boot(self) -> str:
         """The worker's boot id."""
         return "".join(self._greeting.texts("boot"))
+
+    @property
+    def folder(self) -> str:
+        """Where a job runs that has no folder of its own: a container's working folder, or else the home."""
+        return "".join(self._greeting.texts("folder")) or "."
 
     @property
     def has_started_up(self) -> bool:
@@ -122,7 +149,7 @@ class Shell:
         """Those that it lacks, for the next call."""
         if lacking := [name for name in scripts if name not in self.scripts]:
             self.scripts = (*self.scripts, *lacking)
-            self._outbox.append(iter([definitions(*lacking)]))
+            self._outbox.append(iter([definitions(*lacking, *self._overrides)]))
 
     def call(
         self,

@@ -1,4 +1,4 @@
-"""A view of one job over ssh, which outlives its connections. scripts/watching.sh has the other end.
+"""A view of one job through shells, which outlives its connections. scripts/watching.sh has the other end.
 
 Each rank has a shell that streams its output and takes our signs. When that shell is lost, a new one is opened in the
 background, and goes on from the bytes that we have.
@@ -15,14 +15,12 @@ from tpuctl.core.base.messages import news
 from tpuctl.core.jobs.model import Job, Notice, OutOfReachError, RankResult, UnfollowedError, taken_up_elsewhere
 from tpuctl.core.jobs.ranks import ranks_text
 from tpuctl.core.jobs.runner import STDERR, STDOUT, Contact, Output, Reading, Role, StopManner, Watch
-from tpuctl.core.ssh.client import SshHost
-from tpuctl.core.ssh.connecting import handshakes_at_once
-from tpuctl.core.ssh.failures import connection_failure, last_error_line
+from tpuctl.core.ssh.failures import last_error_line
 from tpuctl.core.ssh.last_word import LastWord
 from tpuctl.core.ssh.records import read_notice, warn_of_what_is_left, with_ending
 from tpuctl.core.ssh.scripts import Word
-from tpuctl.core.ssh.shell import Answer, Shell
-from tpuctl.core.ssh.workers import SshWorkers
+from tpuctl.core.ssh.shell import Answer, Host, Shell
+from tpuctl.core.ssh.transport import Workers
 
 _SECONDS_BETWEEN_ASKS = 3
 _ASKS_UNTIL_SILENT, _ASKS_UNTIL_DROPPED = 3, 15  # ssh itself gives up a dead connection before the second
@@ -93,7 +91,7 @@ class _Rank(Answer):
             self.is_taken = True
 
 
-class SshWatch(Watch):
+class ShellWatch(Watch):
     """It keeps `shells` up to date. With `describe`, which gives a rank's description of the job, it starts it too.
 
     Nothing is sent before the first `read`, so that whoever has started a job is ready to stop it.
@@ -101,13 +99,13 @@ class SshWatch(Watch):
 
     def __init__(
         self,
-        workers: SshWorkers,
+        workers: Workers,
         shells: dict[int, Shell],
         job: Job,
         results: Sequence[RankResult],
         role: Role,
         reading: Reading,
-        describe: Callable[[SshHost], list[Word]] | None = None,
+        describe: Callable[[Host], list[Word]] | None = None,
     ) -> None:
         self.job = job
         self._workers, self._shells, self._role, self._describe = workers, shells, role, describe
@@ -189,7 +187,7 @@ class SshWatch(Watch):
     def _note_loss(self, rank: _Rank, now: float) -> None:
         if rank.retry_at < math.inf:
             return
-        failure = None if rank.is_called else connection_failure(rank.shell)
+        failure = None if rank.is_called else self._workers.failure_of(rank.shell)
         rank.is_called, rank.is_silent, rank.failures = False, True, rank.failures + 1
         rank.retry_at = now + _PAUSES.pause_after(rank.failures)
         is_refusal = failure and not isinstance(failure, OutOfReachError)
@@ -209,9 +207,9 @@ class SshWatch(Watch):
     def _reconnect(self, now: float) -> None:
         due = sorted((each for each in self._ranks if each.retry_at <= now), key=lambda each: each.retry_at)
         connecting = sum(not (each.is_called or each.shell.is_lost) for each in self._ranks) if due else 0
-        for each in due[: max(0, handshakes_at_once(self._ranks[0].shell.host) - connecting)]:
+        for each in due[: max(0, self._workers.handshakes_at_once - connecting)]:
             each.retry_at, each.unanswered = math.inf, 0
-            each.shell = self._shells[each.result.rank] = self._workers.reopen(each.shell)
+            each.shell = self._shells[each.result.rank] = self._workers.open_shell(each.shell.host, each.shell.scripts)
 
     def _call(self, ranks: Sequence[_Rank]) -> None:
         if ranks and self._role == "own":  # first, so that no job is started which our being killed would not stop

@@ -1,9 +1,9 @@
 """A TPU's workers as ssh reaches them: their hosts, a shell on each, and publishing a key where they refuse it."""
 
+import shlex
 from collections.abc import Sequence
 from functools import cached_property, partial
 
-from tpuctl.core.base.deadline import Deadline
 from tpuctl.core.base.errors import ApiError, InputError, NotFoundError, TpuctlError
 from tpuctl.core.base.messages import news, step, warn
 from tpuctl.core.base.threads import all_in_parallel, in_parallel
@@ -12,86 +12,98 @@ from tpuctl.core.cluster.source import HostIdentity, LoginKeys
 from tpuctl.core.jobs.runner import Lookup
 from tpuctl.core.jobs.sightings import check_not_gone
 from tpuctl.core.ssh.client import SshClient, SshHost
-from tpuctl.core.ssh.connecting import Connector, Reached, open_shell
-from tpuctl.core.ssh.failures import RefusedError
-from tpuctl.core.ssh.keys import key_exists, make_key, usable_public_key
+from tpuctl.core.ssh.connecting import Connector, Reached
+from tpuctl.core.ssh.failures import RefusedError, combined_failure, connection_failure
+from tpuctl.core.ssh.keys import UnusableKeyError, key_exists, make_key, usable_public_key
 from tpuctl.core.ssh.options import SshOptions, checked_user
-from tpuctl.core.ssh.pool import ShellPool, raise_file_limit
-from tpuctl.core.ssh.shell import Shell
+from tpuctl.core.ssh.shell import Host, Shell
 from tpuctl.core.ssh.tpu_folder import TpuFolder
+from tpuctl.core.ssh.transport import Workers
 
 # In which a worker's guest agent should have put a key in place. One that was published before may still be on its way.
 _SECONDS_FOR_A_NEW_KEY, _SECONDS_FOR_A_KNOWN_KEY = 45, 15
 _SECONDS_TO_PUBLISH = 300  # added to the default timeout, since a change of metadata reaches every worker
-_SECONDS_TO_RECONNECT = 300
+_HANDSHAKES, _TUNNELS = 32, 8  # at once; each tunnel starts a gcloud
+_LOGIN_SECONDS = 35  # beyond the time to connect; by then a shared connection that has died is known to be dead
+_UNATTENDED = (("BatchMode", "yes"), ("RequestTTY", "no"), ("RemoteCommand", "none"))
+_REMOTE_COMMAND = "exec bash -s"  # which every login shell reads alike
 
 
-class SshWorkers:
+class SshWorkers(Workers):
     """With no API to ask, host keys are accepted on first use and no key is published.
 
     Where the options name no route, a worker's external address is used if it has one, as gcloud does.
     """
 
     def __init__(self, lookup: Lookup, options: SshOptions) -> None:
+        super().__init__(lookup)
         self.client = SshClient(options.completed(lookup.settings), lookup.settings)
-        self._lookup = lookup
         self._may_need_os_login = False
 
-    @cached_property
-    def pool(self) -> ShellPool:
-        return ShellPool()
+    @property
+    def keys(self) -> Sequence[str]:
+        return self.client.keys
 
-    def close(self) -> None:
-        self.pool.close()
+    @property
+    def handshakes_at_once(self) -> int:
+        return _TUNNELS if self.client.options.ssh_route == "iap" else _HANDSHAKES
+
+    @property
+    def seconds_to_answer(self) -> float:
+        return self.client.connect_seconds + _LOGIN_SECONDS
+
+    def check_programs(self) -> None:
+        self.client.check_programs()
+
+    def check_takes_jobs(self) -> None:
+        self._lookup.cluster.check_one_process_per_host("a job started over ssh")
 
     def hosts(self, ranks: Sequence[int] | None = None) -> list[SshHost]:
-        """Those of these ranks, or all."""
         check_ranks(ranks or (), len(self._lookup.cluster.workers))
         return [self._hosts[rank] for rank in ranks] if ranks else self._hosts
 
-    def connect(
-        self, hosts: Sequence[SshHost], scripts: Sequence[str], *, needs_all: bool, may_write: bool = True
-    ) -> Reached:
-        """Without `may_write`, no key is made or published."""
-        raise_file_limit(len(hosts))
-        shells, failures = self._connect(hosts, scripts, needs_all=needs_all, may_write=may_write)
-        if failures or not (stale := [shell for shell in shells if shell.is_stale]):
-            return Reached(shells, failures)
-        renewed, failures = self.reconnect(stale, logs_in=True)
-        return Reached(sorted([*set(shells) - set(stale), *renewed], key=lambda shell: shell.host.rank), failures)
+    def open_shell(self, host: Host, scripts: Sequence[str]) -> Shell:
+        command = self.client.command(self._hosts[host.rank], _UNATTENDED)
+        return self.pool.add(Shell(host, [*command, _REMOTE_COMMAND], scripts))
 
-    def reconnect(self, shells: Sequence[Shell], deadline: Deadline | None = None, *, logs_in: bool = False) -> Reached:
-        """Others in their place, with a timeout of their own. If it `logs_in`, it uses no connection that is open."""
-        hosts = [shell.host for shell in shells]
-        for shell in shells:
-            if not shell.is_lost:
-                self.pool.drop(shell)
-        all_in_parallel(self.client.stop_sharing, hosts if logs_in else ())
-        self.restart_timeout(deadline)
-        return self._connect(hosts, shells[0].scripts, needs_all=True, may_write=False)
+    def failure_of(self, shell: Shell) -> TpuctlError:
+        return connection_failure(self._hosts[shell.host.rank], shell)
 
-    def restart_timeout(self, deadline: Deadline | None) -> None:
-        """For reaching the workers again, long after they were first reached."""
-        usual = self._lookup.given_timeout or _SECONDS_TO_RECONNECT
-        self._lookup.deadline.restart(deadline.remaining if deadline else usual)
+    def offer_one_key(self) -> bool:
+        offered_all, self.client.offers_one_key = not self.client.offers_one_key, True
+        return offered_all
 
-    def _connect(
-        self, hosts: Sequence[SshHost], scripts: Sequence[str], *, needs_all: bool, may_write: bool
-    ) -> Reached:
+    def login_command(
+        self, rank: int, command: Sequence[str], ports: Sequence[tuple[int, int]], *, is_attended: bool
+    ) -> list[str]:
+        """The worker is reached first, so that a key is published if need be, and the command finds a connection open.
+
+        At a terminal, ssh may ask for a passphrase.
+        """
+        (host,) = self.hosts([rank])
+        failures = self.connect([host], (), needs_all=True).failures
+        if failures and not (is_attended and isinstance(failures[rank], UnusableKeyError)):
+            raise combined_failure(failures)
+        more = [("RemoteCommand", "none"), ("RequestTTY", "yes" if is_attended else "no")] if command else []
+        flags = ["-N"] if ports and not (command or is_attended) else []
+        for here, there in ports:
+            more.append(("ExitOnForwardFailure", "yes"))
+            flags += ["-L", f"127.0.0.1:{here}:localhost:{there}"]
+        # A shared connection would keep a port open after the command had ended.
+        words = self.client.command(host, more, flags, is_shared=not ports)
+        # ssh joins its arguments with spaces for the remote shell to split again.
+        return [*words, shlex.join(command)] if command else words
+
+    def _forget_logins(self, hosts: Sequence[Host]) -> None:
+        all_in_parallel(self.client.stop_sharing, [self._hosts[host.rank] for host in hosts])
+
+    def _connect(self, hosts: Sequence[Host], scripts: Sequence[str], *, needs_all: bool, may_write: bool) -> Reached:
         publish, check = partial(self._publish_key, may_write=may_write), partial(check_not_gone, self._lookup)
-        try:
-            connector = Connector(self.pool, self.client, self._lookup.deadline, publish, check)
-            reached = connector.connect(hosts, scripts, needs_all=needs_all)
-        finally:
-            step()
+        reached = Connector(self, self._lookup.deadline, check, publish).connect(hosts, scripts, needs_all=needs_all)
         for failure in reached.failures.values():
             if isinstance(failure, RefusedError):
                 failure.hint = self._why_not_published(may_write) or failure.hint
         return reached
-
-    def reopen(self, lost: Shell) -> Shell:
-        """One like it, which is not connected yet."""
-        return open_shell(self.pool, self.client, lost.host, lost.scripts)
 
     @cached_property
     def _login_keys(self) -> dict[Tpu, LoginKeys]:
@@ -118,7 +130,7 @@ class SshWorkers:
             )
         return None if may_write else "`tpuctl ssh` and `tpuctl run` publish the key."
 
-    def _publish_key(self, refusing: Sequence[SshHost], *, may_write: bool) -> float:
+    def _publish_key(self, refusing: Sequence[Host], *, may_write: bool) -> float:
         """For how many seconds it is worth trying again. A key that the caller chose is never published."""
         step("publishing the key" if may_write else "asking the API")
         if self._lookup.query.timeout is None:
@@ -150,7 +162,9 @@ class SshWorkers:
                 return _SECONDS_FOR_A_NEW_KEY
             return _SECONDS_FOR_A_KNOWN_KEY if may_write or client.user_of(host) != user_before else 0
 
-        return max(all_in_parallel(publish_to_slice, list({host.tpu: host for host in refusing}.values())))
+        return max(
+            all_in_parallel(publish_to_slice, list({host.key: self._hosts[host.rank] for host in refusing}.values()))
+        )
 
     def _of_slice(self, tpu: Tpu, answer: Sequence[HostIdentity] | TpuctlError) -> list[SshHost]:
         if isinstance(answer, TpuctlError):
@@ -168,6 +182,7 @@ class SshWorkers:
         route = self.client.options.ssh_route or ("external" if worker.external_ip else "internal")
         return SshHost(
             rank=worker.rank,
+            key=folder.key,
             worker=worker.worker,
             name=f"{tpu.name or 'tpu'}-w{worker.worker}",
             address=str(worker.external_ip) if route == "external" else worker.internal_ip,

@@ -13,7 +13,7 @@ from tpuctl.core.base.deadline import Deadline
 from tpuctl.core.base.errors import AccessError, ApiError, InputError
 from tpuctl.core.base.messages import news, warn
 from tpuctl.core.cluster.query import TpuQuery
-from tpuctl.core.cluster.targets import alias_of, named_targets
+from tpuctl.core.cluster.targets import named_targets, with_alias
 from tpuctl.core.gcp.names import checked_project, checked_zones
 from tpuctl.core.provision import MINUTES_FOR_A_WAIT
 from tpuctl.core.provision.driver import Driver, NameLock, RunJob, drive, seconds_for_an_action
@@ -58,9 +58,7 @@ class Creation:
         backends, targets = backends_for(query, settings), named_targets(query, settings)
         if len(targets) != 1:
             raise InputError(f"one name is needed, not {len(targets)}", "For a multislice, give one with `slices`.")
-        (target,), (given,) = targets, [query.names] if isinstance(query.names, str) else query.names
-        if alias := alias_of(given, settings):
-            spec = spec.over(alias.spec)
+        (target,), spec = targets, with_alias(spec, query, settings)
         project = checked_project(target.project or backends.default_place.project)
         zones = target.among or checked_zones(target.zone or backends.default_place.zones).split(",")
         self.order = order = checked_order(target.name, project, zones, spec)

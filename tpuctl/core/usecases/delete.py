@@ -1,12 +1,15 @@
 """Deleting: finding exactly what a name or `dead` stands for, and then waiting until each of those is gone."""
 
 import time
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 from tpuctl.core.base import arguments
 from tpuctl.core.base.errors import InputError
 from tpuctl.core.base.messages import news
+from tpuctl.core.base.threads import all_in_parallel
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.cluster.targets import named_targets
 from tpuctl.core.provision.driver import Driver, drive, seconds_for_an_action
@@ -15,6 +18,10 @@ from tpuctl.core.provision.supervisor import machine
 from tpuctl.core.provision.supervisor.state import Goal
 from tpuctl.core.settings import Settings
 from tpuctl.core.usecases.create import backends_for, new_run_id, seconds_for_a_wait, shown_writes
+from tpuctl.core.usecases.resolve import Resolution
+
+if TYPE_CHECKING:
+    from tpuctl.core.jobs.workloads import WorkloadRunner
 
 
 class DeleteResult(NamedTuple):
@@ -41,6 +48,9 @@ def delete(
     dry_run, confirm = arguments.flag("dry_run", dry_run), arguments.optional(arguments.function)("confirm", confirm)
     if arguments.flag("dead", dead) == bool(query.names):
         raise InputError("give either names or `dead=True`", "Give one of them.")
+    if not dead and (runners := _workload_runners(query, settings)):
+        with ExitStack() as stack:
+            return _delete_workloads([stack.enter_context(closing(each)) for each in runners], query, dry_run, confirm)
     backends, timeout = backends_for(query, settings), seconds_for_a_wait(query)
     provider, seconds, targets = backends.provider(), seconds_for_an_action(timeout), named_targets(query, settings)
     found = provider.find_dead(seconds) if dead else provider.find_named(targets, seconds)
@@ -65,6 +75,39 @@ def delete(
     drive(drivers)
     remaining = {each.identity for driver in drivers for each in driver.state.known}  # no longer dead, and so left
     return DeleteResult(tuple(_resource(each) for each in allocations if each.identity not in remaining))
+
+
+def _workload_runners(query: TpuQuery, settings: Settings) -> list["WorkloadRunner"]:
+    """One for each name, or none."""
+    names = [query.names] if isinstance(query.names, str) else query.names
+    runners = [Resolution(replace(query, names=name), settings).workload_runner(None) for name in dict.fromkeys(names)]
+    if any(runners) and not all(runners):
+        raise InputError("workloads cannot be deleted together with TPUs", "Give only one kind.")
+    return list(filter(None, runners))
+
+
+def _delete_workloads(
+    runners: Sequence["WorkloadRunner"],
+    query: TpuQuery,
+    dry_run: bool,
+    confirm: Callable[[tuple[Resource, ...]], bool] | None,
+) -> DeleteResult:
+    found = {}
+    for runner in runners:
+        if seen := runner.find():
+            found[runner] = Resource(runner.name, *seen)
+        else:
+            news(f"there is no {runner.name}")
+    resources = tuple(found.values())
+    if dry_run:
+        requests = ((runner.name, *runner.deletion()) for runner in found)
+        return DeleteResult(resources, tuple(Write(name, "DELETE", path, {}, body) for name, path, body in requests))
+    if resources and confirm and not confirm(resources):
+        return DeleteResult()
+    all_in_parallel(lambda runner: runner.delete(seconds_for_a_wait(query)), list(found))
+    for runner in found:
+        news(f"{runner.name} is deleted")
+    return DeleteResult(resources)
 
 
 def _resource(allocation: Allocation) -> Resource:

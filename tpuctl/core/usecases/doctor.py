@@ -20,7 +20,7 @@ from tpuctl.core.ssh.options import SshOptions
 from tpuctl.core.ssh.records import listed_jobs
 from tpuctl.core.ssh.shell import Answer
 from tpuctl.core.usecases.resolve import Resolution
-from tpuctl.core.usecases.ssh import ssh_workers
+from tpuctl.core.usecases.ssh import workers_of
 
 _PROBE_SECONDS = 60
 
@@ -34,7 +34,7 @@ def doctor(
 ) -> Diagnosis:
     """Compare a TPU's workers, and change nothing. `python` is the interpreter there whose packages are compared."""
     python, resolution = arguments.path("python", python), Resolution(query, settings)
-    with closing(ssh_workers(resolution, ssh)) as workers:
+    with closing(workers_of(resolution, ssh)) as workers:
         hosts = workers.hosts()
         shells, failures = workers.connect(hosts, ["probe"], needs_all=False, may_write=False)
         if any(isinstance(failure, InputError) for failure in failures.values()):  # which is no worker's fault

@@ -1,10 +1,20 @@
-"""Coming back to jobs, from any machine: listing them, their logs, and cancelling. It is all on the workers."""
+"""Coming back to jobs, from any machine: listing them, their logs, and cancelling."""
 
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
+from typing import TYPE_CHECKING
 
 from tpuctl.core.base import arguments
-from tpuctl.core.base.errors import NotFoundError, TpuctlError, quoted
+from tpuctl.core.base.errors import (
+    AccessError,
+    ApiError,
+    GoneError,
+    InputError,
+    NotFoundError,
+    TpuctlError,
+    WorkerError,
+    quoted,
+)
 from tpuctl.core.base.messages import news, warn
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.jobs.endings import summary
@@ -13,11 +23,14 @@ from tpuctl.core.jobs.lines import Transcript
 from tpuctl.core.jobs.model import Job, JobResult, RankResult, running_ranks
 from tpuctl.core.jobs.ranks import ranks_text
 from tpuctl.core.jobs.request import chosen_ranks
-from tpuctl.core.jobs.runner import Reading, Runner
+from tpuctl.core.jobs.runner import Reading, Runner, Watch
 from tpuctl.core.jobs.sightings import judging
 from tpuctl.core.settings import Settings
 from tpuctl.core.ssh.options import SshOptions
 from tpuctl.core.usecases.resolve import Resolution
+
+if TYPE_CHECKING:
+    from tpuctl.core.jobs.workloads import WorkloadRunner
 
 _JOBS_NAMED = 5
 _QUICK_SECONDS = 60
@@ -29,8 +42,23 @@ def list_jobs(
 ) -> tuple[JobResult, ...]:
     """This user's jobs on the workers, newest first. A worker that is out of reach gets a warning, unless all are."""
     resolution = Resolution(query, settings)
-    with judging(resolution), closing(resolution.runner(ssh)) as runner:
-        jobs = runner.jobs()
+    if not (workload := resolution.workload_runner(ssh)):
+        return _jobs_on_workers(resolution, ssh)
+    with closing(workload):
+        found = [JobResult(job, tuple(results)) for job, results in workload.jobs().items()]
+        ranks = workload.ranks_with_pods()
+    try:
+        found += _jobs_on_workers(resolution, ssh, ranks) if ranks else ()
+    except (AccessError, ApiError, GoneError, InputError) as error:
+        warn(f"commands that were run in its pods are left out: {error}")
+    return tuple(sorted(found, key=lambda each: -each.job.started if each.job else 0))
+
+
+def _jobs_on_workers(
+    resolution: Resolution, ssh: SshOptions | None, ranks: Sequence[int] | None = None
+) -> tuple[JobResult, ...]:
+    with nullcontext() if ranks else judging(resolution), closing(resolution.runner(ssh)) as runner:
+        jobs = runner.jobs(ranks)
         workers = runner.submitted().workers
         try:
             runner.check_reached()
@@ -70,6 +98,11 @@ def logs(
     if (tail := arguments.optional(arguments.whole_number)("tail", tail)) is not None and tail < 0:
         raise arguments.wrong_argument("tail", "a number of lines from 0 up", tail)
     resolution, reading = Resolution(query, settings), Reading({}, tail and min(tail, _MOST_LINES), timestamps)
+    if workload := resolution.workload_runner(ssh):
+        with closing(workload):
+            if watch := workload.watch(job, "follow" if follow else "read", reading, workers):
+                return _read_workload(workload, watch, follow=follow, timestamps=timestamps)
+            _check_has_pods(workload, job)
     with judging(resolution), closing(resolution.runner(ssh)) as runner:
         jobs = runner.jobs(workers, needs_all=follow)
         if follow:
@@ -90,6 +123,30 @@ def logs(
     return result
 
 
+def _read_workload(workload: "WorkloadRunner", watch: Watch, *, follow: bool, timestamps: bool) -> JobResult:
+    if not follow:
+        result = Follower(watch, workload, Transcript(with_times=timestamps)).read()
+        news(f"job {watch.job.id}: {summary(result.workers)}")
+        workload.check_reached()
+        return result
+    from tpuctl.core.jobs.restarts import Restarts
+
+    try:
+        return Restarts(workload).follow(watch, Follower.follow, with_times=timestamps)
+    except WorkerError:
+        with suppress(TpuctlError):  # its pods end by themselves, a little later
+            workload.conclude()
+        raise
+
+
+def _check_has_pods(workload: "WorkloadRunner", job_id: str | None) -> None:
+    """For an id that is not the workload's own, and so may be that of a command in its pods."""
+    if not workload.ranks_with_pods():
+        raise NotFoundError(
+            f"{workload.name} has no job {quoted(job_id)}", f"`tpuctl jobs {workload.name}` lists its jobs."
+        )
+
+
 def _interest(job: Job, results: Sequence[RankResult]) -> tuple[bool, float]:
     """A quick look at the workers, whose output its own `run` has shown, does not hide the job that came before it."""
     result = JobResult(job, tuple(results))
@@ -106,6 +163,11 @@ def cancel(
 ) -> JobResult:
     """End the latest job that is running, or the one with this id, on all the workers that can be reached."""
     job, resolution = arguments.optional(arguments.text)("job", job), Resolution(query, settings)
+    if workload := resolution.workload_runner(ssh):
+        with closing(workload):
+            if result := workload.cancel(job):
+                return result
+            _check_has_pods(workload, job)
     with judging(resolution), closing(resolution.runner(ssh)) as runner:
         jobs = runner.jobs()
         candidates = _chosen(runner, list(jobs), job)

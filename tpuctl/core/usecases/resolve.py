@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
-from tpuctl.core.backends.registry import Backends, runner_class
+from tpuctl.core.backends.registry import Backends, runner_class, workload_runner_class
 from tpuctl.core.base import arguments
 from tpuctl.core.base.deadline import Deadline
 from tpuctl.core.base.errors import GoneError, InputError, NotFoundError, NotReadyError, TpuctlError, blaming
@@ -23,6 +23,7 @@ from tpuctl.core.settings import Settings
 
 if TYPE_CHECKING:
     from tpuctl.core.jobs.runner import Runner, Sighting
+    from tpuctl.core.jobs.workloads import WorkloadRunner
     from tpuctl.core.ssh.options import SshOptions
 
 T = TypeVar("T")
@@ -68,6 +69,10 @@ class Resolution:
     def source(self) -> Source:
         return self._source_and_targets[0]
 
+    @property
+    def targets(self) -> list[Target]:
+        return self._source_and_targets[1]
+
     @cached_property
     def cluster(self) -> Cluster:
         with naming_wrong_kinds(self.files, "resolve"):
@@ -84,7 +89,7 @@ class Resolution:
     def look_again(self) -> "Sighting":
         from tpuctl.core.jobs.runner import Sighting
 
-        names = [self.source.full_name(tpu) for tpu in self.cluster.slices]
+        names = list(dict.fromkeys(map(self.source.full_name, self.cluster.slices)))
         query = replace(self.query, names=names, queued_resource=False, wait=False, timeout=_SECONDS_FOR_A_LOOK)
         try:
             with warnings_to(ignore):  # they were given at the first look
@@ -95,7 +100,7 @@ class Resolution:
             return Sighting("stopped" if any(tpu.phase == "stopped" for tpu in error.slices) else "pending", error)
         except TpuctlError as error:
             return Sighting(None, error)
-        if replaced := [old for old, new in zip(self.cluster.slices, now, strict=True) if old.id != new.id]:
+        if replaced := [old for old, new in zip(self.cluster.slices, now, strict=False) if _differ(old, new)]:
             return Sighting("gone", GoneError(f"another TPU has the name {replaced[0].title} now"), is_replaced=True)
         last = max(filter(None, (tpu.last_maintenance for tpu in now)), default=None)
         return Sighting("ready", None, False, any(tpu.is_under_maintenance for tpu in now), last)
@@ -108,6 +113,13 @@ class Resolution:
 
         sources = [tpu.source for tpu in self.cluster.slices] if self.files else [self.source.name]
         return runner_class(sources)(self, arguments.instance_or_default("ssh", ssh, SshOptions))
+
+    def workload_runner(self, ssh: "SshOptions | None") -> "WorkloadRunner | None":
+        """None unless the query names a target that is a job by itself."""
+        from tpuctl.core.ssh.options import SshOptions
+
+        make = None if self.query.paths else workload_runner_class(named_targets(self.query, self.settings), self.query)
+        return make(self, arguments.instance_or_default("ssh", ssh, SshOptions)) if make else None
 
     def planned_slices(self) -> Sequence[Tpu]:
         """The hardware that is asked for, where the query is about requests alone."""
@@ -140,3 +152,8 @@ class Resolution:
         if not targets and not self.files:
             targets = targets_from_variables(self.query, self.settings, self._backends.this_machine.is_meant_by)
         return targets or [UNNAMED]
+
+
+def _differ(old: Tpu, new: Tpu) -> bool:
+    """A slice of pods has no id, but a new pod has a new name."""
+    return old.id != new.id if old.id else [each.name for each in old.workers] != [each.name for each in new.workers]

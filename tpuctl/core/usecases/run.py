@@ -4,25 +4,24 @@ import getpass
 import hashlib
 import json
 import math
-import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tpuctl.core.base import arguments
 from tpuctl.core.base.arguments import duration_text
 from tpuctl.core.base.errors import InputError, blaming, counted, is_urgent
 from tpuctl.core.base.limits import MAX_SETUP_BYTES
-from tpuctl.core.base.messages import ignore, listener_for, listening, news, warn, warnings_to
+from tpuctl.core.base.messages import ignore, news, warn, warnings_to
 from tpuctl.core.cluster.model import check_ranks
 from tpuctl.core.cluster.query import TpuQuery
+from tpuctl.core.cluster.targets import with_alias
 from tpuctl.core.inputs.files import read_script
 from tpuctl.core.jobs.attempts import Attempts
 from tpuctl.core.jobs.model import JobResult, TakenError
+from tpuctl.core.jobs.printing import Printer
 from tpuctl.core.jobs.request import JobRequest
 from tpuctl.core.jobs.results import Results
 from tpuctl.core.jobs.runner import JobPlan, Runner, SyncPlan
@@ -35,6 +34,7 @@ from tpuctl.core.ssh.options import SshOptions
 from tpuctl.core.usecases.resolve import Resolution
 
 if TYPE_CHECKING:
+    from tpuctl.core.jobs.workloads import WorkloadRunner
     from tpuctl.core.provision.supervisor.state import StartJob
 
 _SECONDS_BEFORE_AN_URGENT_DELETE = 2  # for the job to end; with the check for other jobs, that is within 5 s
@@ -44,7 +44,7 @@ _SECONDS_BEFORE_AN_URGENT_DELETE = 2  # for the job to end; with the check for o
 class RunResult(JobResult):
     """That of the last attempt. `left` is what exists or may, and `results` the folder of what was fetched.
 
-    `requests` and `syncs` are those of a dry run.
+    `requests`, `syncs` and `manifests` are those of a dry run.
     """
 
     preemptions: int = 0
@@ -56,6 +56,7 @@ class RunResult(JobResult):
     seconds_run: float = 0
     syncs: tuple[SyncPlan, ...] = ()
     results: str | None = None
+    manifests: tuple[Mapping[str, Any], ...] = ()
 
 
 def run(
@@ -74,11 +75,14 @@ def run(
     resolution, job_run = Resolution(query, settings), _Run(request, ssh)
     try:
         with closing(job_run), job_run.fetching_at_the_end():
-            if request.create is not None:
-                job_run.supervise(replace(resolution.query, wait=True), request.create, resolution.settings)
-            else:
+            if request.create is None:
                 with judging(resolution):
                     (job_run.preview if request.dry_run else job_run.attempt)(resolution)
+            elif runner := resolution.workload_runner(ssh):
+                with closing(runner):
+                    job_run.submit(runner, with_alias(request.create, resolution.query, resolution.settings))
+            else:
+                job_run.supervise(replace(resolution.query, wait=True), request.create, resolution.settings)
     except BaseException as error:
         vars(error)["result"] = job_run.result
         raise
@@ -93,9 +97,7 @@ class _Run:
         self._request = request
         self._ssh = ssh
         self._named_ranks = [*(request.workers or ()), *(request.show or ())]
-        self._log_dir = request.log_dir
-        self._logged: set[int] = set()
-        self._listener = listener_for("output")
+        self._printer = Printer(request)
         self._open: tuple[Resolution, Runner] | None = None  # kept, so that a check for other jobs costs little
         self._began = time.time()
         with blaming("setup"):
@@ -134,13 +136,13 @@ class _Run:
         try:
             plan, count = runner.prepare(attempts.plan), runner.worker_count()
             check_ranks(self._named_ranks, count)
-            self._start_logs(self._request.workers or range(count))
-            with listening(output=self._pass_on, unfinished=partial(self._show, listener_for("unfinished"))):
+            self._printer.start_logs(self._request.workers or range(count), has_begun=attempts.count > 0)
+            with self._printer.listening():
                 attempts.make(runner, resolution, plan)
         finally:
             self.result = RunResult(attempts.result.job, attempts.result.workers)
             self._results.note(plan, attempts.result)
-            self._note_times()
+            self._note_times(attempts.count, attempts.seconds_run)
 
     def supervise(self, query: TpuQuery, spec: TpuSpec, settings: Settings) -> None:
         """Whatever can be checked before a TPU is billed is checked first."""
@@ -176,6 +178,7 @@ class _Run:
                 self._results.fetch_before_a_delete(runner, resolution.deadline, is_hurried=action.is_hurried)
 
         request = self._request
+        request.check_needs_no_client()
         creation = Creation(query, spec, settings, "job-done")
         with warnings_to(ignore):  # each attempt gives them
             Resolution(query, settings).runner(self._ssh).prepare(self._attempts.plan)
@@ -194,13 +197,29 @@ class _Run:
                 self.preview(Resolution(replace(query, wait=False), settings), exists=creation.has_found_it_ready)
             return
         self._attempts.plan = self._attempts.plan._replace(has_startup_script=creation.order.has_startup_script)
-        self._start_logs(())
+        self._printer.start_logs(())
         try:
             creation.run(start_job)
         finally:
             if state := creation.driver and creation.driver.state:
                 left = tuple(leftovers(state))
                 self.result = replace(self.result, preemptions=state.preemptions, retries=state.failures, left=left)
+                self._note_times(self._attempts.count, self._attempts.seconds_run)
+                self._give_account()
+
+    def submit(self, runner: "WorkloadRunner", spec: TpuSpec) -> None:
+        from tpuctl.core.usecases.workloads import WorkloadRun
+
+        plan = self._attempts.plan._replace(request=replace(self._request, create=spec))
+        workload = WorkloadRun(runner, plan, self._printer, self._results)
+        try:
+            workload.run(self._seconds_for_an_end)
+        finally:
+            done, manifests = workload.restarts, tuple(workload.manifests)
+            counts = done.preemptions, done.retries
+            self.result = RunResult(done.result.job, done.result.workers, *counts, workload.left, manifests=manifests)
+            self._note_times(done.attempts, done.seconds_run)
+            if done.attempts:
                 self._give_account()
 
     def close(self) -> None:
@@ -216,50 +235,15 @@ class _Run:
     def _seconds_for_an_end(self, reason: BaseException) -> float:
         return _SECONDS_BEFORE_AN_URGENT_DELETE if self._request.delete_after and is_urgent(reason) else math.inf
 
-    def _note_times(self) -> None:
-        count, seconds_run = self._attempts.count, self._attempts.seconds_run
+    def _note_times(self, count: int, seconds_run: float) -> None:
         waited = max(0, time.time() - self._began - seconds_run)
         self.result = replace(self.result, attempts=count, seconds_waited=waited, seconds_run=seconds_run)
 
     def _give_account(self) -> None:
-        self._note_times()
         if not self._request.detach:
             counts = f"{counted(self.result.attempts, 'attempt')}, {counted(self.result.preemptions, 'preemption')}"
             waited, ran = map(duration_text, (self.result.seconds_waited, self.result.seconds_run))
             news(f"in all: {counts}, {waited} waited, {ran} run")
-
-    def _start_logs(self, ranks: Iterable[int]) -> None:
-        """Empty those of an earlier job. Those of an earlier attempt at this one are added to.
-
-        A bad folder is an error only before anything has begun.
-        """
-        if (folder := self._log_dir) is not None:
-            with self._logging(is_optional=self._attempts.count > 0):
-                os.makedirs(folder, exist_ok=True)
-                for rank in set(ranks) - self._logged:
-                    Path(folder, f"{rank}.log").write_bytes(b"")
-                    self._logged.add(rank)
-
-    def _pass_on(self, rank: int, stream: int, lines: bytes) -> None:
-        if self._log_dir is not None:
-            # Opened for each write, since open files are what a large TPU runs out of.
-            with self._logging(is_optional=True), Path(self._log_dir, f"{rank}.log").open("ab") as log:
-                log.write(lines)
-        self._show(self._listener, rank, stream, lines)
-
-    def _show(self, listener: Callable[[int, int, bytes], None], rank: int, stream: int, lines: bytes) -> None:
-        if self._request.show is None or rank in self._request.show:
-            listener(rank, stream, lines)
-
-    @contextmanager
-    def _logging(self, *, is_optional: bool) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            if not is_optional:
-                raise
-            folder, self._log_dir = self._log_dir, None
-            warn(f"nothing more is written to {folder}: {error}. The job runs on, and `tpuctl logs` has its output")
 
 
 def command_mark(name: str, command: Sequence[str]) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from tpuctl.core.base.errors import InputError
 from tpuctl.core.cluster.model import Cluster
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.settings import Settings
@@ -23,8 +24,10 @@ def resolve_with_logins(query: TpuQuery, settings: Settings, ssh: SshOptions) ->
     is_external = complete.ssh_route == "external"
     if (replace(complete, ssh_route=None) if is_external else complete) == SshOptions():
         return Export(resolution.cluster, is_external, {})
-    from tpuctl.core.usecases.ssh import ssh_workers  # which is slow to import
+    from tpuctl.core.ssh.workers import SshWorkers  # which is slow to import
+    from tpuctl.core.usecases.ssh import workers_of
 
-    workers = ssh_workers(resolution, ssh)
+    if not isinstance(workers := workers_of(resolution, ssh), SshWorkers):
+        raise InputError("pods are reached through kubectl, so the settings of ssh do not apply", "Leave them out.")
     logins = {host.rank: workers.client.login_settings(host) for host in workers.hosts()}
     return Export(resolution.cluster, is_external, logins)

@@ -36,6 +36,10 @@ class Api:
         if not (match := re.fullmatch(_PATH, path)):
             raise Unknown(path)
         version, (namespace, plural, name, part) = match[1] or match[2], match.groups()[2:]
+        if plural == "selfsubjectaccessreviews":
+            asked = body["spec"]["resourceAttributes"]
+            right = asked["verb"], "/".join(filter(None, (asked["resource"], asked["subresource"])))
+            return body | {"status": {"allowed": right not in self.forbidden}}
         if not (kind := self.kinds.get((version, plural))):
             if plural != "jobsets":
                 raise Unknown(path)

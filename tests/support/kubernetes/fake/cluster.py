@@ -29,6 +29,7 @@ from tests.support.kubernetes.rest import KINDS, UnixConnection, with_condition
 
 class FakeCluster(Cluster):
     image = "fake.invalid/python:1"
+    is_fake = True
 
     def __init__(self, tpuctl):
         self._sockets = tempfile.TemporaryDirectory(dir="/tmp")  # a socket's path must be short

@@ -79,7 +79,7 @@ class Kubectl:
         self._settings = settings
         self._deadline = deadline
         context = settings.get("context", query.context, check=_checked_context)
-        namespace = settings.get("namespace", query.namespace, check=checked_namespace)
+        self.namespace = namespace = settings.get("namespace", query.namespace, check=checked_namespace)
         # Each value is joined to its option, so that none can pass for another option.
         self._options = [f"--{key}={value}" for key, value in (("context", context), ("namespace", namespace)) if value]
 

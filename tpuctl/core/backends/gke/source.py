@@ -42,6 +42,7 @@ class GkeSource(Source, Inventory):
         self._kubectl = Kubectl(context.query, context.settings, context.deadline)
         self._takes_bare_names = context.query.source == GKE
         self._seen: dict[Target, Name] = {}  # so that one which disappears is gone, and not merely unknown
+        self._names: dict[str | None, Name] = {}  # by slice
         self._notes: set[str] = set()
 
     def handles(self, target: Target) -> bool:
@@ -70,6 +71,16 @@ class GkeSource(Source, Inventory):
         check_distinct(worker.name for report in seen.slices for worker in report.tpu.hosts)
         return seen
 
+    def name_of(self, target: Target) -> Name:
+        """One that has its kind is not looked for."""
+        if len(names := meanings(target.name)) > 1:
+            self._look_at(target)
+            return self._seen[target]
+        return names[0]
+
+    def full_name(self, tpu: Tpu) -> str:
+        return str(self._names[tpu.name])
+
     def _look_at(self, target: Target) -> list[SliceReport]:
         known = self._seen.get(target)
         names = [known] if known else meanings(target.name)
@@ -81,7 +92,9 @@ class GkeSource(Source, Inventory):
             if not isinstance(answer, Workload):
                 return pool_reports(name, answer)
             self._notes.update(answer.notes)
-            return answer.reports(name.parts)
+            reports = answer.reports(name.parts)
+            self._names |= {report.tpu.name: name for report in reports}
+            return reports
         if failure := next((error for error in errors if not isinstance(error, NotFoundError)), None):
             raise failure
         nothing = Tpu(workers=(), name=names[0].name, phase="pending", source=GKE)

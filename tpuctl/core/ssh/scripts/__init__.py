@@ -16,9 +16,22 @@ Word = str | bytes | int
 
 @cache
 def definitions(*names: str) -> bytes:
-    """The files without their comments and indentation."""
-    files = b"".join(Path(__file__).with_name(f"{name}.sh").read_bytes() for name in names)
-    return at_once(re.sub(rb"(?m)^ *(#.*\n|\n)?", b"", files))
+    return at_once(without_comments(_read(names)))
+
+
+def functions(*names: str) -> bytes:
+    """Some of those that deal with processes, for a script that runs by itself."""
+    pattern = rb"(?ms)^(?:%s)\(\) \{$.*?^\}[^\n]*\n" % "|".join(names).encode()
+    return b"".join(re.findall(pattern, _read(["shell", "stopping"])))
+
+
+def without_comments(code: bytes) -> bytes:
+    """And without indentation."""
+    return re.sub(rb"(?m)^ *(#.*\n|\n)?", b"", code)
+
+
+def _read(names: Iterable[str]) -> bytes:
+    return b"".join(Path(__file__).with_name(f"{name}.sh").read_bytes() for name in names)
 
 
 def at_once(code: bytes) -> bytes:

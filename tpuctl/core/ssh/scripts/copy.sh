@@ -35,8 +35,12 @@ list_files() (
             [[ -e $each && $each != */. && $each != */.. ]] && matches+=("$each")
         done
     fi
-    ((${#matches[@]} == 0)) || find -H "${matches[@]}" -ignore_readdir_race -printf "$entry_format" || tell incomplete
+    ((${#matches[@]} == 0)) || list_trees "${matches[@]}" || tell incomplete
 )
+
+list_trees() {
+    find -H "$@" -ignore_readdir_race -printf "$entry_format"
+}
 
 # note_first_job KEY
 # The pause makes every file of the job newer than the note, by a clock that moves in ticks.
@@ -49,12 +53,22 @@ note_first_job() {
 # list_new_files FOLDER KEY SYNC_KEY EXPRESSION...
 # What has changed since that note, but for what the expression prunes. It tells when the folder was last synced.
 list_new_files() (
-    local is_new=(-cnewer "$worker_files/first-job/$2")
     enter "$1" 2> /dev/null || return 0
-    [[ -e ${is_new[1]} ]] || is_new=(-true)
-    [[ -e $worker_files/sync/$3 ]] && tell synced "$(stat -c %.9Z -- "$worker_files/sync/$3")"
-    find . -ignore_readdir_race -xdev "${@:4}" -o ! -type d "${is_new[@]}" -printf "$entry_format" || tell incomplete
+    [[ -e $worker_files/sync/$3 ]] && tell synced "$(time_of_change "$worker_files/sync/$3")"
+    list_changed "$worker_files/first-job/$2" "${@:4}" || tell incomplete
 )
+
+time_of_change() {
+    stat -c %.9Z -- "$1"
+}
+
+# list_changed NOTE EXPRESSION...
+# What its last alternative prunes is listed too, as a folder.
+list_changed() {
+    local is_new=(-cnewer "$1")
+    [[ -e $1 ]] || is_new=(-true)
+    find . -ignore_readdir_race -xdev "${@:2}" -printf 'd 0 0 0 0 %p\0\0' -o ! -type d "${is_new[@]}" -printf "$entry_format"
+}
 
 # send_files FOLDER
 # Its input is a list. A file that has gone is left out of the archive.

@@ -12,8 +12,12 @@ begin() {
     read -r boot < /proc/sys/kernel/random/boot_id
     tell boot "$boot"
     { read -r started < "$worker_files/started"; } 2> /dev/null && [[ $started == "$boot" ]] && tell started
-    lacks_a_group && tell stale
+    greet
     list_jobs ''
+}
+
+greet() {
+    lacks_a_group && tell stale
 }
 
 # A shared connection keeps the groups that the user had when it was made.

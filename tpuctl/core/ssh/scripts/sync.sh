@@ -95,11 +95,19 @@ update_copy() {
     merge "$staging/records" ${found:+"$manifest"} | grep -azv '^forget ' > "$manifest.new"
     [[ ${PIPESTATUS[*]} == 0\ [01] ]] || return
     # A folder goes only if it is empty, so what a job wrote into it stays.
-    [[ -s $staging/delete ]] && xargs -0 rm -df -- < "$staging/delete" 2> /dev/null
+    [[ -s $staging/delete ]] && remove_listed < "$staging/delete" 2> /dev/null
     set_aside || return
     # A worker that shares the folder, and not the lock, may have been quicker.
     reason=$(move_in 2>&1) || { tell changed "${reason%%$'\n'*}"; return; }
     mv -f -- "$manifest.new" "$manifest"
+}
+
+remove_listed() {
+    xargs -0 rm -df --
+}
+
+move_aside() {
+    mv -T --backup=numbered -- "$@"
 }
 
 # The list has each path and then its new name.
@@ -108,7 +116,7 @@ set_aside() {
     mapfile -d '' paths < "$staging/aside"
     for ((index = 0; index < ${#paths[@]}; index += 2)); do
         [[ -e ${paths[index]} || -L ${paths[index]} ]] || continue
-        mv -T --backup=numbered -- "${paths[@]:index:2}" || return
+        move_aside "${paths[@]:index:2}" || return
         tell aside $((index / 2))
     done
     return 0

@@ -68,9 +68,11 @@ unpack() {
     staging=./.tpuctl-incoming.$worker.$BASHPID
     trap '' HUP PIPE # once all has come, it is put in place whatever happens to the client
     trap 'rm -rf -- "$staging"' EXIT
-    mkdir -m 700 -- "$staging" &&
-        tar --extract "${@:2}" --preserve-permissions --no-same-owner --warning=no-timestamp -C "$staging" -f - &&
-        [[ -e $staging/moves ]]
+    mkdir -m 700 -- "$staging" && extract "${@:2}" && [[ -e $staging/moves ]]
+}
+
+extract() {
+    tar --extract "$@" --preserve-permissions --no-same-owner --warning=no-timestamp -C "$staging" -f -
 }
 
 # The paths in the list `moves`, where those of one folder stand together.

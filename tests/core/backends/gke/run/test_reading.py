@@ -1,0 +1,122 @@
+"""Output across lost connections, and the commands that come back to a workload, whoever submitted it."""
+
+import re
+
+import pytest
+
+from tests.support.command import wait_until
+from tests.support.kubernetes.rest import name_of
+from tests.support.kubernetes.submitting import by_rank, outcomes
+from tests.test_fake_cluster import job, running
+
+
+def theirs(cluster, script, labels=None, **spec):
+    """A JobSet of one slice, with only what any tool would give it."""
+    inner = job(cluster, script, 4)["spec"] | spec
+    inner["template"]["spec"]["nodeSelector"] = {
+        "cloud.google.com/gke-tpu-accelerator": "tpu-v6e-slice",
+        "cloud.google.com/gke-tpu-topology": "4x4",
+    }
+    metadata = {"name": "x", "labels": labels or {}}
+    metadata["annotations"] = {"alpha.jobset.sigs.k8s.io/exclusive-topology": "cloud.google.com/gke-nodepool"}
+    jobs = [{"name": "slice-job", "replicas": 1, "template": {"spec": inner}}]
+    cluster.create({"kind": "JobSet", "metadata": metadata, "spec": {"replicatedJobs": jobs}})
+
+
+def test_each_line_comes_once_across_a_lost_connection(cluster, gke):
+    run = gke.start("job/a", "yes same | head -n 500; await go; seq 2000; touch $S/$R; await end; echo last")
+    run.sees("] same", 2000), cluster.cut(), gke.allow()
+    run.sees("lost the connection"), wait_until(lambda: len(list(cluster.shared.glob("[0-3]"))) == 4), cluster.restore()
+    run.sees("reconnected"), gke.allow("end")
+    assert by_rank(run.end()) == [["same"] * 500 + list(map(str, range(1, 2001))) + ["last"]] * 4
+
+
+def test_with_a_timeout_it_gives_up_and_leaves_the_job_running(cluster, gke):
+    run = gke.start(
+        "job/a",
+        "echo up; exec sleep 300",
+        "--delete-after --timeout",
+        1 if cluster.is_fake else 10,
+    )
+    run.sees("] up", 4), cluster.cut()
+    assert "may still be running" in run.end(7).err and cluster.count("sleep 300") == 4
+
+
+def test_tail_timestamps_and_a_failure_that_nobody_follows(tpuctl, cluster, gke):
+    job_id = gke.detached("jobset/a", "seq 5; touch $S/$R; [ $R = 3 ] && exit 7; exec sleep 300")
+    listed = wait_until(lambda: (jobs := tpuctl("jobs jobset/a -o json").json["jobs"])[0]["state"] == "failed" and jobs)
+    assert (listed[0]["id"], outcomes(listed[0])) == (job_id, ["running"] * 3 + ["failed"])
+    wait_until(lambda: cluster.count("sleep 300") == 3)
+    assert by_rank(tpuctl("logs jobset/a --tail 2")) == [["4", "5"]] * 4
+    (line,) = tpuctl("logs jobset/a --tail 1 --timestamps --workers 3").lines
+    assert re.fullmatch(r"\[3\] 20\d\d-\d\d-\d\dT[\d:]{8}\.\d{3}Z 5", line)
+    assert "no job" in tpuctl.fails(3, "logs jobset/a --job 1")
+    assert "with status 7" in tpuctl("logs jobset/a --follow --tail 0", code=9).err
+    assert gke.reaches("jobset/a", "Failed") and "already ended" in tpuctl("cancel jobset/a").err
+
+
+def test_another_tools_workload(tpuctl, cluster, gke):
+    theirs(cluster, "trap 'echo bye; exit 0' TERM; echo index $JOB_COMPLETION_INDEX; sleep 300 & wait")
+    running(cluster, 4)
+    before = cluster.get("JobSet", "x")["metadata"]["annotations"]
+    assert by_rank(tpuctl("logs jobset/x")) == [[f"index {rank}"] for rank in range(4)]
+    assert by_rank(tpuctl("run jobset/x -- sh -c", ["echo $TPUCTL_RANK"])) == [[str(rank)] for rank in range(4)]
+    side = tpuctl("run jobset/x --detach -- sleep 200").out.strip()
+    listed = tpuctl("jobs jobset/x -o json").json["jobs"]
+    assert [(each["command"][0], each["state"]) for each in listed] == [
+        ("sleep", "running"),
+        ("sh", "succeeded"),
+        ("bash", "running"),
+    ]
+    tpuctl("cancel jobset/x --job", side)
+    assert (cluster.count("sleep 200"), cluster.count("sleep 300")) == (0, 4)
+    assert cluster.get("JobSet", "x")["metadata"]["annotations"] == before
+    tpuctl("cancel jobset/x"), wait_until(lambda: not cluster.list("Pod"))
+    assert by_rank(tpuctl("logs jobset/x")) == [[f"index {rank}", "bye"] for rank in range(4)]
+    assert tpuctl("jobs jobset/x -o json").json["jobs"][0]["state"] == "cancelled"
+    (request,) = tpuctl("delete jobset/x --dry-run").json["requests"]
+    assert (request["method"], request["path"][-10:]) == ("DELETE", "/jobsets/x") and cluster.get("JobSet", "x")
+
+
+def test_one_that_a_queue_would_resume_is_cancelled_by_deleting_it(tpuctl, cluster, gke):
+    theirs(cluster, "trap exit TERM; echo up; sleep 300 & wait", {"kueue.x-k8s.io/queue-name": "batch"})
+    running(cluster, 4)
+    job_id = re.search(r"--job ([\w-]+)", tpuctl("cancel jobset/x").err)[1]
+    assert wait_until(gke.is_clean) and by_rank(tpuctl("logs jobset/x --job", job_id)) == [["up"]] * 4
+
+
+@pytest.mark.parametrize(("status", "code"), [(0, 0), (5, 9)])
+def test_following_another_tools_workload_ends_as_it_does(cluster, gke, status, code):
+    waits = f"trap exit TERM; echo up; until [ -e {cluster.shared}/go ]; do sleep 0.05; done"
+    theirs(cluster, f"{waits}; [ $JOB_COMPLETION_INDEX = 1 ] && exit {status}; sleep {status * 60} & wait")
+    follower = gke.attach("logs jobset/x --follow")
+    follower.sees("] up", 4), gke.allow()
+    assert ("failed first on rank 1" in follower.end(code).err) == bool(status)
+
+
+def test_a_shell_copies_and_the_doctor(tpuctl, cluster, gke):
+    tpuctl.write("code/version", "1")
+    gke.detached("job/a", "exec sleep 300", "--sync code")
+    assert (
+        tpuctl("ssh job/a --worker 2 -- sh -c", ["cat; echo $JOB_COMPLETION_INDEX; exit 4"], stdin="in ", code=4).out
+        == "in 2\n"
+    )
+    names = ["a b\nc", "deep/" + "long" * 40, "empty"]
+    for name in names:
+        tpuctl.write(f"data/{name}", name.replace("empty", ""))
+    tpuctl.write("data/large", bytes(range(256)) * 40_000), (tpuctl.folder / "data/link").symlink_to("empty")
+    tpuctl("cp data job/a:/tmp/in --workers 0,3"), tpuctl("cp job/a:/tmp/in back --workers 3")
+    assert tpuctl.program("diff", "-r", "--no-dereference", "data", "back").code == 0
+    for version in ("22", "33"):
+        tpuctl.write("code/version", version)
+        assert by_rank(tpuctl("run job/a --sync code --workers 0 -- cat version")) == [[version]]
+    assert tpuctl("ssh job/a -- sh -c", ["cat ~/tpuctl-work/code/version"]).out == "1"
+    workers = tpuctl("doctor job/a -o json", code=9).json["workers"]
+    assert [each["name"] for each in workers] == list(map(name_of, gke.running()))
+    assert {finding["check"] for each in workers for finding in each["findings"] if finding["severity"] == "fault"} == {
+        "chips"
+    }
+    cluster.forbid("create", "pods/exec")
+    assert "pods/exec" in tpuctl.fails(4, "cp job/a:/tmp/in again") and "left out" in tpuctl("jobs job/a").err
+    tpuctl("cancel job/a")
+    assert "has ended" in tpuctl.fails(6, "cp job/a:/tmp/in again")
