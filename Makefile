@@ -23,14 +23,14 @@ lint: .venv/.developing
 docs: .venv/.developing
 	$(BIN)/python -m tests.support.generated
 
-bench: .venv/.developing $(if $(filter kubernetes,$(or $(ONLY),kubernetes)),.peers/kubernetes/.installed)
+bench: .venv/.developing $(if $(filter kubernetes,$(or $(ONLY),kubernetes)),.peers/kubernetes/.installed) $(if $(filter gke,$(or $(ONLY),gke)),.peers/lab/image.tar)
 	$(BIN)/python -m benchmarks $(ONLY)
 
 peers: .venv/.developing .peers/tensorflow/.installed .peers/jax/.libtpu .peers/torch_xla/.wheel .peers/ansible/.installed .peers/maxtext/.installed .peers/orbax/.installed .peers/kubernetes/.installed
 	$(BIN)/pytest -q -rs --override-ini addopts= --timeout 3600 tests/peers
 
 # The tests that use `cluster`, on a real Kubernetes, and those in tests/lab. It needs root. ONLY='-k evict' narrows it.
-lab: .venv/.developing .peers/lab/image.tar .peers/xpk/.installed .peers/jax/.installed
+lab: .venv/.developing .peers/lab/image.tar .peers/xpk/.installed .peers/jobset/.installed .peers/jax/.installed
 	$(BIN)/python -m tests.support.kubernetes.lab -- $(BIN)/pytest -q -rs --timeout 300 -m lab \
 		--override-ini addopts='--ignore=tests/peers --ignore=tests/recording' $(ONLY)
 

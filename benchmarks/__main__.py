@@ -13,6 +13,7 @@ GROUPS = (
     "assigning",
     "resolving",
     "kubernetes",
+    "gke",
     "running",
     "following",
     "copying",

@@ -11,32 +11,11 @@ import pytest
 
 from tests.support.command import wait_until
 from tests.support.kubernetes.jobsets import EXCLUSIVE, SET
+from tests.support.kubernetes.plain import plain_job, running
 from tests.support.kubernetes.pools import GKE, TPU
 from tests.support.kubernetes.rest import Client, Refusal, UnixConnection, condition, name_of, reference_to
 
 WAITS = "trap 'exit 143' TERM; echo up; sleep 600 & wait"
-RULES = [
-    {"action": "Count", "onPodConditions": [{"type": "DisruptionTarget"}]},
-    {"action": "FailJob", "onExitCodes": {"operator": "NotIn", "values": [143]}},
-]
-
-
-def job(cluster, script, pods=1, mounts=(), **spec):
-    container = {"name": "main", "image": cluster.image, "command": ["bash", "-c", script]}
-    container |= {"resources": {"limits": {TPU: 4}}, "volumeMounts": [cluster.shared_mount, *mounts]}
-    spec |= {"containers": [container], "restartPolicy": "Never", "tolerations": [{"key": TPU, "operator": "Exists"}]}
-    spec["volumes"] = [cluster.shared_volume, *spec.get("volumes", [])]
-    counts = {"completionMode": "Indexed", "completions": pods, "parallelism": pods, "backoffLimit": 0}
-    spec = counts | {"podFailurePolicy": {"rules": RULES}, "template": {"spec": spec}}
-    return {"kind": "Job", "metadata": {"name": "train"}, "spec": spec}
-
-
-def running(cluster, count, selector=None):
-    """The pods, once each has printed something."""
-    wait_until(lambda: [pod["status"]["phase"] for pod in cluster.list("Pod", selector)] == ["Running"] * count)
-    pods = cluster.list("Pod", selector)
-    wait_until(lambda: all(cluster.log(name_of(pod)) for pod in pods))
-    return pods
 
 
 def reached(cluster, state, kind="Job"):
@@ -67,7 +46,7 @@ def test_a_pod_waits_for_its_secret_hears_of_an_annotation_and_goes_with_its_job
     volumes.append({"name": "notes", "downwardAPI": {"items": [note]}})
     mounts = [{"name": name, "mountPath": f"/run/tpuctl/{name}"} for name in ("code", "notes")]
     script = "cd /run/tpuctl; echo $$$$ $(JOB_COMPLETION_INDEX) $(<code/a); until [ -s notes/note ]; do sleep .02; done"
-    made = user.create(job(cluster, f"{script}; cat notes/note >&2", mounts=mounts, volumes=volumes))
+    made = user.create(plain_job(cluster, f"{script}; cat notes/note >&2", mounts=mounts, volumes=volumes))
     assert warning(cluster, "FailedMount") == 'MountVolume.SetUp failed for volume "code" : secret "code" not found'
     pod = name_of(user.list("Pod", "batch.kubernetes.io/job-name=train")[0])
     assert (
@@ -98,7 +77,7 @@ def test_a_pod_waits_for_its_secret_hears_of_an_annotation_and_goes_with_its_job
 
 def test_a_bug_fails_the_job_and_only_its_pod_stays(cluster):
     script = f"[ $JOB_COMPLETION_INDEX = 1 ] || {{ {WAITS}; }}; echo up; cd {cluster.shared}"
-    cluster.create(job(cluster, f"{script}; until [ -e go ]; do sleep .02; done; exit 7", pods=2))
+    cluster.create(plain_job(cluster, f"{script}; until [ -e go ]; do sleep .02; done; exit 7", pods=2))
     pod = name_of(running(cluster, 2)[1])
     wait_until(lambda: cluster.count("sleep 600") == 1)
     (cluster.shared / "go").touch()
@@ -110,7 +89,7 @@ def test_a_bug_fails_the_job_and_only_its_pod_stays(cluster):
 
 
 def test_an_evicted_pod_reports_its_end_before_it_goes(cluster, user):
-    cluster.create(job(cluster, WAITS))
+    cluster.create(plain_job(cluster, WAITS))
     (pod,) = running(cluster, 1)
     path = user.path("Pod", watch="true", resourceVersion=pod["metadata"]["resourceVersion"])
     with closing(user.send("GET", path)) as connection:
@@ -124,7 +103,7 @@ def test_an_evicted_pod_reports_its_end_before_it_goes(cluster, user):
 
 
 def test_refusals(tpuctl, cluster, user):
-    manifest = job(cluster, "true", nodeSelector={f"{GKE}tpu-topology": "8x8"})
+    manifest = plain_job(cluster, "true", nodeSelector={f"{GKE}tpu-topology": "8x8"})
     pod = {"kind": "Pod", "metadata": {"name": "a"}, "spec": manifest["spec"]["template"]["spec"]}
     unknown = pod | {"spec": pod["spec"] | {"serviceAccountName": "b"}}
     assert refusal(user.create, unknown, dryRun="All").endswith(f'{cluster.namespace}/b: serviceaccount "b" not found')
@@ -151,7 +130,7 @@ def test_refusals(tpuctl, cluster, user):
 
 
 def test_a_cut_network_and_a_lost_node(cluster, user):
-    cluster.create(job(cluster, WAITS))
+    cluster.create(plain_job(cluster, WAITS))
     (pod,) = running(cluster, 1)
     with closing(user.send("GET", user.path("Pod", f"{name_of(pod)}/log", follow="true"))) as connection:
         reply = connection.getresponse()
@@ -169,7 +148,7 @@ def test_a_cut_network_and_a_lost_node(cluster, user):
 
 
 def test_a_jobset_keeps_each_slice_in_a_pool_and_restarts_until_its_limit(cluster):
-    roles = [{"name": "slice", "replicas": 2, "template": {"spec": job(cluster, WAITS, pods=2)["spec"]}}]
+    roles = [{"name": "slice", "replicas": 2, "template": {"spec": plain_job(cluster, WAITS, pods=2)["spec"]}}]
     policy = {"maxRestarts": 1, "restartStrategy": "BlockingRecreate"}
     policy["rules"] = [{"action": "FailJobSet", "onJobFailureReasons": ["PodFailurePolicy"]}]
     metadata = {"name": "train", "annotations": {EXCLUSIVE: f"{GKE}nodepool"}}

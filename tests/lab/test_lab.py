@@ -1,36 +1,155 @@
-"""What only the lab offers to other tests."""
+"""What only a real cluster, or a real peer, can show of running on GKE."""
+
+import json
+import socket
+import urllib.request
+from contextlib import suppress
+
+import pytest
 
 from tests.support.command import wait_until
 from tests.support.kubernetes.peers import jax_for_pods, xpk_manifest
-from tests.support.kubernetes.rest import condition, name_of
-from tests.test_fake_cluster import job, reached, running
+from tests.support.kubernetes.rest import name_of
+from tests.support.kubernetes.submitting import by_rank
+from tests.support.peers import ask
+
+SUMS = """
+import os, jax
+count, me = int(os.environ["JAX_NUM_PROCESSES"]), int(os.environ["JAX_PROCESS_ID"])
+jax.distributed.initialize(num_processes=count, process_id=me)
+from jax.experimental.multihost_utils import process_allgather
+print("sum", int(process_allgather(jax.numpy.array(jax.process_index() + 1)).sum()), jax.process_count())
+"""
+# A model drops what the schema does not have, and refuses a value of the wrong type.
+ROUND_TRIP = """
+import json, sys
+from kubeflow_trainer_api.models import JobsetV1alpha2JobSet
+print(json.dumps([JobsetV1alpha2JobSet.from_dict(each).to_dict() for each in json.load(sys.stdin)]))
+"""
 
 
-def test_a_node_that_was_cut_off_takes_pods_again(cluster):
-    cluster.lose_node("node-1", network=True)
-    wait_until(lambda: condition(cluster.get("Node", "node-1"), "Ready", "Unknown"))
-    cluster.restore_node("node-1")
-    cluster.create(job(cluster, "echo up; sleep 600; :", pods=8))
-    assert len({pod["spec"]["nodeName"] for pod in running(cluster, 8)}) == 8
+def dry_run(tpuctl, *options):
+    return tpuctl("run jobset/train --create --image trainer --dry-run", *options, "-- true").json["items"][0]
 
 
-def test_a_pod_runs_jax(cluster):
-    jax = jax_for_pods()
-    script = f"{jax.python} -c 'import jax; print(jax.numpy.arange(4).sum())'"
-    manifest = job(cluster, script, mounts=jax.mounts, volumes=jax.volumes)
-    manifest["spec"]["template"]["spec"]["containers"][0]["env"] = jax.env
-    cluster.create(manifest)
-    reached(cluster, "Complete")
-    assert cluster.log(name_of(cluster.list("Pod")[0])) == "6\n"
+@pytest.mark.parametrize("name", ["jobset/a", "job/a"])
+def test_four_jax_processes_form_a_cluster(tpuctl, gke, name):
+    jax, (container,) = jax_for_pods(), gke.patch["spec"]["containers"]
+    gke.patch["spec"]["volumes"] += jax.volumes
+    container["volumeMounts"] += jax.mounts
+    container["env"] += jax.env
+    tpuctl.write("code/sums.py", SUMS)
+    result = gke(name, f"{jax.python} sums.py", "--sync code --place")
+    assert [[line for line in lines if line.startswith("sum")] for lines in by_rank(result)] == [["sum 10 4"]] * 4
+    assert "had no effect" not in result.err
 
 
-def test_the_server_accepts_the_jobs_of_xpks_jobset(tpuctl, cluster):
-    manifest = xpk_manifest(tpuctl, "v6e-16", 2, "--max-restarts=3")
-    assert manifest["spec"]["failurePolicy"]["maxRestarts"] == 3
-    manifest["spec"]["suspend"] = True
+def test_two_jobs_take_a_pool_each_and_a_third_waits(cluster, gke):
+    for name in "abc":
+        gke(f"job/{name}", "exec sleep 300", "--detach")
+    wait_until(lambda: len(gke.running()) == 8)
+    pools = {(name_of(pod)[0], (int(pod["spec"]["nodeName"][-1]) - 1) // 4) for pod in gke.running()}
+    assert len(pools) == len(dict(pools)) == 2
+
+
+def test_the_dry_run_is_what_kubectl_takes(tpuctl, cluster, gke):
+    listed = gke("job/a", "echo $R", "--dry-run").raw
+    assert tpuctl.program("kubectl", "create", "-f", "-", stdin=listed).code == 0
+    assert by_rank(tpuctl("logs job/a --follow")) == [[str(rank)] for rank in range(4)]
+
+
+def test_a_mistake_in_a_patch_is_found_in_a_jobsets_job(gke):
+    gke.patch["spec"]["volume"] = []
+    assert 'unknown field "spec.template.spec.volume"' in gke.fails(2, "jobset/a")
+
+
+def test_an_image_that_cannot_be_pulled(gke):
+    run = gke.start("job/a", "true", "--image lab.invalid/absent:1 --timeout 15")
+    assert "lab.invalid/absent:1" in run.end(5).err.splitlines()[-2]
+
+
+def test_with_no_client_a_bug_fails_the_jobset(tpuctl, cluster, gke):
+    gke.detached("jobset/a", "[ $R = 2 ] && { echo oops; exit 3; }; exec sleep 300")
+    assert gke.reaches("jobset/a", "Failed")["reason"] == "FailJobSetFailurePolicyAction"
+    wait_until(lambda: len(cluster.list("Pod")) == 1)
+    result = tpuctl("logs jobset/a --follow", code=9)
+    assert result.lines == ["[2] oops"] and "failed first on rank 2" in result.err
+
+
+def test_with_no_client_a_silent_node_is_no_bug(cluster, gke):
+    gke.detached("job/a", "[ $R = 1 ] || { await go; exit 1; }; exec sleep 300")
+    cluster.lose_node(gke.pod(1)["spec"]["nodeName"], network=True), gke.allow()
+    assert gke.reaches("job/a", "FailureTarget")["reason"] == "BackoffLimitExceeded"
+
+
+def test_a_client_that_is_killed_stops_its_job(tpuctl, gke):
+    run = gke.start("job/a", "echo up; exec sleep 300")
+    run.sees("] up", 4), run.process.kill()
+    wait_until(lambda: not gke.running())
+    assert tpuctl("jobs job/a -o json").json["jobs"][0]["state"] == "cancelled"
+
+
+def test_a_port_is_forwarded_while_a_command_runs(tpuctl, gke):
+    gke.detached("job/a", "exec sleep 300")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    server = gke.attach(f"ssh job/a --worker 1 -L {port}:8000 -- python3 -um http.server")
+    server.sees("Serving")
+
+    def status():
+        with (
+            suppress(OSError),
+            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{port}") as reply,
+        ):
+            return reply.status
+
+    assert wait_until(status) == 200
+    server.process.terminate()
+    wait_until(lambda: status() is None)
+
+
+def test_our_jobsets_fit_the_schema(tpuctl):
+    tpuctl.write("code/a", "")
+    cases = [
+        "-t v6e-256 --slices 2 --spot --sync code",
+        "-t v5p-8 --retries 2",
+        "-t tpu7x-16 --flex-start 1h --queue q",
+    ]
+    ours = [dry_run(tpuctl, each) for each in cases]
+    misspelt = json.loads(json.dumps(ours[0]).replace("maxRestarts", "maxRestart"))
+    *read, other = ask(tpuctl, "jobset", ["-c", ROUND_TRIP], [*ours, misspelt])
+    assert read == ours and other != misspelt
+
+
+@pytest.mark.parametrize(
+    ("kind", "slices"), [("v4-32", 1), ("v5litepod-16", 2), ("v5p-128", 2), ("v6e-256", 2), ("tpu7x-128", 1)]
+)
+def test_we_ask_for_the_same_hardware_as_xpk(tpuctl, kind, slices):
+    """docs/gke-run.md lists the other differences."""
+
+    def hardware(jobset):
+        (jobs,) = jobset["spec"]["replicatedJobs"]
+        job = jobs["template"]["spec"]
+        pod = job["template"]["spec"]
+        selectors = {key: value for key, value in pod["nodeSelector"].items() if "placement-policy" not in key}
+        counts = [jobs["replicas"], *(job[key] for key in ("completions", "parallelism", "backoffLimit"))]
+        pool = jobset["metadata"]["annotations"]["alpha.jobset.sigs.k8s.io/exclusive-topology"]
+        chips = [int(each["resources"]["limits"]["google.com/tpu"]) for each in pod["containers"]]
+        return selectors, counts, pool, chips, pod["restartPolicy"], pod["tolerations"]
+
+    assert hardware(dry_run(tpuctl, f"-t {kind} --slices {slices}")) == hardware(xpk_manifest(tpuctl, kind, slices))
+
+
+def test_xpks_own_workload_is_read_and_cancelled(tpuctl, cluster, gke):
+    manifest = xpk_manifest(tpuctl, "v6e-16", 2, image=cluster.image, command="echo training; sleep 300")
     pod = manifest["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]["spec"]
-    del pod["containers"][0]["securityContext"]  # the lab refuses a privileged pod, which could reach the machine
+    # The lab refuses a privileged pod, which could reach the machine, and has no priority classes.
+    del pod["containers"][0]["securityContext"], pod["priorityClassName"]
+    pod["terminationGracePeriodSeconds"] = 1
     cluster.create(manifest)
-    reached(cluster, "Suspended", "JobSet")
-    assert cluster.list("Event", fields="reason=JobCreationFailed") == []
-    assert list(map(name_of, cluster.list("Job"))) == ["train-slice-job-0", "train-slice-job-1"]
+    follower = gke.attach("logs jobset/train --follow")
+    follower.sees("] training", 8)
+    assert tpuctl("ssh jobset/train --worker 6 -- printenv JOB_COMPLETION_INDEX").out == "2\n"
+    assert tpuctl("jobs jobset/train -o json").json["jobs"][0]["state"] == "running"
+    tpuctl("cancel jobset/train")
+    assert "cancelled" in follower.end(9).err and wait_until(gke.is_clean)

@@ -10,18 +10,19 @@ from collections.abc import Mapping
 # Parameters whose flag is their own name, with dashes.
 _SAME_NAME = """
     all_to_all allow_partial api_endpoint api_version at_most baseline batch_axes chips computation_shape
-    computation_stride compute_endpoint context cores_per_replica create dcn dead delete_after detach discovery_url
-    dry_run env external fetch fetch_to flex_start force grace image independent internal_ips keep_going keep_hosts
-    label manifest_patch max_preemptions megascale_port mesh metadata namespace no_auth no_fetch no_queue
-    no_startup_wait order ordinal owner place program project python queue queued_resource rank replicas require_healthy
-    reservation reserved retries runtime_version self_contained service_account setup silence_limit slices source spot
-    ssh_key ssh_port ssh_user startup_script state_dir strategy sync time_limit timeout topology ttl valid_for wait
-    within_lease workdir workers zone
+    computation_stride compute_endpoint context cores_per_replica create dcn dead delete_after description detach
+    discovery_url dry_run env external fetch fetch_to flex_start force grace image independent internal_ips keep_going
+    keep_hosts label manifest_patch max_preemptions megascale_port mesh metadata namespace network no_auth no_fetch
+    no_queue no_startup_wait order ordinal owner place program project python queue queued_resource rank replicas
+    require_healthy reservation reserved retries runtime_version scopes secure_boot self_contained service_account setup
+    silence_limit slices source spot ssh_key ssh_port ssh_user startup_script state_dir strategy subnetwork sync tags
+    time_limit timeout topology ttl valid_for wait within_lease workdir workers zone
 """
 FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME.split()} | {
     "accelerator_type": "-t",
     "config_path": "--config",
     "count": "--slices",
+    "data_disks": "--data-disk",
     "from_file": "--from",
     "names": "NAME",
     "request_id": "--request",

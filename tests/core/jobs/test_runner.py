@@ -5,12 +5,16 @@ from contextlib import ExitStack, closing
 import pytest
 
 from tests.support.command import wait_until
+from tests.support.kubernetes.plain import plain_job, running
 from tpuctl.core import JobRequest, TpuQuery, WorkerError
 from tpuctl.core.backends.registry import BACKENDS
 from tpuctl.core.jobs.runner import STDERR, STDOUT, JobPlan, Reading
 from tpuctl.core.usecases.resolve import Resolution
 
-TARGETS = {"ssh.runner:SshRunner": "over_ssh"}
+TARGETS = {
+    "ssh.runner:over_ssh": "over_ssh",
+    "backends.gke.run.shells:in_pods": pytest.param("in_pods", marks=pytest.mark.lab),
+}
 UP_UNTIL_STOPPED = "echo up; exec sleep 300"
 
 
@@ -18,6 +22,15 @@ UP_UNTIL_STOPPED = "echo up; exec sleep 300"
 def over_ssh(tpuctl, pod):
     """A target of two workers, and how many of its processes are a `sleep 300`."""
     return lambda: Resolution(TpuQuery(names="train"), tpuctl.settings()).runner(None), lambda: pod.count("sleep 300")
+
+
+@pytest.fixture
+def in_pods(tpuctl, cluster):
+    manifest = plain_job(cluster, "trap exit TERM; echo up; sleep 600 & wait", pods=2)
+    manifest["spec"]["template"]["metadata"] = {"annotations": {"cloud.google.com/gke-tpu-slice-topology": "2x4"}}
+    cluster.create(manifest), running(cluster, 2)
+    query = TpuQuery(names="job/train")
+    return lambda: Resolution(query, tpuctl.settings()).runner(None), lambda: cluster.count("sleep 300")
 
 
 @pytest.fixture(params=TARGETS.values())
@@ -69,7 +82,7 @@ def endings(results):
 
 
 def test_each_registered_runner_is_here():
-    assert set(TARGETS) == {backend.runner for backend in BACKENDS.values()} - {None}
+    assert set(TARGETS) == {backend.runner for backend in BACKENDS.values()}
 
 
 def test_preparing_needs_no_tpu_and_sends_nothing(tpuctl, cloud, new_runner):

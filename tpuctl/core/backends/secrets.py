@@ -5,7 +5,7 @@ from typing import Any
 
 from tpuctl.core.base.frozen import FrozenDict
 
-HIDDEN = "(hidden)"  # in the place of metadata
+HIDDEN = "(hidden)"  # in the place of metadata, or of a Secret's data
 _SHORTEST_SECRET = 6
 
 

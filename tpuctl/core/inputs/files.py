@@ -20,10 +20,11 @@ _WRONG_FILE = "Check that it is the right file; no real one comes near this limi
 
 @dataclass(frozen=True)
 class InputFile:
-    """A file's bytes, and the name that errors call it by."""
+    """A file's bytes, and the name that errors call it by. YAML that `is_typed` is for Kubernetes, and not for us."""
 
     name: str
     content: bytes
+    is_typed: bool = False
 
     @property
     def is_binary(self) -> bool:
@@ -51,7 +52,7 @@ class InputFile:
         if text.count(",") + text.count("\n") > MAX_VALUES:
             raise InputError(f"{self.name} holds more than {MAX_VALUES:,} values or lines", _WRONG_FILE)
         try:
-            values = _parse(text)
+            values = _parse(text, is_typed=self.is_typed)
             _check_nesting(values)
         except RecursionError:
             raise InputError(f"{self.name} is nested more than {MAX_NESTING} levels deep", _WRONG_FILE) from None
@@ -108,14 +109,14 @@ def _within_limit(name: str, content: bytes, limit: int) -> InputFile:
     return InputFile(name, content)
 
 
-def _parse(text: str) -> list[Any]:
+def _parse(text: str, *, is_typed: bool) -> list[Any]:
     try:
         return [json.loads(text, object_pairs_hook=_unique_keys)]
     except json.JSONDecodeError as json_error:
         from tpuctl.core.inputs.yaml_reader import parse_yaml
 
         try:
-            return parse_yaml(text)
+            return parse_yaml(text, is_typed=is_typed)
         except ValueError:
             if re.match(r'\s*(\[\s*)?(\{\s*("|//)|//)', text):
                 is_odd = re.match(ODD_SPACE, text[json_error.pos : json_error.pos + 1])

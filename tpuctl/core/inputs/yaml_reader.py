@@ -26,11 +26,20 @@ class _Loader(_SafeLoader):  # type: ignore[misc]
     }
 
 
-def parse_yaml(text: str) -> list[Any]:
+class _TypedLoader(_SafeLoader):  # type: ignore[misc]
+    """As kubectl reads YAML: with numbers and truth values, and with dates as text."""
+
+    yaml_implicit_resolvers: ClassVar[dict[str, Any]] = {
+        first: [(tag, pattern) for tag, pattern in resolvers if not tag.endswith((":timestamp", ":value"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+
+def parse_yaml(text: str, *, is_typed: bool = False) -> list[Any]:
     """Every document in `text`. Raises ValueError, or RecursionError past the nesting limit."""
     try:
         _check_events(text)
-        return list(yaml.load_all(text, _Loader))
+        return list(yaml.load_all(text, _TypedLoader if is_typed else _Loader))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         nearby = "\n".join(text.splitlines()[max(0, line - 1) : line + 1])

@@ -5,14 +5,14 @@ import re
 import pytest
 
 from tests.support.command import wait_until
+from tests.support.kubernetes.plain import plain_job, running
 from tests.support.kubernetes.rest import name_of
 from tests.support.kubernetes.submitting import by_rank, outcomes
-from tests.test_fake_cluster import job, running
 
 
 def theirs(cluster, script, labels=None, **spec):
     """A JobSet of one slice, with only what any tool would give it."""
-    inner = job(cluster, script, 4)["spec"] | spec
+    inner = plain_job(cluster, script, 4)["spec"] | spec
     inner["template"]["spec"]["nodeSelector"] = {
         "cloud.google.com/gke-tpu-accelerator": "tpu-v6e-slice",
         "cloud.google.com/gke-tpu-topology": "4x4",

@@ -8,9 +8,9 @@ import signal
 import pytest
 
 from tests.support.command import wait_until
+from tests.support.kubernetes.plain import plain_job
 from tests.support.kubernetes.rest import name_of
 from tests.support.kubernetes.submitting import by_rank
-from tests.test_fake_cluster import job
 
 SLEEPS = "exec sleep 300"
 
@@ -142,7 +142,7 @@ def test_a_wait_for_a_mount_ends_at_the_timeout(cluster, gke):
 
 
 def test_a_name_that_is_taken(tpuctl, cluster, gke):
-    cluster.create(job(cluster, "true"))
+    cluster.create(plain_job(cluster, "true"))
     assert "tpuctl did not submit it" in gke.fails(2, "job/train")
     line = 'touch "$S/began-$R"; echo first; await go'
     first = gke.detached("job/a", "echo first; await go")

@@ -1,16 +1,20 @@
 """`manifest_patch`: the user's additions to what is submitted."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tpuctl.core.backends.gke.names import JOB, JOBSET, POD, Kind
 from tpuctl.core.base.limits import MAX_CONFIG_BYTES
+from tpuctl.core.cluster import OUR_LABELS
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.inputs.files import read_file
 
 CONTAINER = "main"
 SERVICE = "Service"
 Manifest = dict[str, Any]
+_NEEDED: dict[str, type] = dict.fromkeys(("metadata", "labels", "annotations", "spec", "template"), dict)
+_NEEDED |= {"containers": list, "replicatedJobs": list}
 _KEYS = ("mountPath", "containerPort", "name")  # the first that an entry has tells it from the others in its list
 
 
@@ -21,7 +25,7 @@ class Patch(NamedTuple):
 
 def read_patches(path: str, workload: Kind) -> tuple[Patch, ...]:
     """One for each document. With no `kind`, it is for the pods unless it has what only a Job or a JobSet has."""
-    file = read_file(path, MAX_CONFIG_BYTES)
+    file = replace(read_file(path, MAX_CONFIG_BYTES), is_typed=True)
     kinds = [POD.title, JOB.title, JOBSET.title if workload is JOBSET else SERVICE]
     patches = []
     for document in file.documents or [file.document()]:
@@ -49,7 +53,11 @@ def _check_keeps_ours(part: Field) -> None:
         for container in part["containers"].items():
             if container["name"].value in (None, CONTAINER) and ("command" in container or "args" in container):
                 raise container.error("would replace the command", "Give the command after --.")
-        for _, each in part.entries():
+        for key, each in part.entries():
+            if key in _NEEDED and not isinstance(each.value, _NEEDED[key]):
+                raise each.error("would remove what the workload needs")
+            if key.startswith(OUR_LABELS):
+                raise each.error("is one of tpuctl's own", "Use another key.")
             _check_keeps_ours(each)
     elif not isinstance(part.value, (str, int, float, type(None))):
         raise part.error("is not text or a number", "Put quotes around it.")
