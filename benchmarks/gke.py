@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from benchmarks.timing import ratio
@@ -21,6 +21,7 @@ from tests.support.kubernetes.lab_cluster import LabCluster
 from tests.support.kubernetes.submitting import Submitting
 
 _ROUNDS = 9
+_IDLE_SECONDS = 10
 _LINES = 1000  # from each pod
 
 
@@ -29,10 +30,14 @@ def measure(tpuctl):
     by_hand, ours, with_code = json.loads(subprocess.check_output(lab, cwd=ROOT))
     yield "From `run --create` to the first line, over `kubectl create` and `logs`", ratio(ours, by_hand), "1.5x"
     yield "The same with `--sync` and `--env`, over the same baseline", ratio(with_code, by_hand), "1.5x"
-    few, many = _following(tpuctl, 1), _following(tpuctl, 4)
-    yield "Processes while following 256 pods", f"{many[0]} ({few[0]} for 64)", "3"
-    yield "Requests from submitting to the end", f"{many[1]} ({few[1]} for 64)", "one a pod, and 30"
-    yield "Peak memory of those processes together", f"{many[2]} MB ({few[2]} MB for 64)", "200 MB"
+    bounds = {
+        "Processes while following 256 pods": "3",
+        "Requests from submitting to the end": "one a pod, and 30",
+        "Peak memory of those processes together": "200 MB",
+        "Their share of a core while the job is quiet": "5%",
+    }
+    for (what, bound), few, many in zip(bounds.items(), _following(1), _following(4), strict=True):
+        yield what, f"{many} ({few} for 64)", bound
 
 
 def _first_lines(tpuctl, cluster):
@@ -66,29 +71,42 @@ def _first_lines(tpuctl, cluster):
     return [statistics.median(taken[1:]) for taken in times]
 
 
-def _following(tpuctl, slices):
+def _following(slices):
     """With the real kubectl, before a fake cluster whose pods are real processes."""
+    with ExitStack() as stack:
+        tpuctl = stack.enter_context(_new_command())
+        cluster = stack.enter_context(closing(FakeCluster(tpuctl)))
+        server = stack.enter_context(socket.create_server(("127.0.0.1", 0), backlog=512))
+        for index in range(slices):
+            cluster.add_pool(f"large-{index}", "16x16", 64)
+        threading.Thread(target=_serve, args=(server, cluster), daemon=True).start()
+        place = {"name": "a", "cluster": {"server": f"http://127.0.0.1:{server.getsockname()[1]}"}}
+        context = {"name": "a", "context": {"cluster": "a", "namespace": cluster.namespace}}
+        tpuctl.write("kubeconfig", {"clusters": [place], "contexts": [context], "current-context": "a"})
+        write_script(tpuctl.folder / "bin/kubectl", f'exec {ROOT}/.peers/lab/bin/kubectl "$@"')
+        gke = Submitting(tpuctl, cluster)
+        line = f'seq -f "step %g, loss 0.123456" {_LINES}; until [ -e "$S/go" ]; do sleep 2; done'
+        run = gke.start("jobset/a", line, f"-t v6e-256 --slices {slices}")
+        wait_until(lambda: len(run.out) == slices * 64 * _LINES, 300)
+        time.sleep(_IDLE_SECONDS)
+        family = _family(run.process.pid)
+        ticks, _ = _ticks(family), time.sleep(_IDLE_SECONDS)
+        share = (_ticks(family) - ticks) / os.sysconf("SC_CLK_TCK") / _IDLE_SECONDS
+        peaks = (re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1] for pid in family)
+        megabytes = sum(map(int, peaks)) // 1000
+        gke.allow()
+        assert run.process.wait() == 0
+        return len(family), len(cluster.requests), f"{megabytes} MB", f"{share:.0%}"
+
+
+@contextmanager
+def _new_command():
     with tempfile.TemporaryDirectory() as folder, closing(Command(Path(folder))) as tpuctl:
-        with closing(FakeCluster(tpuctl)) as cluster, socket.create_server(("127.0.0.1", 0), backlog=512) as server:
-            for index in range(slices):
-                cluster.add_pool(f"large-{index}", "16x16", 64)
-            threading.Thread(target=_serve, args=(server, cluster), daemon=True).start()
-            place = {"name": "a", "cluster": {"server": f"http://127.0.0.1:{server.getsockname()[1]}"}}
-            context = {"name": "a", "context": {"cluster": "a", "namespace": cluster.namespace}}
-            tpuctl.write("kubeconfig", {"clusters": [place], "contexts": [context], "current-context": "a"})
-            write_script(tpuctl.folder / "bin/kubectl", f'exec {ROOT}/.peers/lab/bin/kubectl "$@"')
-            gke = Submitting(tpuctl, cluster)
-            line = f'seq -f "step %g, loss 0.123456" {_LINES}; until [ -e "$S/go" ]; do sleep 2; done'
-            run = gke.start("jobset/a", line, f"-t v6e-256 --slices {slices}")
-            wait_until(lambda: len(run.out) == slices * 64 * _LINES, 300)
-            time.sleep(10)  # in which an idle job must cause no request
-            family = _family(run.process.pid)
-            megabytes = sum(
-                int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) for pid in family
-            )
-            gke.allow()
-            assert run.process.wait() == 0
-            return len(family), len(cluster.requests), megabytes // 1000
+        yield tpuctl
+
+
+def _ticks(pids):
+    return sum(sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13])) for pid in pids)
 
 
 def _serve(server, cluster):
@@ -103,6 +121,5 @@ def _family(pid):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as name, closing(Command(Path(name))) as command:
-        with closing(LabCluster(command, os.environ["LAB_DIR"])) as real:
-            print(json.dumps(_first_lines(command, real)))
+    with _new_command() as command, closing(LabCluster(command, os.environ["LAB_DIR"])) as real:
+        print(json.dumps(_first_lines(command, real)))

@@ -82,6 +82,12 @@ def test_with_no_client_a_silent_node_is_no_bug(cluster, gke):
     assert gke.reaches("job/a", "FailureTarget")["reason"] == "BackoffLimitExceeded"
 
 
+def test_no_line_is_lost_when_a_node_rotates_its_log(gke):
+    """A kubelet looks every 10 s for logs of over 10 MiB."""
+    line = "[ $R != 0 ] || for i in $(seq 0 24); do seq $((i * 20000)) $((i * 20000 + 19999)); sleep 1; done"
+    assert by_rank(gke("job/a", line)) == [list(map(str, range(500_000)))]
+
+
 def test_a_client_that_is_killed_stops_its_job(tpuctl, gke):
     run = gke.start("job/a", "echo up; exec sleep 300")
     run.sees("] up", 4), run.process.kill()
@@ -149,7 +155,7 @@ def test_xpks_own_workload_is_read_and_cancelled(tpuctl, cluster, gke):
     cluster.create(manifest)
     follower = gke.attach("logs jobset/train --follow")
     follower.sees("] training", 8)
-    assert tpuctl("ssh jobset/train --worker 6 -- printenv JOB_COMPLETION_INDEX").out == "2\n"
+    assert tpuctl("ssh jobset/train --worker 6 -- sh -c", ["echo $JOB_COMPLETION_INDEX"]).out == "2\n"
     assert tpuctl("jobs jobset/train -o json").json["jobs"][0]["state"] == "running"
     tpuctl("cancel jobset/train")
     assert "cancelled" in follower.end(9).err and wait_until(gke.is_clean)

@@ -64,7 +64,7 @@ _COMMANDS = {
     },
     "Create and delete TPUs": {
         "create": ("create", "Make sure that a TPU exists, and print its full name."),
-        "delete": ("delete", "Delete TPUs with their queued resources, and wait until they are gone."),
+        "delete": ("delete", "Delete TPUs or workloads, and wait until they are gone."),
     },
     "Set up a shell": {
         "completion": ("completion", "Print a shell's completion script."),

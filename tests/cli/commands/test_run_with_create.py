@@ -171,8 +171,7 @@ def test_a_dry_run_prints_the_request_and_does_nothing(tpuctl, pod, service):
 
 
 def test_only_the_tpu_api_is_a_source_to_create_from(tpuctl, cloud, service):
-    for source in ("compute", "gke"):
-        assert f"--source {source}" in tpuctl.fails(2, CREATE, f"--source {source} -- true")
+    assert "--source compute" in tpuctl.fails(2, CREATE, "--source compute -- true")
     assert cloud.seen == []
     assert tpuctl(CREATE, "--source tpu -- echo ran").out == "[0] ran\n" and service.states() == {}
 

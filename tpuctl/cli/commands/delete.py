@@ -44,9 +44,9 @@ _STDIN = 0
 @common_options
 @click.pass_obj
 def delete(invocation: Invocation, dead: bool, yes: bool, dry_run: bool, all_zones: bool) -> None:
-    """Delete TPUs with their queued resources, or workloads on GKE, and wait until they are gone.
+    """Delete TPUs or workloads, and wait until they are gone.
 
-    A name that is gone already is no error.
+    A TPU goes with its queued resource. A name that is gone already is no error.
     """
     if dead == bool(invocation.query_options["names"]):
         raise click.UsageError("give either names or --dead.")

@@ -70,9 +70,6 @@ class Order:
 
 
 def checked_order(name: str, project: str, zones: Sequence[str], spec: TpuSpec) -> Order:
-    if "/" in name:
-        hint = "A TPU's name has no slash. A workload on GKE is made by `tpuctl run NAME --create`, with its command."
-        raise InputError(f"{quoted(name)} cannot be a new TPU's name", hint)
     for option in WORKLOAD_FIELDS:
         if option in spec.said:
             raise InputError(f"`{option}` is for a workload on GKE", "Leave it out, or name the workload jobset/NAME.")

@@ -71,8 +71,9 @@ class ShellRunner(Runner):
         self, ranks: Sequence[int] | None = None, *, needs_all: bool = False, only_news: bool = False
     ) -> Mapping[Job, Sequence[RankResult]]:
         hosts = self.workers.hosts(ranks)
-        for shell in self._shells.values():
-            if shell.is_busy:  # with a call that an interrupt cut short
+        chosen = {host.rank for host in hosts}
+        for rank, shell in self._shells.items():
+            if shell.is_busy or not (shell.is_lost or rank in chosen):  # an interrupt may have cut a call short
                 self.workers.pool.drop(shell)
         kept = [each for host in hosts if (each := self._shells.get(host.rank)) and not each.is_lost]
         self._call_and_wait(kept if only_news else [], ["list_jobs"], deadline=self._lookup.deadline)

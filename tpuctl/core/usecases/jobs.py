@@ -1,15 +1,11 @@
 """Coming back to jobs, from any machine: listing them, their logs, and cancelling."""
 
 from collections.abc import Sequence
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
 from tpuctl.core.base import arguments
 from tpuctl.core.base.errors import (
-    AccessError,
-    ApiError,
-    GoneError,
-    InputError,
     NotFoundError,
     TpuctlError,
     WorkerError,
@@ -33,6 +29,7 @@ if TYPE_CHECKING:
     from tpuctl.core.jobs.workloads import WorkloadRunner
 
 _JOBS_NAMED = 5
+_PODS_AT_ONCE = 16  # each takes a kubectl
 _QUICK_SECONDS = 60
 _MOST_LINES = 2**31
 
@@ -43,31 +40,39 @@ def list_jobs(
     """This user's jobs on the workers, newest first. A worker that is out of reach gets a warning, unless all are."""
     resolution = Resolution(query, settings)
     if not (workload := resolution.workload_runner(ssh)):
-        return _jobs_on_workers(resolution, ssh)
+        with judging(resolution):
+            return tuple(_jobs_on_workers(resolution, ssh, [None]))
     with closing(workload):
         found = [JobResult(job, tuple(results)) for job, results in workload.jobs().items()]
         ranks = workload.ranks_with_pods()
+    batches = [ranks[start : start + _PODS_AT_ONCE] for start in range(0, len(ranks), _PODS_AT_ONCE)]
     try:
-        found += _jobs_on_workers(resolution, ssh, ranks) if ranks else ()
-    except (AccessError, ApiError, GoneError, InputError) as error:
+        found += _jobs_on_workers(resolution, ssh, batches)
+    except TpuctlError as error:
         warn(f"commands that were run in its pods are left out: {error}")
     return tuple(sorted(found, key=lambda each: -each.job.started if each.job else 0))
 
 
 def _jobs_on_workers(
-    resolution: Resolution, ssh: SshOptions | None, ranks: Sequence[int] | None = None
-) -> tuple[JobResult, ...]:
-    with nullcontext() if ranks else judging(resolution), closing(resolution.runner(ssh)) as runner:
-        jobs = runner.jobs(ranks)
-        workers = runner.submitted().workers
-        try:
-            runner.check_reached()
-        except TpuctlError as error:
-            if all(each.outcome == "unreachable" for each in workers):
-                raise
-            warn(str(error))
-    found = (JobResult(job, _on_all_its_ranks(job, results, workers)) for job, results in reversed(list(jobs.items())))
-    return tuple(each for each in found if not (each.job and each.job.is_setup and each.state == "succeeded"))
+    resolution: Resolution, ssh: SshOptions | None, batches: Sequence[Sequence[int] | None]
+) -> list[JobResult]:
+    jobs: dict[Job, list[RankResult]] = {}
+    workers: list[RankResult] = []
+    failures = []
+    with closing(resolution.runner(ssh)) as runner:
+        for ranks in batches:
+            for job, results in runner.jobs(ranks).items():
+                jobs.setdefault(job, []).extend(results)
+            workers += runner.submitted().workers
+            try:
+                runner.check_reached()
+            except TpuctlError as error:
+                failures.append(error)
+    if failures and all(each.outcome == "unreachable" for each in workers):
+        raise failures[0]
+    warn(*map(str, failures))
+    found = (JobResult(job, _on_all_its_ranks(job, results, workers)) for job, results in reversed(jobs.items()))
+    return [each for each in found if not (each.job and each.job.is_setup and each.state == "succeeded")]
 
 
 def _on_all_its_ranks(job: Job, results: Sequence[RankResult], workers: Sequence[RankResult]) -> tuple[RankResult, ...]:

@@ -111,13 +111,10 @@ def test_bad_names_never_reach_kubectl(names, query, words):
         resolve(*names, **query)
 
 
-@pytest.mark.parametrize(
-    "command", ["run job/unasked --wait -- true", "ssh nodepool/unasked", "doctor --from saved.json"]
-)
-def test_logging_in_is_refused(tpuctl, command):
-    if "saved.json" in command:
-        tpuctl.write("saved.json", tpuctl("resolve job/lone -o json").raw)
-    assert "kubectl exec" in tpuctl.fails(2, command)
+def test_only_the_pods_of_a_named_workload_are_entered(tpuctl):
+    tpuctl.write("saved.json", tpuctl("resolve job/lone -o json").raw)
+    assert "Give its name" in tpuctl.fails(2, "doctor --from saved.json")
+    assert "only pods run" in tpuctl.fails(2, "ssh nodepool/unasked")
 
 
 def test_the_listing(tpuctl):

@@ -173,7 +173,7 @@ def _chooser(kind, namespace, query):
     wanted = [(("kind",), kind.title), *([(("metadata", "namespace"), namespace)] if namespace else [])]
     for parameter, form in (
         ("labelSelector", r"[\w./-]+"),
-        ("fieldSelector", r"metadata\.name|involvedObject\.\w+|reason"),
+        ("fieldSelector", r"metadata\.name|involvedObject\.\w+|reason|type"),
     ):
         for term in filter(None, query.get(parameter, "").split(",")):
             if not (match := re.fullmatch(rf"({form})(?:==?([\w.-]*))?", term)):

@@ -46,6 +46,8 @@ class JobController:
         if target := condition({"status": status}, "FailureTarget"):
             for pod in active:
                 self._store.delete(pod)
+            for pod in live:  # so one that was deleted by force goes, whatever its node does
+                self._store.release(pod, _TRACKING)
             if not live and condition(job, "FailureTarget"):
                 status = with_condition(status, "Failed", reason=target["reason"], message=target["message"])
         elif len(completed) == spec["completions"]:

@@ -33,13 +33,27 @@ def test_an_eviction_starts_it_again_though_one_exits_0_and_its_peers_crash(tpuc
     assert earlier == ["succeeded", *["lost"] * (name == "job/a")]
 
 
-def test_kubernetes_alone_starts_a_jobset_again_and_a_follower_goes_along(tpuctl, cluster, gke):
+def test_kubernetes_alone_starts_a_jobset_again(cluster, gke):
+    gke.detached("jobset/a", SAVES, "--slices 2", pods=8)
+    gke.evict(1)
+    assert gke.reaches("jobset/a", "Completed") and cluster.get("JobSet", "a")["status"]["restarts"] == 1
+
+
+def test_a_follower_goes_along_and_keeps_the_earlier_attempt(tpuctl, gke):
     gke.detached("jobset/a", SAVES)
     follower = gke.attach("logs jobset/a --follow")
     follower.sees("] up", 4), gke.evict(1)
-    assert [each[-1] for each in by_rank(follower.end())] == ["attempt 1"] * 4
-    assert gke.reaches("jobset/a", "Completed") and cluster.get("JobSet", "a")["status"]["restarts"] == 1
-    assert by_rank(tpuctl("logs jobset/a --workers 1"))[1][0] == "attempt 0"
+    followed = by_rank(follower.end())
+    assert [(each[0], each[-1]) for each in followed] == [("attempt 0", "attempt 1")] * 4
+    assert by_rank(tpuctl("logs jobset/a")) == followed
+
+
+def test_a_queue_that_takes_its_chips_back_keeps_the_workload(cluster, gke):
+    run = gke.start("job/a", "[ -e $S/go ] || { echo up; exec sleep 300; }", "--queue batch")
+    run.sees("] up", 4), cluster.patch("Job", "a", {"spec": {"suspend": True}})
+    uid = cluster.get("Job", "a")["metadata"]["uid"]
+    run.sees("it waits in the queue batch"), gke.allow(), cluster.patch("Job", "a", {"spec": {"suspend": False}})
+    assert "1 preemption" in run.end().err and cluster.get("Job", "a")["metadata"]["uid"] == uid
 
 
 def test_a_detached_job_that_was_evicted_is_lost_and_not_complete(tpuctl, gke):
@@ -68,6 +82,9 @@ def test_a_bug_is_shown_at_once_and_not_started_again(tpuctl, cluster, gke, name
     assert f"with status {status}" in result.err and "  | oops" in result.err and "3 stopped" in result.err
     assert gke.reaches(name, "Failed")["reason"] in ("PodFailurePolicy", "FailJobSetFailurePolicyAction")
     wait_until(lambda: not gke.running())
+    assert any(
+        "oops" in cluster.log(name_of(pod)) for pod in cluster.list("Pod") if "deletionTimestamp" not in pod["metadata"]
+    )
     for pod in cluster.list("Pod"):
         cluster.delete("Pod", name_of(pod))
     wait_until(lambda: not cluster.list("Pod"))

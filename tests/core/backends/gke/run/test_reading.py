@@ -82,7 +82,21 @@ def test_one_that_a_queue_would_resume_is_cancelled_by_deleting_it(tpuctl, clust
     theirs(cluster, "trap exit TERM; echo up; sleep 300 & wait", {"kueue.x-k8s.io/queue-name": "batch"})
     running(cluster, 4)
     job_id = re.search(r"--job ([\w-]+)", tpuctl("cancel jobset/x").err)[1]
-    assert wait_until(gke.is_clean) and by_rank(tpuctl("logs jobset/x --job", job_id)) == [["up"]] * 4
+    wait_until(gke.is_clean)
+    kept = tpuctl("logs jobset/x --job", job_id)
+    assert (by_rank(kept), kept.err) == ([["up"]] * 4, f"job {job_id}: cancelled on ranks 0-3\n")
+
+
+def test_a_bare_pod(tpuctl, cluster):
+    template = plain_job(cluster, "trap exit TERM; echo up; sleep 300 & wait")["spec"]["template"]
+    alone = {"name": "dev", "annotations": {"cloud.google.com/gke-tpu-slice-topology": "2x2"}}
+    cluster.create({"kind": "Pod", "metadata": alone, **template}), running(cluster, 1)
+    assert tpuctl("logs dev --source gke").lines == ["[0] up"] == tpuctl("run pod/dev -- echo up").lines
+    assert "tpuctl delete pod/dev" in tpuctl.fails(2, "cancel pod/dev")
+    assert "only a part" in tpuctl.fails(2, "delete lws/serve/1 --yes")
+    assert "node pool" in tpuctl.fails(2, "delete nodepool/pool-0 --yes") and "run" in tpuctl.fails(2, "create job/a")
+    tpuctl("delete pod/dev --yes")
+    assert cluster.list("Pod") == []
 
 
 @pytest.mark.parametrize(("status", "code"), [(0, 0), (5, 9)])

@@ -108,12 +108,12 @@ class Attempt:
         self.is_superseded = False  # Kubernetes has begun another, or will when the workload is admitted again
         self._seen, self._record, self._spent = seen, record, spent
         self.follows_another = bool(spent)
-        self._restarts = 0
+        self.started = self._restarts = 0
         self.update()
 
     @property
     def has_begun(self) -> bool:
-        return any(each.has_started for each in self.traces)
+        return self.started > 0
 
     @property
     def uids(self) -> set[str]:
@@ -131,7 +131,9 @@ class Attempt:
     def update(self) -> None:
         """After the observer, or a wrapper, has had news."""
         seen, is_fixed = self._seen, self.has_begun and self._record.is_ours
-        self.is_superseded |= is_fixed and (seen.restarts > self._restarts or self._state == SUSPENDED)
+        pairs = zip(self.traces, seen.places, strict=False)
+        is_replaced = any(old.place and new and old.has_started and new.uid != old.place.uid for old, new in pairs)
+        self.is_superseded |= is_fixed and (is_replaced or seen.restarts > self._restarts or self._state == SUSPENDED)
         self._restarts = seen.restarts
         for trace in self.traces:
             if trace.place:
@@ -139,6 +141,7 @@ class Attempt:
                 record, trace.is_gone = seen.pods.get(uid) or seen.gone.get(uid), uid not in seen.pods
                 if record and record is not trace.place.pod.record:
                     trace.place = trace.place._replace(pod=Pod(record))
+        seen.gone.clear()
         if is_fixed:
             self._look_for_causes()
         if not (is_fixed and (self.taken or self.is_superseded)) and (
@@ -185,6 +188,7 @@ class Attempt:
         return self.uids != before
 
     def _look_for_causes(self) -> None:
+        self.started = sum(each.has_started for each in self.traces)
         has_failed = any((ending := each.ending) and ending.status for each in self.traces)
         for trace in self.traces:
             if trace.place and not trace.is_sure and not (self._record.is_ours and trace.exit_code == 0):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Literal
 
-from tpuctl.core.backends.gke.names import JOB, JOBSET, RAYJOB
+from tpuctl.core.backends.gke.names import JOB, JOBSET
 from tpuctl.core.backends.gke.run.api import Api, ConflictError, own_path
 from tpuctl.core.backends.gke.run.records import CANCELLED, JOB_LABEL, WORD, Record
 from tpuctl.core.base.deadline import Backoff, Deadline
@@ -31,10 +31,6 @@ def annotate(api: Api, record: Field, annotations: Mapping[str, str | None], sec
 def tell(api: Api, pods: Iterable[Field], word: Word, seconds: float | None = None) -> None:
     """A kubelet rewrites a pod's file of annotations as soon as they change."""
     all_in_parallel(lambda pod: annotate(api, pod, {WORD: word}, seconds), list(pods))
-
-
-def can_be_halted(owner: Field) -> bool:
-    return owner["kind"].value in (JOB.title, JOBSET.title, RAYJOB.title)
 
 
 def halt(api: Api, owner: Field, seconds: float | None = None) -> None:

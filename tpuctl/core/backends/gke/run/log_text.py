@@ -36,7 +36,7 @@ class Cursor:
 
     def __init__(self) -> None:
         self.has_gap = False  # that line was no longer there
-        self._stamp = b""
+        self._stamp = self._latest = b""
         self._count = 0  # of the bytes from the first line with that stamp on
         self._is_in_a_line = self._is_seeking = False
         self._to_skip, self._held = 0, b""
@@ -64,12 +64,13 @@ class Cursor:
             self._stamp, self._count = last[1], len(text) - text.find(last[0], max(0, start - 1)) - 1
         else:
             self._count += len(text) - start
+        self._latest = max([self._latest, *_LINE_START.findall(text, max(0, start - 1))])
         return text[start:]
 
     def _seek(self, text: bytes) -> int:
-        """Two streams may be stored slightly out of order, so only a line that is well past ours shows a gap."""
+        """Two streams may be stored out of order, so only a line that is later than all of ours shows a gap."""
         for line in _LINE_START.finditer(text):
-            self.has_gap = line[1] > self._stamp and seconds_of(line[1]) > seconds_of(self._stamp) + 1
+            self.has_gap = line[1] > self._latest
             if line[1] == self._stamp or self.has_gap:
                 self._is_seeking, self._to_skip = False, 0 if self.has_gap else self._count
                 return line.start() + 1

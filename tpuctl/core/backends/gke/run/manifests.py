@@ -124,8 +124,8 @@ def _pod_spec(order: Order, plan: JobPlan, record: Record, secrets: dict[str, st
     taints = [TPU_RESOURCE, *capacity, *([f"{_GKE}gke-provisioning"] if order.spec.spot else [])]
     fields = {"TPUCTL_POD": "metadata.name"}
     if order.name.kind is JOBSET:
-        fields["TPUCTL_SLICE"] = f"metadata.annotations['{_SET}job-index']"
-        fields["TPUCTL_RESTARTS"] = f"metadata.annotations['{_SET}restart-attempt']"
+        fields["TPUCTL_SLICE"] = f"metadata.labels['{_SET}job-index']"
+        fields["TPUCTL_RESTARTS"] = f"metadata.labels['{_SET}restart-attempt']"
     word = {"path": "word", "fieldRef": {"fieldPath": f"metadata.annotations['{WORD}']"}}
     volumes: dict[str, Manifest] = {
         "/dev/shm": {"name": "shared-memory", "emptyDir": {"medium": "Memory"}},

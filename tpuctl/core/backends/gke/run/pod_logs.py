@@ -24,7 +24,7 @@ _MARKS_AT_THE_END = 3
 _SECONDS_TO_READ = 15  # of silence, where the log is not followed
 _TRIES_TO_READ = 2
 _QUEUED_BATCHES, _SECONDS_FOR_A_BATCH = 64, 0.05
-_ROTATED = b"tpuctl: some output was not kept here, since the node has rotated its log\n"
+_ROTATED = b"tpuctl: some output may be missing here, since the node has rotated its log\n"
 _SECONDS_FOR_A_STATUS = 2  # from a log's end to the pod's saying that its container has ended
 
 

@@ -39,7 +39,7 @@ class Record(NamedTuple):
 
     @property
     def text(self) -> str:
-        more = {"order": self.order, "holds": self.holds, "retries": self.retries}
+        more = {"is_ours": self.is_ours, "order": self.order, "holds": self.holds, "retries": self.retries}
         return json.dumps({"format": _FORMAT, **self.job._asdict(), **more})
 
 
@@ -54,7 +54,8 @@ def read_record(text: str) -> Record | None:
     about = Field(json.loads(text), f"the record of job {job.id}")
     if about["format"].integer() > _FORMAT:
         raise InputError(f"job {job.id} was submitted by a later tpuctl", "Upgrade tpuctl.")
-    return Record(job, True, about["order"].optional_text() or "", about["holds"].flag(), about["retries"].integer(0))
+    is_ours, order = about["is_ours"].flag(), about["order"].optional_text() or ""
+    return Record(job, is_ours, order, about["holds"].flag(), about["retries"].integer(0))
 
 
 def record_of(workload: Workload, workers: int) -> Record:

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
 
-from tpuctl.core.backends.gke.names import JOB
+from tpuctl.core.backends.gke.names import JOB, JOBSET
 from tpuctl.core.backends.gke.pod_groups import PENDING, RUNNING
 from tpuctl.core.backends.gke.run import control
 from tpuctl.core.backends.gke.run.api import own_path
@@ -17,7 +17,7 @@ from tpuctl.core.backends.gke.run.target import NamedWorkload
 from tpuctl.core.backends.gke.run.waiting import Wait
 from tpuctl.core.backends.gke.run.watch import AttemptWatch, CopyWatch
 from tpuctl.core.base.deadline import Deadline
-from tpuctl.core.base.errors import ApiError, GoneError, NotFoundError
+from tpuctl.core.base.errors import ApiError, GoneError, InputError, NotFoundError
 from tpuctl.core.base.messages import news, warn
 from tpuctl.core.cluster.model import check_ranks
 from tpuctl.core.cluster.source import Source
@@ -154,6 +154,9 @@ class GkeRunner(WorkloadRunner):
         job, results = workload.record.job, workload.results()
         if job_id not in (None, job.id):
             return None
+        if self._target.name.kind not in (JOB, JOBSET):
+            cause = f"a {self._target.name.kind.title} cannot be stopped and kept"
+            raise InputError(cause, f"{self._deleting} deletes it.")
         if not any(each.is_pending for each in results) and workload.is_over():
             news(f"job {job.id} had already ended")
             return JobResult(job, tuple(results))
@@ -169,7 +172,7 @@ class GkeRunner(WorkloadRunner):
         return JobResult(job, tuple(results))
 
     def ranks_with_pods(self) -> Sequence[int]:
-        places = self._found.seen.places
+        places = [place if place and place.pod.is_live else None for place in self._found.seen.places]
         return [
             rank for rank, place in enumerate(places) if place and place.is_running and not place.pod.seems_stranded
         ]
@@ -179,6 +182,9 @@ class GkeRunner(WorkloadRunner):
             raise OutOfReachError(f"the log of {ranks_text(ranks)} could not be read", "Check its node, and try again.")
 
     def find(self) -> tuple[str, str] | None:
+        if self._target.name.parts:
+            whole = self._target.name._replace(parts=())
+            raise InputError(f"{self.name} is only a part of {whole}", "Name the whole, or scale it with kubectl.")
         with suppress(NotFoundError):
             workload = self._target.fetch()
             if owner := workload.parent or workload.owner:
@@ -189,15 +195,11 @@ class GkeRunner(WorkloadRunner):
         return None
 
     def left(self) -> tuple[str, str] | None:
-        if not (workload := self._workload):
+        if not (workload := self._workload) or (workload.attempt and workload.seen.is_going):
             return None
-        state = PENDING
-        if workload.attempt:
-            if workload.seen.is_going:
-                return None
-            state = (
-                workload.seen.state.state if workload.seen.state else RUNNING if workload.has_pods_running else state
-            )
+        if not workload.attempt:
+            return PENDING, f"{self._target.title} exists; {self._deleting} deletes it"
+        state = workload.seen.state.state if workload.seen.state else RUNNING if workload.has_pods_running else PENDING
         return state, f"{self._target.title} still exists; {self._deleting} deletes it"
 
     def deletion(self) -> tuple[str, Mapping[str, Any]]:

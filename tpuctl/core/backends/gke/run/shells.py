@@ -23,7 +23,8 @@ from tpuctl.core.ssh.transport import Workers
 HOST_KEY = "pod"  # a pod's name, which its files are kept under, already tells it from any earlier one
 _ENDED = r"completed pod|container not found|\(NotFound\)|not running|stopped state"
 # The port stays open for as long as the command runs, as under ssh.
-_FORWARDING = "{forward} > /dev/null & trap 'kill $!' EXIT; trap 'exit 130' INT TERM HUP; {command}"
+_FORWARDING = """exec 3<&0; {forward} > /dev/null & forward=$!; {command} <&3 & command=$!
+trap 'kill $forward $command 2> /dev/null' EXIT; trap 'exit 130' INT; trap 'exit 143' TERM HUP; wait $command"""
 
 
 def in_pods(lookup: Lookup, options: SshOptions) -> ShellRunner:
@@ -106,7 +107,8 @@ class PodWorkers(Workers):
 
     @cached_property
     def _places(self) -> list[Place | None]:
-        return places_in(self._workload, self._target.name.parts)
+        parts = self._target.name.parts  # first, since a wrong name needs no request
+        return places_in(self._workload, parts)
 
     def _place(self, rank: int) -> Place:
         place = self._places[rank]

@@ -9,7 +9,7 @@ from tpuctl.core.backends.gke.names import JOBSET
 from tpuctl.core.backends.gke.pod_groups import COMPLETED, FAILED
 from tpuctl.core.backends.gke.run import control
 from tpuctl.core.backends.gke.run.api import Api
-from tpuctl.core.backends.gke.run.attempt import Attempt
+from tpuctl.core.backends.gke.run.attempt import Attempt, Trace
 from tpuctl.core.backends.gke.run.copies import Copies, JobCopy
 from tpuctl.core.backends.gke.run.observer import Observer
 from tpuctl.core.backends.gke.run.records import (
@@ -24,13 +24,13 @@ from tpuctl.core.backends.gke.run.records import (
 )
 from tpuctl.core.backends.gke.run.watch import AttemptWatch
 from tpuctl.core.base.deadline import Deadline
-from tpuctl.core.base.errors import AccessError, InputError
+from tpuctl.core.base.errors import AccessError
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.jobs.judge import SECONDS_TO_KILL
 from tpuctl.core.jobs.model import JobResult, RankResult
 from tpuctl.core.jobs.runner import Reading, Role
 
-_SECONDS_TO_CONCLUDE = 10
+_SECONDS_TO_CONCLUDE, _SECONDS_FOR_A_POD = 10, 3
 _SECONDS_BETWEEN_LOOKS = 0.05
 _SECONDS_FOR_A_RESTART = 120  # the pods' grace period, and then the JobSet's controller
 
@@ -103,9 +103,6 @@ class Submitted:
     def cancel(self) -> list[RankResult]:
         """The note comes first, so that a run which is attached does not take what follows for a preemption."""
         owner, record = self.seen.owner, self.record
-        if not control.can_be_halted(owner):
-            cause = f"a {owner['kind'].text()} runs until it is deleted, and cannot be cancelled"
-            raise InputError(cause, f"`tpuctl delete {self.seen.name}` deletes it.")
         control.annotate(self._api, owner, {CANCELLED: "true"})
         self.seen.look_now()
         with closing(self.watch("follow", Reading())) as watch:
@@ -120,13 +117,22 @@ class Submitted:
         return [each._replace(outcome="cancelled") if each.is_pending else each for each in results]
 
     def release(self, word: control.Word) -> None:
-        """For an attempt that is over. A pod on a lost node would hold up the next one until that node is repaired."""
+        """For an attempt that is over.
+
+        A Job keeps only the pods that end first, so those whose commands failed go before the others. A pod on a lost
+        node would hold up the next attempt until that node is repaired.
+        """
         assert self.attempt
-        running = [each.place.pod for each in self.attempt.traces if each.place and each.is_running]
+        running = [each for each in self.attempt.traces if each.is_running]
+        failed = [each for each in running if word == "release" and each.marked and each.marked.is_a_failure]
         with suppress(AccessError):  # they end by themselves, a little later
-            control.tell(self._api, [pod.record for pod in running if not pod.is_terminating], word)
-            for pod in (pod for pod in running if pod.seems_stranded and word == "restart"):
-                control.delete(self._api, pod.record, gracePeriodSeconds=0)
+            if 0 < len(failed) < len(running):
+                control.tell(self._api, _live_pods(failed), word)
+                self._wait_until(lambda _: not any(each.is_running for each in failed), _SECONDS_FOR_A_POD)
+            control.tell(self._api, _live_pods(running), word)
+            for pod in (each.place.pod for each in running if each.place and word == "restart"):
+                if pod.seems_stranded:
+                    control.delete(self._api, pod.record, gracePeriodSeconds=0)
 
     def is_started_again(self, *, was_taken: bool) -> bool:
         """By Kubernetes. It waits until that is clear."""
@@ -183,6 +189,10 @@ class Submitted:
             if self.seen.obstacle and seconds > _SECONDS_TO_CONCLUDE:
                 deadline.restart(seconds)
             time.sleep(_SECONDS_BETWEEN_LOOKS)
+
+
+def _live_pods(traces: Sequence[Trace]) -> list[Field]:
+    return [each.place.pod.record for each in traces if each.place and each.place.pod.is_live]
 
 
 def _grace_of_another_tool(workload: Submitted) -> float:

@@ -94,7 +94,8 @@ class NamedWorkload:
     @property
     def deleting_command(self) -> str:
         context = ["--context", self.place[0]] if self.place[0] else []
-        return f"`{shlex.join(['tpuctl', 'delete', str(self.name), '--namespace', self.namespace, *context])}`"
+        words = ["tpuctl", "delete", str(self.name._replace(parts=())), "--namespace", self.namespace, *context]
+        return f"`{shlex.join(words)}`"
 
     @cached_property
     def api(self) -> Api:

@@ -15,6 +15,7 @@ from tpuctl.core.base.messages import news, step, waiting
 from tpuctl.core.base.threads import start_thread
 
 _LOOKS = Backoff(first=3, growth=1.5, longest=30)
+_QUIET_LOOKS = 3  # after which a wait is told of even with no reason
 _SECONDS_TO_SETTLE = 0.5  # before a reason that the pods themselves show is looked into
 
 
@@ -32,7 +33,7 @@ class Wait:
     def tick(self, attempt: Attempt) -> None:
         now, state = time.monotonic(), self._seen.state
         is_queued = state is not None and state.state == SUSPENDED
-        started = sum(each.has_started for each in attempt.traces)
+        started = attempt.started
         if started and self._has_bar:
             self._has_bar = False
             step()
@@ -52,8 +53,8 @@ class Wait:
         condition += f": {self._reason}" if self._reason else ""
         if is_late:
             raise NotReadyError(f"timed out after {self._seconds:g} s: {condition}", "Try again, or raise `timeout`.")
-        if self._reason not in (None, self._said):
-            self._said, self._has_bar = self._reason, not started
+        if (reason := self._reason or ("" if self._looks > _QUIET_LOOKS else None)) not in (None, self._said):
+            self._said, self._has_bar = reason, not started
             news(f"waiting: {condition}") if started else waiting(condition)
 
     def _look(self) -> None:

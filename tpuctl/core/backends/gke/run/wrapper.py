@@ -21,7 +21,7 @@ from tpuctl.core.ssh.scripts import functions, without_comments
 RESTART_STATUSES = [143, 255]  # the wrapper's own for a job that is to start again, and containerd's after a reboot
 HOURS_FOR_A_FETCH = 24
 _SECONDS_IF_TAKEN = 30  # to save in, unless the job's grace period is longer; it is Kubernetes' own default
-_SECONDS_TO_KILL, _SECONDS_FOR_KUBERNETES = 2, 15
+_SECONDS_TO_KILL, _SECONDS_FOR_KUBERNETES = 2, 20
 _SECONDS_FOR_SETUPS = 120  # that a pod waits for the client's word that the others are set up
 _BY_POSITION = {runtime_vars.WORKER_ID, runtime_vars.WORKER_HOSTNAMES, runtime_vars.JAX_PROCESS_ID}
 _BY_POSITION |= {"TPUCTL_RANK", "TPUCTL_ATTEMPT"}
@@ -40,6 +40,10 @@ class Ending(NamedTuple):
     status: int
     reason: str
     time: float
+
+    @property
+    def is_a_failure(self) -> bool:
+        return self.status != 0 and self.reason != "stopped"
 
 
 def mark_pattern(job: Job) -> re.Pattern[bytes]:
@@ -75,7 +79,8 @@ def wrapper_for(order: Order, plan: JobPlan, job: Job, files: Collection[str], h
         "time_limit": math.ceil(request.time_limit * 10) if request.time_limit else "",
         "grace": math.ceil(job.grace * 10),
         "grace_if_taken": seconds_if_taken * 10,
-        "seconds_for_a_term": seconds_if_taken + _SECONDS_FOR_KUBERNETES,
+        # The evicted pod saves first. Another slice gets its TERM only once the rest of that slice has saved too.
+        "seconds_for_a_term": min(2, order.slices) * seconds_if_taken + _SECONDS_FOR_KUBERNETES,
         "seconds_for_setups": 0 if job.is_detached or job.workers == 1 else _SECONDS_FOR_SETUPS,
         "seconds_for_a_fetch": HOURS_FOR_A_FETCH * 3600 * holds_results(plan),
         **{f"has_{name}": "yes" * (f"{name}.00" in files) for name in ("code", "place", "env", "setup")},
