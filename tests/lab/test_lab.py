@@ -68,6 +68,11 @@ def test_an_image_that_cannot_be_pulled(gke):
     assert "lab.invalid/absent:1" in run.end(5).err.splitlines()[-2]
 
 
+def test_a_container_that_cannot_start_says_why(gke):
+    gke.patch["spec"]["containers"][0]["env"].append({"name": "PATH", "value": "/nowhere"})
+    assert "bash" in gke("job/a", "true", code=9).err.split("StartError")[1].splitlines()[0]
+
+
 def test_with_no_client_a_bug_fails_the_jobset(tpuctl, cluster, gke):
     gke.detached("jobset/a", "[ $R = 2 ] && { echo oops; exit 3; }; exec sleep 300")
     assert gke.reaches("jobset/a", "Failed")["reason"] == "FailJobSetFailurePolicyAction"

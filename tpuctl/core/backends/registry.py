@@ -61,13 +61,11 @@ def runner_class(sources: Iterable[str | None]) -> "Callable[[Lookup, SshOptions
     return load(f"tpuctl.core.{next((each for each in runners if each != _SSH), _SSH)}")  # type: ignore[no-any-return]
 
 
-def workload_runner_class(
-    targets: Sequence[Target], query: TpuQuery
-) -> "Callable[[Lookup, SshOptions], WorkloadRunner] | None":
-    return load(f"tpuctl.core.{BACKENDS[GKE].workloads}") if targets and _are_on_gke(targets, query.source) else None
+def workload_runner_class() -> "Callable[[Lookup, SshOptions], WorkloadRunner]":
+    return load(f"tpuctl.core.{BACKENDS[GKE].workloads}")  # type: ignore[no-any-return]
 
 
-def _are_on_gke(targets: Sequence[Target], source: str | None) -> bool:
+def are_workloads(targets: Sequence[Target], source: str | None) -> bool:
     return source == GKE or (source is None and any(kind_in(target.name) for target in targets))
 
 
@@ -89,7 +87,7 @@ class Backends:
         only = self._context.query.source
         google = GoogleSource(self._source(TPU_API), lambda: self._source(COMPUTE), only)
         sources = [GrpcSource(), google, self.this_machine]
-        if _are_on_gke(targets, only):
+        if are_workloads(targets, only):
             sources.append(self._source(GKE))
         for target in targets if only else ():
             if target.name and not any(source.handles(target) for source in sources):

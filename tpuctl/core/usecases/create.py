@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import closing
 from typing import Literal, NamedTuple
 
-from tpuctl.core.backends.registry import Backends, workload_runner_class
+from tpuctl.core.backends.registry import Backends, are_workloads
 from tpuctl.core.backends.secrets import redacted
 from tpuctl.core.base import arguments
 from tpuctl.core.base.deadline import Deadline
@@ -58,7 +58,7 @@ class Creation:
         backends, targets = backends_for(query, settings), named_targets(query, settings)
         if len(targets) != 1:
             raise InputError(f"one name is needed, not {len(targets)}", "For a multislice, give one with `slices`.")
-        if workload_runner_class(targets, query):
+        if are_workloads(targets, query.source):
             hint = "`tpuctl run NAME --create` submits one, with its command."
             raise InputError("a workload on GKE is a job, and is not made by itself", hint)
         (target,), spec = targets, with_alias(spec, query, settings)

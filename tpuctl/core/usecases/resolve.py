@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
-from tpuctl.core.backends.registry import Backends, runner_class, workload_runner_class
+from tpuctl.core.backends.registry import Backends, are_workloads, runner_class, workload_runner_class
 from tpuctl.core.base import arguments
 from tpuctl.core.base.deadline import Deadline
 from tpuctl.core.base.errors import GoneError, InputError, NotFoundError, NotReadyError, TpuctlError, blaming
@@ -107,19 +107,16 @@ class Resolution:
 
     def runner(self, ssh: "SshOptions | None") -> "Runner":
         """It is chosen from the target, so before any wait. Only a file has to be read to tell what it describes."""
-        if os.name != "posix":
-            raise InputError("reaching workers needs Linux or macOS", "On Windows, use WSL.")
-        from tpuctl.core.ssh.options import SshOptions
-
+        options = _checked_for_workers(ssh)
         sources = [tpu.source for tpu in self.cluster.slices] if self.files else [self.source.name]
-        return runner_class(sources)(self, arguments.instance_or_default("ssh", ssh, SshOptions))
+        return runner_class(sources)(self, options)
 
     def workload_runner(self, ssh: "SshOptions | None") -> "WorkloadRunner | None":
         """None unless the query names a target that is a job by itself."""
-        from tpuctl.core.ssh.options import SshOptions
-
-        make = None if self.query.paths else workload_runner_class(named_targets(self.query, self.settings), self.query)
-        return make(self, arguments.instance_or_default("ssh", ssh, SshOptions)) if make else None
+        if self.query.paths or not are_workloads(named_targets(self.query, self.settings), self.query.source):
+            return None
+        options = _checked_for_workers(ssh)
+        return workload_runner_class()(self, options)
 
     def planned_slices(self) -> Sequence[Tpu]:
         """The hardware that is asked for, where the query is about requests alone."""
@@ -152,6 +149,14 @@ class Resolution:
         if not targets and not self.files:
             targets = targets_from_variables(self.query, self.settings, self._backends.this_machine.is_meant_by)
         return targets or [UNNAMED]
+
+
+def _checked_for_workers(ssh: "SshOptions | None") -> "SshOptions":
+    if os.name != "posix":
+        raise InputError("reaching workers needs Linux or macOS", "On Windows, use WSL.")
+    from tpuctl.core.ssh.options import SshOptions
+
+    return arguments.instance_or_default("ssh", ssh, SshOptions)
 
 
 def _differ(old: Tpu, new: Tpu) -> bool:

@@ -1,6 +1,5 @@
 """Running kubectl, and what its failures mean. It has the cluster's address and credentials, and we never see them."""
 
-import json
 import re
 import shutil
 import subprocess
@@ -95,21 +94,17 @@ class Kubectl:
         """One kind at a time, since one that the cluster lacks would fail them all."""
         filters = [f"--{key}={value}" for key, value in (("selector", selector), ("field-selector", fields)) if value]
         words = ["get", resource, *([name] if name else []), *filters, *(["--all-namespaces"] * all_namespaces)]
-        return self.ask(words, resource)
-
-    def ask(self, words: Sequence[str], subject: str, given: object = None) -> Field:
-        """The object that a call prints. `given` goes to its standard input as JSON."""
-        document = json_object(self.call([*words, "--output=json"], given))
+        document = json_object(self.call([*words, "--output=json"]))
         if document is None:
-            raise GarbledReplyError(f"kubectl printed no JSON for {subject}", "Check that kubectl works by itself.")
-        return read_reply(document, subject)
+            raise GarbledReplyError(f"kubectl printed no JSON for {resource}", "Check that kubectl works by itself.")
+        return read_reply(document, resource)
 
-    def call(self, words: Sequence[str], given: object = None) -> bytes:
+    def call(self, words: Sequence[str]) -> bytes:
         command = self.command(words)
         try:
             done = subprocess.run(
                 command,
-                input=b"" if given is None else json.dumps(given).encode(),
+                stdin=subprocess.DEVNULL,
                 capture_output=True,
                 env=self.environment,
                 timeout=min(self._deadline.remaining, LONGEST_WAIT),

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 
 import pytest
 
@@ -64,6 +65,22 @@ def test_a_detached_job_that_was_evicted_is_lost_and_not_complete(tpuctl, gke):
     assert gke.reaches("job/a", "Failed")["reason"] == "BackoffLimitExceeded"
     assert tpuctl("jobs job/a -o json").json["jobs"][0]["state"] == "lost"
     tpuctl("logs job/a --follow", code=6)
+
+
+@pytest.mark.fake_only
+def test_a_network_that_fails_between_two_attempts_only_delays_the_second(cluster, gke):
+    answer = cluster.api.answer
+
+    def failing_once(method, path, query, body, *, is_admin):
+        if method == "DELETE" and not is_admin and not cluster.cuts:
+            cluster.cut()
+        return answer(method, path, query, body, is_admin=is_admin)
+
+    cluster.api.answer = failing_once
+    run = gke.start("job/a", f"[ $A = 1 ] || {{ {SLEEPS}; }}")
+    run.sees("] up", 4), gke.evict(0), wait_until(lambda: cluster.cuts)
+    time.sleep(0.5), cluster.restore()
+    assert "2 attempts" in run.end().err
 
 
 def test_the_limit_on_preemptions(cluster, gke):

@@ -75,6 +75,7 @@ class Api:
 
     def __init__(self, kubectl: Kubectl, settings: Settings, seconds: float) -> None:
         self._kubectl, self._settings, self._seconds = kubectl, settings, seconds
+        self._patience = seconds
         self._keeper: subprocess.Popen[bytes] | None = None
         self._socket_path = self._last_word = ""
         self._lock = threading.RLock()
@@ -92,8 +93,17 @@ class Api:
                 raise GarbledReplyError(f"the cluster gave no JSON for {path}", "Check that kubectl works by itself.")
             return read_reply(document, path)
 
-        deadline = Deadline(self._seconds if seconds is None else min(seconds, self._seconds))
+        deadline = Deadline(self._patience if seconds is None else min(seconds, self._patience))
         return deadline.retry(attempt, PAUSES, lambda error, _: self._may_pass(error))
+
+    @contextmanager
+    def patiently(self, seconds: float) -> Iterator[None]:
+        """Within the block, such a fault is tried again for so long."""
+        self._patience = seconds
+        try:
+            yield
+        finally:
+            self._patience = self._seconds
 
     def find(self, path: str, seconds: float | None = None) -> Field | None:
         with suppress(NotFoundError):

@@ -48,16 +48,15 @@ class Trace:
     def log_name(self) -> str:
         """It differs for each container that the rank has had."""
         assert self.place
-        return log_name(self.rank, self.place)
+        began, restarts = seconds_in(created(self.place.pod.record)) or 0, self.place.status["restartCount"]
+        return f"{self.rank}.{began:012.0f}.{self.place.uid}.{restarts.integer(0) if restarts else 0:06}"
 
     @property
     def has_started(self) -> bool:
-        status = self.place and self.place.status
-        states = (
-            (status["state"]["running"], status["state"]["terminated"], status["lastState"]["terminated"])
-            if status
-            else ()
-        )
+        if not self.place:
+            return False
+        status = self.place.status
+        states = (status["state"]["running"], status["state"]["terminated"], status["lastState"]["terminated"])
         return any(each.value is not None for each in states)
 
     @property
@@ -92,10 +91,18 @@ class Trace:
     def is_running(self) -> bool:
         return bool(self.place and self.place.is_running and not self.is_gone)
 
-
-def log_name(rank: int, place: Place) -> str:
-    restarts = place.status["restartCount"].integer(0) if place.status["restartCount"] else 0
-    return f"{rank}.{seconds_in(created(place.pod.record)) or 0:012.0f}.{place.uid}.{restarts:06}"
+    @property
+    def trouble(self) -> str | None:
+        """What no output of the job's would say."""
+        if self.cause or not self.place:
+            return None
+        if (ended := self.terminated) and ended["reason"].value not in (None, "Completed", "Error"):
+            return ": ".join(
+                filter(None, ["its container has ended", *map(one_line, (ended["reason"], ended["message"]))])
+            )
+        if ended and not self.has_started:
+            return self.place.pod.obstacle
+        return "its node does not answer" if self.is_running and self.place.pod.seems_stranded else None
 
 
 class Attempt:
@@ -142,12 +149,11 @@ class Attempt:
                 if record and record is not trace.place.pod.record:
                     trace.place = trace.place._replace(pod=Pod(record))
         seen.gone.clear()
-        if is_fixed:
+        if is_fixed:  # first, since an attempt that is over must not take in the pods of the next
             self._look_for_causes()
-        if not (is_fixed and (self.taken or self.is_superseded)) and (
-            self._adopt_pods(is_fixed=is_fixed) or not is_fixed
-        ):
-            self._look_for_causes()
+        if not (is_fixed and (self.taken or self.is_superseded)):
+            self._adopt_pods(is_fixed=is_fixed)
+        self._look_for_causes()
 
     def results(self, *, waits_for_kubernetes: bool) -> list[RankResult]:
         """If it `waits_for_kubernetes`, the ranks of another tool's workload end only when all of that has."""
@@ -156,10 +162,8 @@ class Attempt:
         is_doomed |= self.is_stopping or self.is_superseded or (is_ours and is_taken)
         if waits_for_kubernetes and not (is_ours or is_doomed):
             return [_blank(each, "running" if each.is_running else "not-started") for each in self.traces]
-        # That of a rank which did not end by itself.
-        fate = (not is_taken and self._excuse(counts_bugs=True)) or "stopped"
-        if not (is_taken or self.is_stopping or self._excuse(counts_bugs=True)):
-            fate = "failed" if self._state == FAILED else "lost"
+        fate: Outcome | None = None if is_taken else self._excuse(counts_bugs=True)  # of those that were ended
+        fate = fate or ("stopped" if is_taken or self.is_stopping else "failed" if self._state == FAILED else "lost")
         results = [self._result(each, fate, is_taken=is_taken, is_doomed=is_doomed) for each in self.traces]
         recorded = with_ending(results, annotation(self._seen.owner, ENDING))
         unread = {each.rank for each in self.traces if each.has_started and not each.is_read}
@@ -176,7 +180,7 @@ class Attempt:
         failure = condition(status, "Failed") or condition(status, "FailureTarget")
         return failure["reason"].optional_text() if failure else None
 
-    def _adopt_pods(self, *, is_fixed: bool) -> bool:
+    def _adopt_pods(self, *, is_fixed: bool) -> None:
         self.traces += map(Trace, range(len(self.traces), len(self._seen.places)))
         before = self.uids
         for rank, place in enumerate(self._seen.places):
@@ -185,7 +189,6 @@ class Attempt:
             if is_new and not (is_fixed and trace.has_started):
                 self.traces[rank] = Trace(rank, place)
                 self.taken.pop(rank, None)
-        return self.uids != before
 
     def _look_for_causes(self) -> None:
         self.started = sum(each.has_started for each in self.traces)
@@ -224,9 +227,8 @@ class Attempt:
             return "cancelled"
         if self._failure == "DeadlineExceeded":
             return "timed-out"
-        return (
-            "stopped" if self.is_halted or (counts_bugs and any(map(self._has_failed_for_good, self.traces))) else None
-        )
+        has_a_bug = counts_bugs and any(map(self._has_failed_for_good, self.traces))
+        return "stopped" if self.is_halted or has_a_bug else None
 
     def _result(self, trace: Trace, fate: Outcome, *, is_taken: bool, is_doomed: bool) -> RankResult:
         ending = trace.ending
@@ -266,4 +268,6 @@ def _sure_cause(trace: Trace, *, has_failed: bool) -> str | None:
     pod = trace.place.pod
     if disruption := condition(pod.record["status"], "DisruptionTarget"):
         return explanation(disruption) or "its pod is being evicted"
+    if (ended := trace.terminated) and ended["reason"].value == "ContainerStatusUnknown":
+        return f"its node {pod.node_name} has lost its container"
     return f"its node {pod.node_name} is lost" if has_failed and trace.is_running and pod.seems_stranded else None

@@ -98,6 +98,13 @@ class GkeRunner(WorkloadRunner):
         is_patient = self._submitter is None or self._submitter.order.tier == "flex-start"
         return self._new_watch(self.given_timeout or (math.inf if is_patient else 60 * MINUTES_FOR_A_WAIT))
 
+    def check_is_wanted(self) -> None:
+        seen = self._found.seen
+        if self._found.attempt and self._found.attempt.is_cancelled:
+            raise CancelledError(f"{self.name} was cancelled", "Run it again.")
+        if seen.is_going:
+            raise GoneError(f"{self.name} was deleted while it ran", "Run it again.")
+
     def start_again(self, *, was_taken: bool) -> Watch | None:
         workload, (role, reading, ranks) = self._found, self._watching
         attempt, self._is_new = workload.attempt, False
@@ -108,10 +115,8 @@ class GkeRunner(WorkloadRunner):
         if not workload.record.is_ours or (is_anothers and not attempt.is_superseded) or (ranks and not was_taken):
             return None
         workload.release("restart" if was_taken else "release")
-        results, self._watching = (
-            attempt.results(waits_for_kubernetes=False),
-            (role, reading._replace(tail=None), ranks),
-        )
+        results = attempt.results(waits_for_kubernetes=False)
+        self._watching = role, reading._replace(tail=None), ranks
         is_started_again = workload.is_started_again(was_taken=was_taken)
         self.check_is_wanted()
         if is_started_again:
@@ -143,7 +148,7 @@ class GkeRunner(WorkloadRunner):
         if workload is None or not (self._submitter or (workload.attempt and workload.attempt.is_stopping)):
             return True
         self._target.api.leave_word([])
-        if self._is_new and not (workload.attempt and workload.attempt.has_begun):
+        if self._is_new and not (workload.attempt and (workload.attempt.has_begun or workload.has_ended)):
             news(f"deleting {self.name}, none of whose pods has run")
             self.delete(0)
             return True
@@ -167,15 +172,13 @@ class GkeRunner(WorkloadRunner):
             warn(f"its pods keep their results for the run that fetches them, or for a day; {self._deleting} ends them")
         elif workload.seen.is_going:
             news(
-                f"its queue would resume it, so it is deleted; `tpuctl logs {self.name} --job {job.id}` has its output"
+                f"it is deleted, since its queue would resume it. `tpuctl logs {self.name} --job {job.id}` still works"
             )
         return JobResult(job, tuple(results))
 
     def ranks_with_pods(self) -> Sequence[int]:
-        places = [place if place and place.pod.is_live else None for place in self._found.seen.places]
-        return [
-            rank for rank, place in enumerate(places) if place and place.is_running and not place.pod.seems_stranded
-        ]
+        running = {rank: each.pod for rank, each in enumerate(self._found.seen.places) if each and each.is_running}
+        return [rank for rank, pod in running.items() if pod.is_live and not pod.seems_stranded]
 
     def check_reached(self) -> None:
         if self._watch and (ranks := self._watch.unreadable):
@@ -238,10 +241,3 @@ class GkeRunner(WorkloadRunner):
         wait = Wait(self._target, workload.seen, seconds)
         self._watch = workload.watch(role, reading, ranks, wait.tick, spent)
         return self._watch
-
-    def check_is_wanted(self) -> None:
-        seen = self._found.seen
-        if self._found.attempt and self._found.attempt.is_cancelled:
-            raise CancelledError(f"{self.name} was cancelled", "Run it again.")
-        if seen.is_going:
-            raise GoneError(f"{self.name} was deleted while it ran", "Run it again.")

@@ -24,7 +24,7 @@ from tpuctl.core.backends.gke.run.records import (
 )
 from tpuctl.core.backends.gke.run.watch import AttemptWatch
 from tpuctl.core.base.deadline import Deadline
-from tpuctl.core.base.errors import AccessError
+from tpuctl.core.base.errors import AccessError, ApiError
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.jobs.judge import SECONDS_TO_KILL
 from tpuctl.core.jobs.model import JobResult, RankResult
@@ -125,7 +125,7 @@ class Submitted:
         assert self.attempt
         running = [each for each in self.attempt.traces if each.is_running]
         failed = [each for each in running if word == "release" and each.marked and each.marked.is_a_failure]
-        with suppress(AccessError):  # they end by themselves, a little later
+        with suppress(AccessError, ApiError):  # they end by themselves, later
             if 0 < len(failed) < len(running):
                 control.tell(self._api, _live_pods(failed), word)
                 self._wait_until(lambda _: not any(each.is_running for each in failed), _SECONDS_FOR_A_POD)
@@ -154,7 +154,7 @@ class Submitted:
         self.copy.note_ending(results)
         if self.seen.is_going or not self.record.is_ours:
             return True
-        with suppress(AccessError):
+        with suppress(AccessError, ApiError):
             control.annotate(self._api, self.seen.owner, {ENDING: ending_text(results)}, _SECONDS_TO_CONCLUDE)
         if attempt.is_halted or (state == "succeeded" and not self.record.holds):
             return True

@@ -7,6 +7,7 @@ by anything else                                it is refused
 """
 
 import hashlib
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import cached_property
@@ -94,10 +95,11 @@ class Submitter:
         return self._create(record, manifests), True
 
     def replace(self, earlier: Submitted) -> Submitted:
-        """With the next attempt. It passed the checks before, and now waits for whatever it lacks."""
+        """With the next attempt. It passed the checks before, and now waits for whatever it lacks, the network too."""
         attempt = earlier.record.job.attempt + earlier.seen.restarts + 1
-        self._remove(earlier)
-        return self._create(*self._described(self.fitted_order, attempt))
+        with self._target.api.patiently(self._target.lookup.given_timeout or math.inf):
+            self._remove(earlier)
+            return self._create(*self._described(self.fitted_order, attempt))
 
     def _described(self, order: Order, attempt: int = 0) -> tuple[Record, Manifests]:
         request = self.plan.request

@@ -51,7 +51,7 @@ class AttemptWatch(Watch):
         self._api, self._seen, self._record, self._role, self._on_tick = api, seen, record, role, on_tick
         self._chosen = ranks and set(ranks)
         self._logs = Logs(api, record, copy, reading)
-        self._earlier = deque(self._earlier_logs(copy, reading))
+        self._earlier = deque(() if attempt.follows_another else self._earlier_logs(copy, reading))
         self._traces: dict[PodLog, Trace] = {}
         self._results: list[RankResult] = []
         self._has_news, self._next_update = True, 0.0
@@ -61,7 +61,7 @@ class AttemptWatch(Watch):
         self._answers: dict[int, bool] = {}  # since `ask`, by rank
         self._said: set[str] = set()
         self._unplaced: set[int] = set()
-        self._is_offline = False
+        self._is_offline = self._is_taken = False
         self._update()
 
     @property
@@ -132,9 +132,7 @@ class AttemptWatch(Watch):
         if reading.tail is not None:
             ranks = set(map(rank_of, present))
             names = list({rank_of(name): name for name in names if rank_of(name) not in ranks}.values())
-        return (
-            [] if self.attempt.follows_another else sorted(names, key=lambda name: (name.split(".")[1], rank_of(name)))
-        )
+        return sorted(names, key=lambda name: (name.split(".")[1], rank_of(name)))
 
     def _is_chosen(self, rank: int) -> bool:
         return not self._chosen or rank in self._chosen
@@ -226,14 +224,12 @@ class AttemptWatch(Watch):
         self._is_offline = obstacle is not None
 
     def _say_what_has_changed(self) -> None:
-        if self._role == "read":
-            return
         ranks_by_cause: dict[str, list[int]] = {}
         for rank, cause in self.attempt.taken.items() if self._is_taken else ():
             ranks_by_cause.setdefault(cause, []).append(rank)
         for trace in self.attempt.traces:
-            if trace.is_running and trace.place and trace.place.pod.seems_stranded and not trace.cause:
-                ranks_by_cause.setdefault("its node does not answer", []).append(trace.rank)
+            if trouble := trace.trouble:
+                ranks_by_cause.setdefault(trouble, []).append(trace.rank)
         for cause, ranks in ranks_by_cause.items():
             if cause not in self._said:
                 self._said.add(cause)

@@ -5,8 +5,8 @@
 #   it crashes since a peer was evicted     the Job would fail as for a bug       we wait, in case a TERM follows
 #   it crashes since a peer's node died     likewise, and no TERM follows         we look for a peer that is silent
 #
-# wrapper.py adds the job's settings. Lines that begin "tpuctl JOB:" tell a client how things stand, and a
-# client answers through an annotation of the pod, which is the file `word`. Times are in tenths of a second.
+# wrapper.py adds the job's settings. Lines that begin "tpuctl JOB:" tell a client how things stand, and a client answers
+# through an annotation of the pod, which is the file `word`. Times are in tenths of a second, unless they say otherwise.
 
 files=/run/tpuctl/files own=/dev/shm/.tpuctl restart_status=143
 
@@ -35,6 +35,7 @@ supervise() {
     finish
 }
 
+# Any failure is given a code that starts nothing again.
 finish() {
     local code=$status
     [[ $code == 0 && ! $reason ]] || ((code != 0 && code != restart_status && code != 255)) || code=1
@@ -119,7 +120,8 @@ prepare() {
 }
 
 unpack() {
-    cat "$files/$1".* | TAR_OPTIONS='--preserve-permissions --warning=no-timestamp' tar -x -z -o --strip-components=1 -C "$2" -f -
+    cat "$files/$1".* |
+        TAR_OPTIONS='--preserve-permissions --warning=no-timestamp' tar -x -z -o --strip-components=1 -C "$2" -f -
 }
 
 # run TIME_LIMIT COMMAND...
