@@ -31,6 +31,20 @@ def test_each_line_comes_once_across_a_lost_connection(cluster, gke):
     assert by_rank(run.end()) == [["same"] * 500 + list(map(str, range(1, 2001))) + ["last"]] * 4
 
 
+@pytest.mark.fake_only
+@pytest.mark.parametrize("kept", [slice(2, None), slice(0, 2)])
+def test_output_that_a_node_has_not_kept_is_marked(tpuctl, cluster, gke, kept):
+    gke("job/a", "echo one; echo two", "--detach"), gke.reaches("job/a", "Complete")
+    pod = cluster.list("Pod")[0]
+    container = cluster.api.container_of(pod, None)
+    container.lines = container.lines[kept]
+    (status,) = pod["status"]["containerStatuses"]
+    status["state"]["terminated"]["message"] = "tpuctl JOB: ended 0 -\n"  # which a real kubelet takes from a file
+    cluster.patch("Pod", name_of(pod), {"status": {"containerStatuses": [status]}})
+    result = tpuctl("logs job/a")
+    assert list(map(len, by_rank(result))) == [1, 2, 2, 2] and result.err.count("may be missing") == 1
+
+
 def test_with_a_timeout_it_gives_up_and_leaves_the_job_running(cluster, gke):
     run = gke.start(
         "job/a",

@@ -73,14 +73,17 @@ class Trace:
         return ended["exitCode"].integer() if (ended := self.terminated) else None
 
     @property
+    def last_mark(self) -> re.Match[str] | None:
+        """The wrapper leaves it in the container's status too."""
+        ended = self.terminated
+        return re.search(r": ended (\d+) (\S+)$", (ended and ended["message"].optional_text()) or "")
+
+    @property
     def exit(self) -> Ending | None:
-        """The wrapper leaves its last mark in the container's status too."""
         if not (ended := self.terminated):
             return None
-        at = seconds_in(ended["finishedAt"].optional_text()) or time.time()
-        if mark := re.search(r": ended (\d+) (\S+)$", ended["message"].optional_text() or ""):
-            return Ending(int(mark[1]), mark[2], at)
-        return Ending(ended["exitCode"].integer(), "-", at)
+        at, mark = seconds_in(ended["finishedAt"].optional_text()) or time.time(), self.last_mark
+        return Ending(int(mark[1]), mark[2], at) if mark else Ending(ended["exitCode"].integer(), "-", at)
 
     @property
     def ending(self) -> Ending | None:

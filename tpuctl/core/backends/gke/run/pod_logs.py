@@ -24,7 +24,7 @@ _MARKS_AT_THE_END = 3
 _SECONDS_TO_READ = 15  # of silence, where the log is not followed
 _TRIES_TO_READ = 2
 _QUEUED_BATCHES, _SECONDS_FOR_A_BATCH = 64, 0.05
-_ROTATED = b"tpuctl: some output may be missing here, since the node has rotated its log\n"
+_MISSING = b"tpuctl: some output may be missing here, since its node did not keep it\n"
 _SECONDS_FOR_A_STATUS = 2  # from a log's end to the pod's saying that its container has ended
 
 
@@ -55,10 +55,11 @@ class PodLog:
         marks = mark_pattern(record.job) if record.is_ours else None
         self._splitter = Splitter(marks, by_line=reading.with_times or reading.tail is not None)
         self._has_ended, self._is_closed = threading.Event(), threading.Event()
-        self._has_last_mark = self._is_replaced = False
+        self._has_last_mark = self._wrote_last_mark = self._is_replaced = False
 
-    def note_container_ended(self, *, is_replaced: bool = False) -> None:
+    def note_container_ended(self, *, is_replaced: bool = False, wrote_last_mark: bool = False) -> None:
         """If it `is_replaced`, a new request would get another's log."""
+        self._wrote_last_mark |= wrote_last_mark
         self._is_replaced |= is_replaced
         self._has_ended.set()
 
@@ -73,6 +74,8 @@ class PodLog:
             if self._place and not self._has_last_mark:
                 self._read_from_the_node(follows=follows, is_offline=is_offline)
             self._add(self._splitter.rest())
+            if self._wrote_last_mark and not (self._has_last_mark or self.obstacle):
+                self._add([Piece(b"", None, GAP)])
         finally:
             self._end_the_tail()
             self._put([Piece(b"", None, END)])
@@ -185,7 +188,7 @@ class Logs:
                         self.unreadable.add(log.rank)
                     if piece.mark in (GAP, UNREAD):
                         note = (
-                            _ROTATED if piece.mark == GAP else b"tpuctl: the log cannot be read: %s\n" % piece.content
+                            _MISSING if piece.mark == GAP else b"tpuctl: the log cannot be read: %s\n" % piece.content
                         )
                         yield Output(log.rank, STDERR, note, next(self._positions))
                     elif piece.mark:

@@ -171,7 +171,7 @@ class AttemptWatch(Watch):
             if self._logs.by_name[trace.log_name] is not log or self.attempt.traces[trace.rank] is not trace:
                 log.note_container_ended(is_replaced=True)
             elif not trace.is_running:
-                log.note_container_ended()
+                log.note_container_ended(wrote_last_mark=trace.last_mark is not None)
 
     def _note_mark(self, log: PodLog, piece: Piece) -> None:
         self._has_news, (word, *rest) = True, piece.mark.split()
