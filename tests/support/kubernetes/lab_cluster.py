@@ -114,7 +114,8 @@ class LabCluster(Cluster):
         return False
 
     def _grant_rights(self):
-        self._rights = {resource: set(_VERBS) for resource in (*(k.plural for k in SERVED), "pods/log", "pods/exec")}
+        resources = (*(kind.plural for kind in SERVED), "pods/log", "pods/exec", "pods/portforward")
+        self._rights = {resource: set(_VERBS) for resource in resources}
         metadata, role = {"name": self.namespace}, {"kind": "ClusterRole", "name": self.namespace}
         self.create({"kind": "ClusterRole", "metadata": metadata, "rules": self._rules()})
         subjects = [{"kind": "User", "name": USER}]

@@ -116,6 +116,8 @@ supervise() {
 
     # A trap ends a wait early, and bash remembers the status of a child that has ended.
     while was_woken=; wait "$group"; status=$?; [[ $was_woken ]] && ((status > 128)); do :; done
+    # A signal that came during a trap ends the next wait too, and leaves no sign.
+    ((status > 128)) && { wait "$group"; status=$?; }
     read_time
     ended=$now reason=$asked
     echo ended

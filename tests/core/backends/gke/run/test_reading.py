@@ -38,9 +38,6 @@ def test_output_that_a_node_has_not_kept_is_marked(tpuctl, cluster, gke, kept):
     pod = cluster.list("Pod")[0]
     container = cluster.api.container_of(pod, None)
     container.lines = container.lines[kept]
-    (status,) = pod["status"]["containerStatuses"]
-    status["state"]["terminated"]["message"] = "tpuctl JOB: ended 0 -\n"  # which a real kubelet takes from a file
-    cluster.patch("Pod", name_of(pod), {"status": {"containerStatuses": [status]}})
     result = tpuctl("logs job/a")
     assert list(map(len, by_rank(result))) == [1, 2, 2, 2] and result.err.count("may be missing") == 1
 

@@ -10,7 +10,6 @@ Another tool's workload is one attempt to its end, since only its own controller
 """
 
 import math
-import re
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -73,16 +72,10 @@ class Trace:
         return ended["exitCode"].integer() if (ended := self.terminated) else None
 
     @property
-    def last_mark(self) -> re.Match[str] | None:
-        """The wrapper leaves it in the container's status too."""
-        ended = self.terminated
-        return re.search(r": ended (\d+) (\S+)$", (ended and ended["message"].optional_text()) or "")
-
-    @property
     def exit(self) -> Ending | None:
         if not (ended := self.terminated):
             return None
-        at, mark = seconds_in(ended["finishedAt"].optional_text()) or time.time(), self.last_mark
+        at, mark = seconds_in(ended["finishedAt"].optional_text()) or time.time(), self.place and self.place.last_mark
         return Ending(int(mark[1]), mark[2], at) if mark else Ending(ended["exitCode"].integer(), "-", at)
 
     @property

@@ -1,5 +1,6 @@
 """Which container of which pod each of a workload's ranks has."""
 
+import re
 from typing import NamedTuple
 
 from tpuctl.core.backends.gke import pod_groups
@@ -31,6 +32,11 @@ class Place(NamedTuple):
         return next(
             (each for each in statuses.items() if each["name"].value == self.container), statuses.with_value({})
         )
+
+    @property
+    def last_mark(self) -> re.Match[str] | None:
+        """Our wrapper leaves its command's status and reason in the container's status too."""
+        return re.search(r": ended (\d+) (\S+)$", self.status["state"]["terminated"]["message"].optional_text() or "")
 
     @property
     def is_running(self) -> bool:

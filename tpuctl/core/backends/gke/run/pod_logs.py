@@ -55,12 +55,11 @@ class PodLog:
         marks = mark_pattern(record.job) if record.is_ours else None
         self._splitter = Splitter(marks, by_line=reading.with_times or reading.tail is not None)
         self._has_ended, self._is_closed = threading.Event(), threading.Event()
-        self._has_last_mark = self._wrote_last_mark = self._is_replaced = False
+        self._has_last_mark = self._is_replaced = False
 
-    def note_container_ended(self, *, is_replaced: bool = False, wrote_last_mark: bool = False) -> None:
-        """If it `is_replaced`, a new request would get another's log."""
-        self._wrote_last_mark |= wrote_last_mark
-        self._is_replaced |= is_replaced
+    def note_container_ended(self, place: Place | None) -> None:
+        """With none, it has been replaced, and a new request would get another's log."""
+        self._place, self._is_replaced = place or self._place, place is None
         self._has_ended.set()
 
     def close(self) -> None:
@@ -74,7 +73,7 @@ class PodLog:
             if self._place and not self._has_last_mark:
                 self._read_from_the_node(follows=follows, is_offline=is_offline)
             self._add(self._splitter.rest())
-            if self._wrote_last_mark and not (self._has_last_mark or self.obstacle):
+            if self._place and self._place.last_mark and not (self._has_last_mark or self.obstacle):
                 self._add([Piece(b"", None, GAP)])
         finally:
             self._end_the_tail()

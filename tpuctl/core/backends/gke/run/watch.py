@@ -169,9 +169,9 @@ class AttemptWatch(Watch):
                 self._traces[start(trace.log_name, trace.place)] = trace
         for log, trace in self._traces.items():
             if self._logs.by_name[trace.log_name] is not log or self.attempt.traces[trace.rank] is not trace:
-                log.note_container_ended(is_replaced=True)
+                log.note_container_ended(None)
             elif not trace.is_running:
-                log.note_container_ended(wrote_last_mark=trace.last_mark is not None)
+                log.note_container_ended(trace.place)
 
     def _note_mark(self, log: PodLog, piece: Piece) -> None:
         self._has_news, (word, *rest) = True, piece.mark.split()
