@@ -32,14 +32,30 @@ def dry_run(tpuctl, *options):
     return tpuctl("run jobset/train --create --image trainer --dry-run", *options, "-- true").json["items"][0]
 
 
-@pytest.mark.parametrize("name", ["jobset/a", "job/a"])
-def test_four_jax_processes_form_a_cluster(tpuctl, gke, name):
+@pytest.fixture
+def python(tpuctl, gke):
+    """One that has JAX, in pods that have `code`."""
     jax, (container,) = jax_for_pods(), gke.patch["spec"]["containers"]
     gke.patch["spec"]["volumes"] += jax.volumes
     container["volumeMounts"] += jax.mounts
     container["env"] += jax.env
     tpuctl.write("code/sums.py", SUMS)
-    result = gke(name, f"{jax.python} sums.py", "--sync code --place")
+    return jax.python
+
+
+def test_the_doctor_finds_ranks_that_wait_for_a_coordinator(tpuctl, gke, python):
+    gke.detached("job/a", f"[ $R = 0 ] && exec sleep 300; exec {python} sums.py", "--sync code")
+
+    def waiting_ranks():
+        workers = tpuctl("doctor job/a -o json", code=9).json["workers"]
+        return [each["rank"] for each in workers if "it waits for a coordinator" in str(each["findings"])]
+
+    wait_until(lambda: waiting_ranks() == [1, 2, 3], 60)
+
+
+@pytest.mark.parametrize("name", ["jobset/a", "job/a"])
+def test_four_jax_processes_form_a_cluster(gke, python, name):
+    result = gke(name, f"{python} sums.py", "--sync code --place")
     assert [[line for line in lines if line.startswith("sum")] for lines in by_rank(result)] == [["sum 10 4"]] * 4
     assert "had no effect" not in result.err
 

@@ -1,10 +1,11 @@
 """Workers that give a shell, however it is carried: by ssh to a VM, or by kubectl to a pod."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from tpuctl.core.base.deadline import Deadline
+from tpuctl.core.base.frozen import FrozenDict
 from tpuctl.core.jobs.runner import Lookup
 from tpuctl.core.ssh.connecting import Dialler, Reached
 from tpuctl.core.ssh.pool import ShellPool, raise_file_limit
@@ -14,7 +15,9 @@ _SECONDS_TO_RECONNECT = 300
 
 
 class Workers(Dialler, ABC):
-    """Those of one query."""
+    """Those of one query. `advice` takes the place of the doctor's own, by check, where that is for a VM."""
+
+    advice: Mapping[str, str] = FrozenDict()
 
     def __init__(self, lookup: Lookup) -> None:
         self._lookup = lookup

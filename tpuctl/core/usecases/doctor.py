@@ -1,7 +1,7 @@
 """Diagnosing a TPU: asking every worker for the same facts, and adding what the API says."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing, suppress
 
 from tpuctl.core.base import arguments
@@ -78,7 +78,14 @@ def doctor(
                 facts=facts[host.rank], findings=(finding,) if finding else (), unchecked=unchecked
             )
         reports.append(report)
-    return examine(reports, slices)._replace(unchecked=() if resolution.source.is_live else ("health",))
+    diagnosis = examine(reports, slices)
+    advised = tuple(_with_advice(report, workers.advice) for report in diagnosis.workers)
+    return diagnosis._replace(workers=advised, unchecked=() if resolution.source.is_live else ("health",))
+
+
+def _with_advice(report: WorkerReport, advice: Mapping[str, str]) -> WorkerReport:
+    findings = (each._replace(advice=advice.get(each.check, each.advice)) for each in report.findings)
+    return report._replace(findings=tuple(findings))
 
 
 def _chips_per_worker(tpu: Tpu) -> int | None:

@@ -31,19 +31,19 @@ def reason(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "owner", "selector", "fields", "numbers"),
+    ("name", "owner", "numbers"),
     [
-        ("job/failed", "Job", "batch.kubernetes.io/job-name=failed", "", [[0, 1]]),
-        ("pod/notebook", "Pod", "", "metadata.name=notebook", [[0]]),
-        ("deployment/web", "Deployment", "app=web", "", [[0], [0]]),
-        ("rayjob/tune", "RayCluster", "ray.io/cluster=tune-x7k2p", "", [[0, 1]]),
-        ("rayjob/unmade", "RayJob", "ray.io/cluster=", "", [[]]),
-        ("pathwaysjob/paths", "JobSet", "jobset.sigs.k8s.io/jobset-name=paths", "", [[0, 1]]),
+        ("job/failed", "Job", [[0, 1]]),
+        ("pod/notebook", "Pod", [[0]]),
+        ("deployment/web", "Deployment", [[0], [0]]),
+        ("rayjob/tune", "RayCluster", [[0, 1]]),
+        ("rayjob/unmade", "RayJob", [[]]),
+        ("pathwaysjob/paths", "JobSet", [[0, 1]]),
     ],
 )
-def test_fetching(name, owner, selector, fields, numbers):
+def test_fetching(name, owner, numbers):
     workload = fetch(name)
-    assert (workload.owner["kind"].text(), workload.selector, workload.fields) == (owner, selector, fields)
+    assert workload.owner["kind"].text() == owner
     assert [sorted(number for number, _ in group.pods) for group in workload.pod_groups] == numbers
 
 

@@ -27,7 +27,7 @@ from tpuctl.core.backends.gke.names import (
     Name,
     is_object_name,
 )
-from tpuctl.core.backends.gke.ownership import Key, OwnedPods, joined, pod_selector, workloads_of
+from tpuctl.core.backends.gke.ownership import Key, OwnedPods, joined, workloads_of
 from tpuctl.core.backends.gke.pod_groups import PodGroup, WorkloadState
 from tpuctl.core.backends.gke.pods import ALL_CHIPS, Hardware, Pod
 from tpuctl.core.backends.gke.pools import Node
@@ -144,7 +144,7 @@ class Workload:
     """One workload of any kind. `notes` say what could not be read.
 
     `owner` is the object that has the pods. For a RayJob, a RayService or a PathwaysJob that is the child once it can
-    be seen, and `parent` is the object that is named. `selector` lists its pods, or for a bare pod, `fields` does.
+    be seen, and `parent` is the object that is named.
     """
 
     def __init__(self, name: Name, owned: OwnedPods, related: Related) -> None:
@@ -153,16 +153,11 @@ class Workload:
         self.parent = owned.parent
         self.owner = owned.owner or owned.parent
         self.notes: list[str] = []
-        self.fields = f"metadata.name={name.name}" if name.kind is POD else ""
         self._owned = owned
         self._related = related
         self._claims = Claims(related, owned.namespace)
         self.pods = [Pod(record, self._claims) for record in owned.pods.values()]
         self._reasons = Reasons(related, owned.namespace, self.owner, self.pods)
-
-    @property
-    def selector(self) -> str:
-        return pod_selector(self.name, self._owned)
 
     @cached_property
     def pod_groups(self) -> list[PodGroup]:

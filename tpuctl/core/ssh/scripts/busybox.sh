@@ -1,8 +1,34 @@
 # shellcheck shell=bash disable=SC2015,SC2154,SC2317
-# Copying in an image that has BusyBox, whose programs lack GNU's options for listing, packing and sorting any name.
+# For an image that has BusyBox, whose programs lack GNU's options for listing, packing and sorting any name.
 # These take the place of the functions of the same names in the other files, and of a few programs.
 
-if [[ $entry_format ]] && ! find / -maxdepth 0 -printf '' 2> /dev/null; then
+is_busybox() {
+    ! command find / -maxdepth 0 -printf '' 2> /dev/null
+}
+
+if declare -F probe > /dev/null && is_busybox; then
+    # The doctor's searches are all for links, by -lname. With -printf they give the targets.
+    find() {
+        local paths=() patterns=() path pattern target prints_targets=''
+        while [[ $1 == /* ]]; do
+            if [[ -d $1 ]]; then paths+=("$1"/*); else paths+=("$1"); fi
+            shift
+        done
+        while (($#)); do
+            [[ $1 == -lname ]] && patterns+=("$2")
+            [[ $1 == -printf ]] && prints_targets=yes
+            shift
+        done
+        for path in "${paths[@]}"; do
+            target=$(readlink -- "$path") && for pattern in "${patterns[@]}"; do
+                # shellcheck disable=SC2053
+                [[ $target == $pattern ]] && if [[ $prints_targets ]]; then printf '%s ' "$target"; else echo "$path"; fi
+            done
+        done
+    }
+fi
+
+if [[ $entry_format ]] && is_busybox; then
     # print_entries FORMAT FORMAT [OPTION]
     # As find's -printf, for the paths on its input, with folders in the first format.
     print_entries() {

@@ -84,6 +84,13 @@ def test_what_a_jobset_starts_again(dry_run, options, most, actions):
     assert (policy["maxRestarts"], [rule["action"] for rule in policy["rules"]]) == (most, actions)
 
 
+def test_an_alias_may_say_it_all(tpuctl):
+    tpuctl.configure("clusters: {big: {names: [jobset/a], type: v6e-16, image: trainer, queue: q, manifest_patch: p}}")
+    tpuctl.write("home/.config/tpuctl/p", "spec: {priorityClassName: high}")
+    (workload,) = tpuctl("run big --create --dry-run -- true").json["items"]
+    assert (pod_of(workload)["containers"][0]["image"], pod_of(workload)["priorityClassName"]) == ("trainer", "high")
+
+
 def test_a_dry_run_hides_what_is_secret_and_credentials_are_never_packed(tpuctl):
     (
         tpuctl.write("code/a.py", "the code"),

@@ -1,5 +1,6 @@
 """Output across lost connections, and the commands that come back to a workload, whoever submitted it."""
 
+import json
 import re
 
 import pytest
@@ -98,6 +99,21 @@ def test_one_that_a_queue_would_resume_is_cancelled_by_deleting_it(tpuctl, clust
     assert (by_rank(kept), kept.err) == ([["up"]] * 4, f"job {job_id}: cancelled on ranks 0-3\n")
 
 
+def test_a_record_of_format_1_opens_and_a_later_one_is_refused(tpuctl, cluster):
+    record = {"format": 1, "id": "20260314-091500-3fa2c1", "started": 1773479700.0, "workers": 4, "command": ["train"]}
+    record |= {"is_detached": False, "keeps_going": False, "grace": 10, "is_ours": True, "holds": False, "retries": 0}
+    ending = [["0-1,3", "stopped", 143, None, 1773479801.0], ["2", "failed", 3, None, 1773479800.0]]
+    manifest = plain_job(cluster, "true", 4)
+    manifest["spec"]["suspend"] = True
+    notes = {"tpuctl-record": json.dumps(record), "tpuctl-ending": json.dumps({"format": 1, "ranks": ending})}
+    manifest["metadata"]["annotations"] = notes
+    cluster.create(manifest)
+    (job,) = tpuctl("jobs job/train -o json").json["jobs"]
+    assert (job["id"], job["first_failed"], job["ended"]) == (record["id"], 2, "2026-03-14T09:16:41Z")
+    cluster.patch("Job", "train", {"metadata": {"annotations": {"tpuctl-record": json.dumps(record | {"format": 2})}}})
+    assert "Upgrade" in tpuctl.fails(2, "jobs job/train")
+
+
 def test_a_bare_pod(tpuctl, cluster):
     template = plain_job(cluster, "trap exit TERM; echo up; sleep 300 & wait")["spec"]["template"]
     alone = {"name": "dev", "annotations": {"cloud.google.com/gke-tpu-slice-topology": "2x2"}}
@@ -141,6 +157,7 @@ def test_a_shell_copies_and_the_doctor(tpuctl, cluster, gke):
     assert {finding["check"] for each in workers for finding in each["findings"] if finding["severity"] == "fault"} == {
         "chips"
     }
+    assert "kubectl describe node" in str(workers)
     cluster.forbid("create", "pods/exec")
     assert "pods/exec" in tpuctl.fails(4, "cp job/a:/tmp/in again") and "left out" in tpuctl("jobs job/a").err
     tpuctl("cancel job/a")

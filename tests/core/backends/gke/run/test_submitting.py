@@ -9,7 +9,6 @@ import pytest
 
 from tests.support.command import wait_until
 from tests.support.kubernetes.plain import plain_job
-from tests.support.kubernetes.rest import name_of
 from tests.support.kubernetes.submitting import by_rank
 
 SLEEPS = "exec sleep 300"
@@ -123,9 +122,23 @@ def test_a_fault_midway_leaves_nothing_unnamed(tpuctl, cluster, gke, is_cut):
     if is_cut:
         cluster.restore()
         cluster.api.answer = answer
-        cluster.delete("Secret", name_of(cluster.list("Secret")[0])) if cluster.list("Secret") else None
         gke("job/a", "true", "--sync code --delete-after")
     wait_until(gke.is_clean)
+
+
+@pytest.mark.fake_only
+def test_ctrl_c_midway_leaves_nothing(cluster, gke):
+    answer = cluster.api.answer
+
+    def interrupting(method, path, query, body, *, is_admin):
+        if method == "POST" and path.endswith("/services") and "dryRun" not in query:
+            run.process.send_signal(signal.SIGINT)
+            cluster.changed.wait_for(lambda: any(method == "DELETE" for method, _ in cluster.requests), 20)
+        return answer(method, path, query, body, is_admin=is_admin)
+
+    cluster.api.answer = interrupting
+    run = gke.start("job/a", SLEEPS)
+    assert "submitted" not in run.end(130).err and wait_until(gke.is_clean)
 
 
 def test_while_it_waits_it_says_why_and_ctrl_c_takes_it_back(cluster, gke):

@@ -10,6 +10,7 @@ from tpuctl.core.backends.gke.objects import Workload
 from tpuctl.core.backends.gke.run.places import NOWHERE, Place, places_in
 from tpuctl.core.backends.gke.run.target import NamedWorkload
 from tpuctl.core.base.errors import AccessError, GoneError, InputError, NotReadyError, TpuctlError
+from tpuctl.core.base.frozen import FrozenDict
 from tpuctl.core.cluster.model import check_ranks
 from tpuctl.core.jobs.model import OutOfReachError
 from tpuctl.core.jobs.runner import Lookup
@@ -42,6 +43,13 @@ class PodWorkers(Workers):
 
     handshakes_at_once = 16
     seconds_to_answer = 45
+    advice = FrozenDict(
+        chips="`kubectl describe node` shows what its node offers. If that is wrong too, the pool needs a repair.",
+        holders="If that is the workload's own program, `tpuctl logs NAME` shows where each rank is.",
+        versions="Name the image by its digest, since a node keeps an older one of the same tag.",
+        memlock="A container has its node's limit, which only the pool's owner can raise.",
+        disk="Write large files to a bucket or a volume, since a node evicts pods when its disk is full.",
+    )
 
     def __init__(self, target: NamedWorkload) -> None:
         super().__init__(target.lookup)
