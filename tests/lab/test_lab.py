@@ -109,10 +109,10 @@ def test_no_line_is_lost_when_a_node_rotates_its_log(gke):
     assert by_rank(gke("job/a", line)) == [list(map(str, range(500_000)))]
 
 
-def test_a_client_that_is_killed_stops_its_job(tpuctl, gke):
+def test_a_client_that_is_killed_stops_its_job(tpuctl, cluster, gke):
     run = gke.start("job/a", "echo up; exec sleep 300")
     run.sees("] up", 4), run.process.kill()
-    wait_until(lambda: not gke.running())
+    wait_until(lambda: not cluster.list("Pod"))
     assert tpuctl("jobs job/a -o json").json["jobs"][0]["state"] == "cancelled"
 
 

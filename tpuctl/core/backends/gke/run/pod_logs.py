@@ -47,6 +47,7 @@ class PodLog:
     ) -> None:
         self.rank = rank_of(name)
         self.obstacle: TpuctlError | None = None
+        self.was_opened = False
         self._api, self._copy, self._name, self._place, self._sink = api, copy, name, place, sink
         self._tail: deque[Piece] | None = None if reading.tail is None else deque(maxlen=reading.tail)
         self._last_marks: list[Piece] = []
@@ -115,7 +116,7 @@ class PodLog:
         query |= {"follow": "true"} if follows else {}
         path = f"{own_path(self._place.pod.record)}/log"
         with self._api.opened("GET", path, None, None if follows else _SECONDS_TO_READ, **query) as chunks:
-            self.obstacle = None
+            self.obstacle, self.was_opened = None, True
             for chunk in chunks:
                 text = self._cursor.take(chunk)
                 if self._is_whole:

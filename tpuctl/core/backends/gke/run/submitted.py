@@ -108,6 +108,9 @@ class Submitted:
         with closing(self.watch("follow", Reading())) as watch:
             watch.stop("gracefully")
             if not record.is_ours:
+                opening = Deadline(_SECONDS_TO_CONCLUDE)
+                while not (watch.has_every_log or opening.has_passed):
+                    watch.read()
                 control.halt(self._api, owner)
             deadline = Deadline(seconds := record.job.grace + SECONDS_TO_KILL + _grace_of_another_tool(self))
             while not (watch.is_read or deadline.has_passed):

@@ -73,6 +73,13 @@ class AttemptWatch(Watch):
     def unreadable(self) -> set[int]:
         return self._logs.unreadable
 
+    @property
+    def has_every_log(self) -> bool:
+        """A node goes on serving a log that is open, though its pod is deleted."""
+        return not (self._earlier or self._has_news) and all(
+            each.was_opened or each.obstacle for each in self._logs.unread
+        )
+
     def read(self) -> Sequence[Output]:
         if refusal := next((log.obstacle for log in self._traces if isinstance(log.obstacle, ForbiddenError)), None):
             raise refusal
