@@ -5,12 +5,7 @@ from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
 from tpuctl.core.base import arguments
-from tpuctl.core.base.errors import (
-    NotFoundError,
-    TpuctlError,
-    WorkerError,
-    quoted,
-)
+from tpuctl.core.base.errors import NotFoundError, TpuctlError, WorkerError, quoted
 from tpuctl.core.base.messages import news, warn
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.jobs.endings import summary

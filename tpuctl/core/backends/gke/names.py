@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tpuctl.core.base.errors import InputError, quoted
 
 WHAT_HAS_TPUS = "`tpuctl list --source gke` shows those that have TPUs."
-_NAME = r"[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?"
+OBJECT_NAME = r"[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?"
 _PART = r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}"
 _SHORT_WORDS = {"po": "pod", "deploy": "deployment"}
 
@@ -53,7 +53,7 @@ class Name(NamedTuple):
 
 
 def is_object_name(text: str) -> bool:
-    return re.fullmatch(_NAME, text) is not None
+    return re.fullmatch(OBJECT_NAME, text) is not None
 
 
 def kind_in(text: str) -> Kind | None:

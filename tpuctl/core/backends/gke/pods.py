@@ -16,8 +16,9 @@ from tpuctl.core.inputs.fields import Field
 
 TPU_RESOURCE = "google.com/tpu"
 _SLICE_TOPOLOGY = "cloud.google.com/gke-tpu-slice-topology"  # an annotation, which outranks the node's label
-_PROVISIONING = "cloud.google.com/gke-provisioning"
-_EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
+PROVISIONING_LABEL = "cloud.google.com/gke-provisioning"
+EXCLUSIVE_TOPOLOGY = "alpha.jobset.sigs.k8s.io/exclusive-topology"
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 _SETTING_UP = ("ContainerCreating", "PodInitializing")  # a container waits with these when all is well, too
 _TIER_LABELS: dict[str, Tier] = {
     "cloud.google.com/gke-spot": "spot",
@@ -80,7 +81,7 @@ class Template:
     def is_kept_in_one_pool(self) -> bool:
         """By a selector, by JobSet, or by an affinity for its peers."""
         terms = self.record["spec"]["affinity"]["podAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
-        keys = [self.stated(_EXCLUSIVE).value, *(term["topologyKey"].value for term in terms.items())]
+        keys = [self.stated(EXCLUSIVE_TOPOLOGY).value, *(term["topologyKey"].value for term in terms.items())]
         return POOL.label in keys or bool(self._selected_labels()[POOL.label])
 
     def _selected_labels(self) -> Field:
@@ -231,7 +232,7 @@ def one_line(field: Field) -> str | None:
 
 
 def tier_in(labels: Field) -> Tier:
-    if str(labels[_PROVISIONING].value).strip().lower() in ("spot", "preemptible"):
+    if str(labels[PROVISIONING_LABEL].value).strip().lower() in ("spot", "preemptible"):
         return "spot"
     stated = (tier for key, tier in _TIER_LABELS.items() if labels[key] and str(labels[key].value).lower() != "false")
     return next(stated, "on-demand")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from tpuctl.core.backends.gke.pods import Pod, condition, explanation, one_line
+from tpuctl.core.backends.gke.pods import QUEUE_LABEL, Pod, condition, explanation, one_line
 from tpuctl.core.backends.gke.related import ADMISSIONS, EVENTS, Related
 from tpuctl.core.base.arguments import timestamp
 from tpuctl.core.base.errors import TpuctlError
@@ -66,7 +66,7 @@ class Reasons:
         gates = (gate["name"].text() for gate in pod.record["spec"]["schedulingGates"].items())
         if f"{_KUEUE}admission" not in gates:
             return None
-        metadata, queue = pod.record["metadata"], one_line(pod.labels[f"{_KUEUE}queue-name"])
+        metadata, queue = pod.record["metadata"], one_line(pod.labels[QUEUE_LABEL])
         group = pod.labels[f"{_KUEUE}pod-group-name"].optional_text()
         found = self._related.find(ADMISSIONS, self._namespace)
         said = _said_by_kueue(each for each in found if _is_for(each, metadata) or _name_of(each) == group)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tpuctl.core.backends.gke import pod_groups
 from tpuctl.core.backends.gke.pod_groups import WorkloadState
-from tpuctl.core.backends.gke.pods import Pod, condition, explanation
+from tpuctl.core.backends.gke.pods import QUEUE_LABEL, Pod, condition, explanation
 from tpuctl.core.inputs.fields import Field
 
 # A Job has the second of each pair while its pods are still being ended.
@@ -22,7 +22,6 @@ _LAST_WORDS = {
     "succeeded": pod_groups.COMPLETED,
     "validationfailed": pod_groups.FAILED,
 }
-_QUEUE = "kueue.x-k8s.io/queue-name"
 
 
 def state_of(owner: Field | None, pods: Sequence[Pod]) -> WorkloadState | None:
@@ -46,7 +45,7 @@ def state_of(owner: Field | None, pods: Sequence[Pod]) -> WorkloadState | None:
     if owner["metadata"]["deletionTimestamp"]:
         return WorkloadState(pod_groups.DELETING)
     if owner["spec"]["suspend"].flag():
-        queue = owner["metadata"]["labels"][_QUEUE].optional_text()
+        queue = owner["metadata"]["labels"][QUEUE_LABEL].optional_text()
         return WorkloadState(pod_groups.SUSPENDED, queue and f"it waits in the queue {queue}")
     if owner["spec"]["selector"] and owner["spec"]["replicas"].value == 0:
         return WorkloadState(pod_groups.SUSPENDED, "it is scaled to no replicas")

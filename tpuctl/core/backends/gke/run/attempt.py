@@ -18,8 +18,9 @@ from tpuctl.core.backends.gke.pod_groups import COMPLETED, FAILED, SUSPENDED
 from tpuctl.core.backends.gke.pods import Pod, condition, explanation, one_line
 from tpuctl.core.backends.gke.run.observer import Observer
 from tpuctl.core.backends.gke.run.places import NOWHERE, Place, created
-from tpuctl.core.backends.gke.run.records import CANCELLED, ENDING, Record, annotation, seconds_in, with_ending
+from tpuctl.core.backends.gke.run.records import CANCELLED, ENDING, Record, annotation, with_ending
 from tpuctl.core.backends.gke.run.wrapper import RESTART_STATUSES, Ending
+from tpuctl.core.base.arguments import timestamp
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.jobs.model import Outcome, RankResult
 
@@ -47,7 +48,7 @@ class Trace:
     def log_name(self) -> str:
         """It differs for each container that the rank has had."""
         assert self.place
-        began, restarts = seconds_in(created(self.place.pod.record)) or 0, self.place.status["restartCount"]
+        began, restarts = timestamp(created(self.place.pod.record)) or 0, self.place.status["restartCount"]
         return f"{self.rank}.{began:012.0f}.{self.place.uid}.{restarts.integer(0) if restarts else 0:06}"
 
     @property
@@ -75,7 +76,7 @@ class Trace:
     def exit(self) -> Ending | None:
         if not (ended := self.terminated):
             return None
-        at, mark = seconds_in(ended["finishedAt"].optional_text()) or time.time(), self.place and self.place.last_mark
+        at, mark = timestamp(ended["finishedAt"].optional_text()) or time.time(), self.place and self.place.last_mark
         return Ending(int(mark[1]), mark[2], at) if mark else Ending(ended["exitCode"].integer(), "-", at)
 
     @property
@@ -250,7 +251,7 @@ class Attempt:
         """For a rank whose own end was not seen: when the workload last changed its state, or else now."""
         conditions = self._seen.owner["status"]["conditions"].items() if self._state else []
         dates = filter(None, (each["lastTransitionTime"].optional_text() for each in conditions))
-        return (seconds_in(max(dates, default=None)) or time.time()) + 1  # the date has whole seconds
+        return (timestamp(max(dates, default=None)) or time.time()) + 1  # the date has whole seconds
 
 
 def _blank(trace: Trace, outcome: Outcome) -> RankResult:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Literal
 
 from tpuctl.core.backends.gke.names import JOB, JOBSET
+from tpuctl.core.backends.gke.pods import QUEUE_LABEL
 from tpuctl.core.backends.gke.run.api import Api, ConflictError, own_path
 from tpuctl.core.backends.gke.run.records import CANCELLED, JOB_LABEL, WORD, Record
 from tpuctl.core.base.deadline import Backoff, Deadline
@@ -20,7 +21,6 @@ Word = Literal[
     "release",  # stop it, and end the pod with the command's own result
     "restart",  # stop it, and end the pod as a preemption would
 ]
-_QUEUE = "kueue.x-k8s.io/queue-name"
 _LOOKS = Backoff(first=0.1, growth=1.3, longest=3)
 
 
@@ -35,7 +35,7 @@ def tell(api: Api, pods: Iterable[Field], word: Word, seconds: float | None = No
 
 def halt(api: Api, owner: Field, seconds: float | None = None) -> None:
     """End its pods, and let no others start. Kueue would resume a workload that was suspended, so that is deleted."""
-    if owner["metadata"]["labels"][_QUEUE]:
+    if owner["metadata"]["labels"][QUEUE_LABEL]:
         delete(api, owner, seconds=seconds)
     else:
         _patch(api, owner, {"spec": {"suspend": True}}, seconds)
@@ -46,7 +46,7 @@ def last_word(owner: Field, record: Record) -> list[str]:
     selector, kind = f"--selector={JOB_LABEL}={record.job.id}", JOBSET if owner["kind"].value == JOBSET.title else JOB
     if record.holds:
         return ["annotate", "pods", selector, "--overwrite", f"{WORD}=stop"]
-    if owner["metadata"]["labels"][_QUEUE]:
+    if owner["metadata"]["labels"][QUEUE_LABEL]:
         return ["delete", kind.resource, selector, "--wait=false"]
     metadata = {"uid": owner["metadata"]["uid"].text(), "annotations": {CANCELLED: "true"}}
     patch = json.dumps({"metadata": metadata, "spec": {"suspend": True}})

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tpuctl.core.backends.gke.run.records import seconds_in
+from tpuctl.core.base.arguments import timestamp
 
 _STAMP = rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?(?:Z|[+-]\d\d:\d\d)"
 _LINE_START = re.compile(rb"\n(%s) " % _STAMP)
@@ -20,7 +20,7 @@ def seconds_of(stamp: bytes) -> float:
     2.5
     """
     whole, fraction, zone = re.findall(r"^(.{19})(\.\d+)?(.*)", stamp.decode())[0]
-    return (seconds_in(whole + zone) or 0) + float(fraction or 0)
+    return (timestamp(whole + zone) or 0) + float(fraction or 0)
 
 
 class Cursor:

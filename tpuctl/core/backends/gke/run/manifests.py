@@ -4,8 +4,9 @@ import base64
 import math
 from typing import Any, NamedTuple
 
+from tpuctl.core.backends.gke.kinds.jobs import SET
 from tpuctl.core.backends.gke.names import JOB, JOBSET, POD, POOL
-from tpuctl.core.backends.gke.pods import TPU_RESOURCE
+from tpuctl.core.backends.gke.pods import EXCLUSIVE_TOPOLOGY, PROVISIONING_LABEL, QUEUE_LABEL, TPU_RESOURCE
 from tpuctl.core.backends.gke.run.order import SLICES, Order
 from tpuctl.core.backends.gke.run.patches import CONTAINER, SERVICE, Manifest, patched
 from tpuctl.core.backends.gke.run.payload import Payload
@@ -17,7 +18,7 @@ from tpuctl.core.hardware.gke import ACCELERATOR_LABEL, TOPOLOGY_LABEL
 from tpuctl.core.jobs.runner import JobPlan
 from tpuctl.core.provision import MAX_PREEMPTIONS
 
-_GKE, _SET = "cloud.google.com/", "jobset.sigs.k8s.io/"
+_GKE = "cloud.google.com/"
 _BY_A_BUG = ["PodFailurePolicy"]  # a Job's reason for failing; after a disruption it is BackoffLimitExceeded
 
 
@@ -76,10 +77,10 @@ def manifests_for(order: Order, plan: JobPlan, record: Record, payload: Payload)
 def _add_metadata(metadata: Manifest, order: Order, record: Record) -> None:
     spec, annotations = order.spec, {RECORD: record.text}
     if order.name.kind is JOBSET and order.shape.hosts > 1:
-        annotations["alpha.jobset.sigs.k8s.io/exclusive-topology"] = POOL.label
+        annotations[EXCLUSIVE_TOPOLOGY] = POOL.label
     if spec.queue and spec.flex_start:
         annotations["provreq.kueue.x-k8s.io/maxRunDurationSeconds"] = str(math.ceil(spec.flex_start))
-    metadata["labels"] = metadata["labels"] | ({"kueue.x-k8s.io/queue-name": spec.queue} if spec.queue else {})
+    metadata["labels"] = metadata["labels"] | ({QUEUE_LABEL: spec.queue} if spec.queue else {})
     metadata["annotations"] = annotations
 
 
@@ -121,11 +122,11 @@ def _job_spec(order: Order, pod: Manifest) -> Manifest:
 def _pod_spec(order: Order, plan: JobPlan, record: Record, secrets: dict[str, str], host_name: str) -> Manifest:
     shape, wrapper = order.shape, wrapper_for(order, plan, record.job, secrets, host_name)
     capacity = _capacity_labels(order)
-    taints = [TPU_RESOURCE, *capacity, *([f"{_GKE}gke-provisioning"] if order.spec.spot else [])]
+    taints = [TPU_RESOURCE, *capacity, *([PROVISIONING_LABEL] if order.spec.spot else [])]
     fields = {"TPUCTL_POD": "metadata.name"}
     if order.name.kind is JOBSET:
-        fields["TPUCTL_SLICE"] = f"metadata.labels['{_SET}job-index']"
-        fields["TPUCTL_RESTARTS"] = f"metadata.labels['{_SET}restart-attempt']"
+        fields["TPUCTL_SLICE"] = f"metadata.labels['{SET}job-index']"
+        fields["TPUCTL_RESTARTS"] = f"metadata.labels['{SET}restart-attempt']"
     word = {"path": "word", "fieldRef": {"fieldPath": f"metadata.annotations['{WORD}']"}}
     volumes: dict[str, Manifest] = {
         "/dev/shm": {"name": "shared-memory", "emptyDir": {"medium": "Memory"}},

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from tpuctl.core.backends.gke.names import JOB, JOBSET, Name
+from tpuctl.core.backends.gke.names import JOB, JOBSET, OBJECT_NAME, Name
 from tpuctl.core.backends.gke.run.patches import Patch, read_patches
 from tpuctl.core.base.errors import InputError, blaming, quoted
 from tpuctl.core.cluster import OUR_LABELS
@@ -20,7 +20,6 @@ SLICES = "slice"  # the name of a JobSet's one replicated Job
 _LONGEST_NAME = 63
 _TAKEN = ("accelerator_type", "topology", "slices", "spot", "reservation", "flex_start", "service_account", "labels")
 _LABEL = r"[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?"
-_DNS_NAME = r"[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?"
 _ALL_PODS = "A workload runs on all of its pods, and ends with any of them. Without `create`, this works in live pods."
 
 
@@ -104,7 +103,7 @@ def _check_spec(spec: TpuSpec) -> None:
         "image": r"[!-~]{1,512}",
         "queue": _LABEL,
         "reservation": _LABEL,
-        "service_account": _DNS_NAME,
+        "service_account": OBJECT_NAME,
     }
     for option, form in forms.items():
         if (value := getattr(spec, option)) is not None and not re.fullmatch(form, value, re.ASCII):
@@ -113,7 +112,7 @@ def _check_spec(spec: TpuSpec) -> None:
     for key, value in spec.labels.items():
         if key.startswith(OUR_LABELS):
             raise InputError(f"labels that begin with {OUR_LABELS} are tpuctl's own", "Use another key.")
-        if not re.fullmatch(f"(?:{_DNS_NAME}/)?{_LABEL}=(?:{_LABEL})?", f"{key}={value}", re.ASCII):
+        if not re.fullmatch(f"(?:{OBJECT_NAME}/)?{_LABEL}=(?:{_LABEL})?", f"{key}={value}", re.ASCII):
             hint = "A key and a value are each up to 63 letters, digits, dots, - and _."
             raise InputError(f"{quoted(f'{key}={value}')} is not a label that Kubernetes takes", hint)
 

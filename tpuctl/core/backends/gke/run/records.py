@@ -5,11 +5,11 @@ import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime
 from typing import NamedTuple, get_args
 
 from tpuctl.core.backends.gke.objects import Workload
 from tpuctl.core.backends.gke.run.places import created
+from tpuctl.core.base.arguments import timestamp
 from tpuctl.core.base.errors import InputError
 from tpuctl.core.base.limits import MAX_DEVICES
 from tpuctl.core.cluster import OUR_LABELS
@@ -64,18 +64,12 @@ def record_of(workload: Workload, workers: int) -> Record:
     assert owner
     if record := read_record(annotation(owner, RECORD) or ""):
         return record
-    started = seconds_in(created(owner)) or 0
+    started = timestamp(created(owner)) or 0
     unique = "".join(filter(str.isalnum, owner["metadata"]["uid"].text()))[:6]
     container = workload.pod_groups[0].template.containers[0]
     command = tuple(str(word.value) for key in ("command", "args") for word in container[key].items())
     job_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(started))}-{unique}"
     return Record(Job(job_id, started, workers, command, True, True, GRACE_SECONDS), is_ours=False)
-
-
-def seconds_in(date: str | None) -> float | None:
-    with suppress(ValueError):
-        return datetime.fromisoformat((date or "").replace("Z", "+00:00")).timestamp()
-    return None
 
 
 def ending_text(results: Sequence[RankResult]) -> str:

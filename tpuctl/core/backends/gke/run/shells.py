@@ -7,6 +7,7 @@ from functools import cached_property
 
 from tpuctl.core.backends.gke.kubectl import Kubectl, failure
 from tpuctl.core.backends.gke.objects import Workload
+from tpuctl.core.backends.gke.pod_groups import SUSPENDED
 from tpuctl.core.backends.gke.run.places import NOWHERE, Place, places_in
 from tpuctl.core.backends.gke.run.target import NamedWorkload
 from tpuctl.core.base.errors import AccessError, GoneError, InputError, NotReadyError, TpuctlError
@@ -133,7 +134,7 @@ class PodWorkers(Workers):
     def _not_running(self, host: Host) -> TpuctlError:
         place, name = self._places[host.rank], self._target.name
         state = self._workload.state
-        if (place and place.pod.has_ended) or (state and state.state != "SUSPENDED"):
+        if (place and place.pod.has_ended) or (state and state.state != SUSPENDED):
             return GoneError(
                 f"rank {host.rank} of {name} has ended, and its files with it", "`tpuctl logs` has its output."
             )

@@ -27,7 +27,7 @@ from tpuctl.core.backends.gke.run.wrapper import holds_results
 from tpuctl.core.base.deadline import Deadline
 from tpuctl.core.base.errors import AccessError, ApiError, InputError, NotFoundError, counted
 from tpuctl.core.base.messages import news, warn
-from tpuctl.core.cluster.source import API_OPTIONS, NotConfiguredError
+from tpuctl.core.cluster.source import NotConfiguredError
 from tpuctl.core.files.selection import SyncedFolder
 from tpuctl.core.jobs.endings import summary
 from tpuctl.core.jobs.model import InUseError, new_job
@@ -42,7 +42,7 @@ class Submitter:
     def __init__(self, target: NamedWorkload, plan: JobPlan) -> None:
         request, query = plan.request, target.lookup.query
         assert request.create
-        for option in (*API_OPTIONS, "project", "zone", "queued_resource"):
+        for option in target.lookup.source.ignored_options(target.lookup.targets):
             if getattr(query, option):
                 raise InputError(f"`{option}` does not apply on GKE", "kubectl's `context` chooses the cluster.")
         self.order = checked_order(target.name_to_make, request.create, request)
