@@ -56,7 +56,11 @@ spec_options = options(
     _option("--subnetwork", metavar="NAME", help="[default: the network's, in the zone's region]"),
     _flag("--internal-ips", help="Give the workers no external addresses."),
     _option("--tags", type=values.WORDS, help="Network tags, for firewall rules."),
-    _option("--service-account", metavar="EMAIL", help="The workers' account; on GKE, the name of a Kubernetes one."),
+    _option(
+        "--service-account",
+        metavar="EMAIL",
+        help="The workers' account, by default Compute Engine's. On GKE, the name of a Kubernetes one.",
+    ),
     _option("--scopes", type=values.WORDS, help="That account's scopes, as URLs."),
     _flag("--secure-boot", help="Turn on Shielded VM's secure boot."),
     _option("--description", metavar="TEXT", help="A note on the TPU."),
