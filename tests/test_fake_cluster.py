@@ -161,3 +161,13 @@ def test_a_jobset_keeps_each_slice_in_a_pool_and_restarts_until_its_limit(cluste
         cluster.evict(name_of(pods[0]))
     assert reached(cluster, "Failed", "JobSet")["reason"] == "ReachedMaxRestarts"
     wait_until(lambda: not cluster.list("Pod"))
+
+
+@pytest.mark.fake_only
+def test_a_pod_that_is_deleted_before_it_has_set_its_trap_still_gets_its_term(cluster):
+    script = f"echo up; cd {cluster.shared}; until [ -e go ]; do sleep .02; done; trap 'touch termed; exit' TERM"
+    cluster.create(plain_job(cluster, f"{script}; sleep 600 & wait", terminationGracePeriodSeconds=600))
+    cluster.evict(name_of(running(cluster, 1)[0]))
+    wait_until(lambda: cluster.get("Job", "train")["status"]["terminating"])
+    (cluster.shared / "go").touch()
+    wait_until((cluster.shared / "termed").exists)

@@ -4,6 +4,7 @@ It shares the machine's network. Nothing that it writes reaches the machine, exc
 """
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -86,8 +87,18 @@ class Container:
             with suppress(ProcessLookupError):
                 os.kill(self._pid, number)
 
+    def terminate(self):
+        """PID 1 drops a TERM until it has a handler. A real kubelet is slow enough for a shell to set one first."""
+        threading.Thread(target=self._send_term, daemon=True).start()
+
     def join(self):
         self._thread.join()
+
+    def _send_term(self):
+        with suppress(OSError):
+            while self.is_running and not _catches(self._pid, signal.SIGTERM):
+                time.sleep(0.01)
+            self.signal(signal.SIGTERM)
 
     def _run(self, command):
         """The process dies with the thread that made it, and so with the test's process."""
@@ -114,3 +125,8 @@ class Container:
             code = -signal.SIGKILL if was_killed else process.returncode
             self.finished, self.code, self.namespace = now(), code if code >= 0 else 128 - code, None
             self._on_change(None)
+
+
+def _catches(pid, number):
+    mask = re.search(r"SigCgt:\s*(\w+)", Path(f"/proc/{pid}/status").read_text())[1]
+    return int(mask, 16) >> (number - 1) & 1

@@ -72,7 +72,7 @@ class Kubelet:
         if not container.is_running:
             return
         if uid not in self._deadlines:
-            container.signal(signal.SIGTERM)
+            container.terminate()
             self._deadlines[uid] = time.monotonic() + max(grace, _LEAST_GRACE)
             self._wake(max(grace, _LEAST_GRACE))
         elif time.monotonic() >= self._deadlines[uid]:
