@@ -91,7 +91,9 @@ def start_node(folder, number):
         mount --bind {name}/lib /var/lib; mount --bind {name}/log /var/log; mount -t tmpfs none /run
         mount --make-rshared /
         containerd --config {name}/containerd.toml &
-        ctr --connect-timeout 60s --namespace k8s.io images import {PROGRAMS}/image.tar
+        # ctr waits for a socket that is missing, but not for one that does not listen yet.
+        until ctr version >/dev/null; do sleep 0.1; done
+        ctr --namespace k8s.io images import {PROGRAMS}/image.tar
         while :; do
             kubelet --config {name}/kubelet.json --kubeconfig kubeconfig --node-ip {net}.1 --node-labels {labels} &
             echo $! >{name}/kubelet.pid; wait $! || read -r _ <{name}/again
