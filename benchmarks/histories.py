@@ -6,8 +6,9 @@ _HISTORIES = 10_000
 
 
 def measure(tpuctl):
-    broken, seen = go_through(range(_HISTORIES))
-    seeds = f" (seeds {', '.join(map(str, broken))})" if broken else ""
-    yield f"Histories of {_HISTORIES:,} that break a rule", f"{len(broken)}{seeds}", "0"
-    for what, count in sorted(seen.items()):
-        yield f"In them: {what}", f"{count:,}", "-"
+    for source in ("tpu", "compute"):
+        broken, seen = go_through(range(_HISTORIES), source)
+        seeds = f" (seeds {', '.join(map(str, broken))})" if broken else ""
+        yield f"Histories of {_HISTORIES:,} on the source {source} that break a rule", f"{len(broken)}{seeds}", "0"
+        for what, count in sorted(seen.items()):
+            yield f"In them: {what}", f"{count:,}", "-"

@@ -9,6 +9,7 @@ from hypothesis import settings
 from tests.support.cloud import FakeCloud, pointing_at
 from tests.support.command import ROOT, Command, isolated_environment
 from tests.support.compute import FakeCompute
+from tests.support.compute_service import ComputeService
 from tests.support.forks import ForkServer
 from tests.support.kubernetes.fake.cluster import FakeCluster
 from tests.support.kubernetes.lab_cluster import LabCluster
@@ -90,6 +91,14 @@ def compute(tpuctl, cloud):
     fake = FakeCompute(cloud)
     tpuctl.env |= fake.env
     cloud.expects_unknown_names = True
+    return fake
+
+
+@pytest.fixture
+def engine(tpuctl, cloud, service):
+    """Compute Engine with a life of its own, beside the Cloud TPU API with one."""
+    fake = ComputeService().serve_at(cloud)
+    tpuctl.env |= fake.env
     return fake
 
 

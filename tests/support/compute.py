@@ -115,7 +115,7 @@ class Group:
 class FakeCompute:
     """`faults` has a reply for each pattern of "METHOD path" that should fail, and `workers` an sshd for each VM."""
 
-    def __init__(self, cloud):
+    def __init__(self, cloud=None):
         self.vms, self.groups = [], []
         self.faults = {}
         self.unreachable = []
@@ -124,23 +124,29 @@ class FakeCompute:
         self.writes = []
         self.asked = []
         self._checked = set()
+        if cloud:
+            self.serve_at(cloud)
+
+    def serve_at(self, cloud):
         self.env = {"CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE": f"{cloud.url}/compute/v1/"}
-        cloud.routes[r"(GET|POST) /compute/v1/(projects/demo/.+)"] = self._answer
+        cloud.routes = {r"(GET|POST|DELETE) /compute/v1/(projects/[^/]+/.+)": self._answer, **cloud.routes}
+        return self
 
     def add(self, thing):
         (self.groups if isinstance(thing, Group) else self.vms).append(thing)
         return thing
 
     def _answer(self, match, query, body):
-        method = _method(*match.groups())
-        self.asked.append(f"{match[1]} {match[2].removeprefix('projects/demo/')}")
+        self.asked.append(asked := f"{match[1]} {match[2].removeprefix('projects/demo/')}")
+        fault = next((fault for pattern, fault in self.faults.items() if re.search(pattern, asked)), None)
+        return self.checked(*match.groups(), query, body, lambda path: fault or self._reply(path, query, body))
+
+    def checked(self, verb, path, query, body, answer):
+        method = _method(verb, path)
         assert query.keys() <= {*method["parameters"], *discovery("compute", "v1")["parameters"], *_UNDECLARED}
         if "request" in method:
             self._check(body, method["request"]["$ref"])
-        for pattern, fault in self.faults.items():
-            if re.search(pattern, self.asked[-1]):
-                return fault
-        reply = self._reply(match[2].removeprefix("projects/demo/"), query, body)
+        reply = answer(path.removeprefix("projects/demo/"))
         if not isinstance(reply, dict):
             return reply
         self._check(reply, method["response"]["$ref"])
@@ -171,9 +177,16 @@ class FakeCompute:
             return self._set_metadata(by_path[parent], body)
         if parent.endswith("/operations"):
             return {"name": last, "status": "DONE"}
+        return self._read(by_path, path, query)
+
+    def _read(self, by_path, path, query):
+        """A resource, or a list of them."""
+        parent, _, last = path.rpartition("/")
+        if last == "listErrors":
+            return {} if parent in by_path else None
         if parent == "aggregated":
             return self._everywhere(by_path, last, query)
-        if path.count("/") == 2 and parent != "global/instanceTemplates":
+        if parent == "global" or (path.count("/") == 2 and not path.startswith("global/")):
             return self._page([each for name, each in by_path.items() if name.startswith(f"{path}/")], query, "items")
         return by_path.get(path)
 
@@ -214,7 +227,7 @@ def _methods():
 
 def _method(verb, path):
     """A path has a name after each collection, except in `global` and `aggregated`."""
-    parts = path.split("/")
+    parts = path.replace("images/family/", "images/").split("/")
     named = {1, *range(4 if parts[2] in ("global", "aggregated") else 3, len(parts), 2)}
     return _methods()[verb, "/".join("*" if place in named else part for place, part in enumerate(parts))]
 
@@ -222,8 +235,8 @@ def _method(verb, path):
 def _passes(record, expression):
     if not expression:
         return True
-    key, operator, value = expression.split(" ", 2)
-    return re.fullmatch(value, record[key]) if operator == "eq" else {"=": record[key] == value.strip('"')}[operator]
+    key, operator, value = re.fullmatch(r"(\w+)( eq | ?= ?)(.*)", expression).groups()
+    return re.fullmatch(value, record[key]) if operator == " eq " else record[key] == value.strip('"')
 
 
 def _mask(text):

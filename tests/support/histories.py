@@ -5,14 +5,13 @@ again; and meanwhile connections stall, and TPUs get notices, reboot, are preemp
 The rules are checked against what the service and the workers know, and not against what the supervisor believes.
 """
 
-import math
 import random
 import re
 from collections import Counter
 
 from tests.support.cloud import Fault, html
 from tests.support.machines import REQUEST
-from tests.support.tpu_service import NO_CAPACITY, RATE_LIMIT
+from tests.support.tpu_service import RATE_LIMIT
 from tests.support.world import MARK, NAME, ZONES, Crash, World
 from tpuctl.core.base.deadline import TimedOutError
 from tpuctl.core.base.errors import TransientApiError, WorkerError
@@ -31,7 +30,7 @@ _TROUBLES = ("preemption", "notice", "notice", "maintenance notice", "reboot", "
 class History(World):
     """A world in which anything may happen, and which notes each rule that is broken."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, source="tpu"):
         self.random = draw = random.Random(seed)
         random.seed(seed)  # for the session's pauses
         is_queued, until = draw.random() < 0.7, draw.choice(["job-done"] * 4 + ["ready", "queued"])
@@ -44,21 +43,36 @@ class History(World):
         }
         goal["recovers_without_end"] = goal["timeout"] == 1800 and draw.random() < 0.8
         queueing = {"slices": draw.choice([1, 1, 2]), "valid_for": draw.choice([None, 40])} if is_queued else {}
+        spec = {"spot": True, "no_queue": not is_queued, **queueing}
+        if source == "compute":  # on which a group queues, and one VM only for flex-start
+            kinds = draw.choice(["v5p-16", "v5p-16", "v5p-16,v5p-8"]) if is_queued else "v5p-8"
+            tier = {"flex_start": 7 * 86_400} if draw.random() < 0.2 else {"spot": True}
+            spec = {
+                "accelerator_type": kinds,
+                "valid_for": queueing.get("valid_for") if until != "queued" else None,
+                **tier,
+            }
         longest, latest = draw.choice([0, 3, 20, 60]), draw.choice([0, 20, 170])  # for any state, and for the API
         super().__init__(
             ZONES[: draw.randint(1, 3)],
             lambda state: draw.uniform(0, latest if state == "going down" else longest),
             goal,
-            spot=True,
-            no_queue=not is_queued,
-            **queueing,
+            source,
+            **spec,
         )
         self.work_left, self.deaths = draw.choice([10, 100, 300]), draw.choice([0, 0, 0, 1, 9])
         self.fault_rate, self.upset_rate = draw.choice([0, 0.03, 0.3]), draw.choice([0, 0.03, 0.1])
         self.ending_rate = draw.choice([0, 0.002, 0.02])
-        self.service.shows_active_while_forced = draw.random() < 0.5
+        if source == "compute":  # whose looks take four times the requests
+            self.fault_rate, self.upset_rate, self.ending_rate = (
+                self.fault_rate / 2,
+                self.upset_rate / 2,
+                self.ending_rate / 4,
+            )
+        self.service.shows_active_while_forced = self.service.lists_pending = draw.random() < 0.5
         self.broken, self.seen = [], Counter()
         self._late, self._ticks, self._outage_until, self._person_deleted = [], 0, 0, False
+        self._used, self._ill, self._seen_ready = set(), set(), set()
         self._has_said_stop, self._had_bug, self._noticed = False, bool(self.deaths), set()
         for zone in self.goal.zones:
             self._shuffle(zone)
@@ -84,10 +98,14 @@ class History(World):
 
     def news(self, message):
         super().news(message)
+        if message.endswith(" is ready"):
+            self._seen_ready.update(each for each in self.service.wholes() if f" in {each.zone} " in message)
+        self.seen["TPU that was never healthy"] += "never healthy" in message
         self.seen["job taken up"] += message.startswith("taking up")
         self.seen["TPU kept for a job"] += "since job" in message
 
     def _check_starting(self, running):
+        self._used |= {each.machine.node.request or each.machine.node for each in running.processes}
         running.status_on_term = self.random.choice([0, 0, 1, 143])
         running.saves_in = (self.random.choice([0, 5, 18]), self.random.choice([0, 5, 18]))
         if any(each is not running and each.job.is_of(REQUEST) for each in self.machines.running()):
@@ -120,9 +138,15 @@ class History(World):
 
     def _check_deleting(self, resource):
         is_ours_to_delete = resource.labels.get("tpuctl-give-back") == MARK
-        is_withdrawn = resource.state == "WAITING_FOR_RESOURCES" and resource.expires < math.inf
+        was_made_here = resource.labels.get("tpuctl-owner", "").startswith("run") and resource not in self._used
+        # A group that is withdrawn may have been granted since the last look, and a delete cannot depend on that.
+        was_waiting = resource.is_waiting or (self.source == "compute" and resource not in self._seen_ready)
+        is_withdrawn = was_made_here and (was_waiting or (resource in self._ill and resource not in self._seen_ready))
         if not resource.labels or resource.request:
             self.broken.append(f"{resource.key} is not ours, and was deleted")
+        elif resource in self.service.parts():
+            self.seen["deletion of a part"] += 1
+            return
         elif not (resource.is_dead or is_withdrawn or (is_ours_to_delete and self._was_ending)):
             self.broken.append(f"{resource.key} was deleted while it was {resource.state}")
         for each in self.machines.running() if not resource.is_dead else ():
@@ -134,32 +158,45 @@ class History(World):
         self.seen["deletion of the dead" if resource.is_dead else "deletion of the live"] += 1
 
     def _check_what_is_left(self, ending):
-        for each in self.service.wholes():
+        for each in (*self.service.wholes(), *self.service.parts()):
             if each.labels.get("tpuctl-owner", "").startswith("run"):
                 self.seen["leftover"] += 1
-                command = rf"`tpuctl delete {NAME} --project demo --zone {each.zone}` deletes it"
+                command = rf"`tpuctl delete {NAME} --project demo --zone {each.zone}( --source compute)?` deletes it"
                 if not any(re.search(command, line) for line in self.said):
                     self.broken.append(f"{each.key} was left {each.state}, and not reported")
                 is_kept = self.driver.state.kept_because and self.machines.jobs
                 if ending is None and each.labels.get("tpuctl-give-back") and not is_kept:
                     self.broken.append(f"{each.key} was left {each.state} by a run that succeeded")
+                has_tried = self.driver.state.unfinished or self.driver.state.interrupts > 1
+                if (
+                    ending
+                    and each.state == "FILLING"
+                    and each.labels["tpuctl-owner"].startswith(f"{self.driver.state.goal.run_id}-")
+                    and not has_tried
+                ):
+                    self.broken.append(f"{each.key} was left waiting without end")
 
     def _add_what_was_there(self):
-        if self.random.random() < 0.25:
-            labels = self.random.choice(
-                [{}, {"tpuctl-owner": "other"}, {"tpuctl-owner": "other", "tpuctl-give-back": "x"}]
-            )
-            kind, zone = self.random.choice(["v5p-16", "v5p-16", "v5p-8"]), self.random.choice(self.goal.zones)
-            queued = self.order.slices > 1 or self.random.random() < 0.5
+        draw = self.random
+        if draw.random() >= 0.25:
+            return
+        labels = draw.choice([{}, {"tpuctl-owner": "other"}, {"tpuctl-owner": "other", "tpuctl-give-back": "x"}])
+        kind, zone = draw.choice(["v5p-16", "v5p-16", "v5p-8"]), draw.choice(self.goal.zones)
+        if self.source == "compute":
+            pairs = "".join(f" {key.removeprefix('tpuctl-')}={value}" for key, value in labels.items())
+            mark = f"tpuctl-v1 name={NAME} zone={zone}{pairs} waiter=another-machine" if labels else ""
+            self.service.add(NAME, zone, hosts=2 if kind == "v5p-16" else 1, spot=True, description=mark)
+        else:
+            queued = self.order.slices > 1 or draw.random() < 0.5
             self.service.add(
                 NAME, zone, queued=queued, slices=self.order.slices, spot=True, acceleratorType=kind, labels=labels
             )
-            self.seen["stranger"] += 1
+        self.seen["stranger"] += 1
 
     def _shuffle(self, name):
         zone, draw = self.service.zones[name], self.random
         zone.has_capacity, zone.quota = draw.random() < 0.8, draw.choice([0, 1, *[9] * 6])
-        zone.failure = draw.choice([None, None, NO_CAPACITY, NO_CAPACITY, {"code": 13, "message": "internal error"}])
+        zone.failure = draw.choice([None, None, self.service.FAILURES[0], *self.service.FAILURES])
 
     def tick(self):
         self._ticks += 1
@@ -206,7 +243,7 @@ class History(World):
     def _upset(self):
         draw, service = self.random, self.service
         kind = draw.choice([*_TROUBLES, "repair", "odd state", "person", "zone", "zone", "outage", "client offline"])
-        up = [each for each in service.resources.values() if each.state == "READY" and each.is_up]
+        up = [each for each in service.nodes() if each.is_ready and each.is_up]
         if kind == "zone":
             self._shuffle(draw.choice(self.goal.zones))
         elif kind == "outage":
@@ -223,11 +260,12 @@ class History(World):
             self._delete_as_a_person(draw.choice(up))
         else:
             service.repair(node := draw.choice(up))
-            node.state = "REPAIRING" if kind == "repair" else draw.choice(["UNKNOWN", "HIDDEN", "SOMETHING_NEW"])
+            node.state = "REPAIRING" if kind == "repair" else draw.choice(service.ODD_STATES)
+            self._ill.add(node.request or node)
         self.seen[kind] += 1
 
     def _trouble(self, kind, machine):
-        if not (machine.node.is_up and machine.node.state == "READY"):
+        if not (machine.node.is_up and machine.node.is_ready):
             return
         if kind == "preemption":
             self.service.preempt(machine.node)
@@ -245,7 +283,10 @@ class History(World):
         whole, state = node.request or node, self.driver.state
         is_up = all(each.is_up for each in whole.nodes) and (node.request or node not in self._noticed)
         if state.held and state.was_ready and not state.is_ending and is_up:
-            self.service.delete_as_a_person(self.random.choice([node, whole]))
+            if self.source == "compute" and self.random.random() < 0.5:
+                self.service.stop(node)
+            else:
+                self.service.delete_as_a_person(self.random.choice([node, whole]))
             self._person_deleted = True
 
     def exchange(self, method, arrive, deadline):
@@ -277,11 +318,11 @@ class History(World):
         return self.random.choice(faults)
 
 
-def go_through(seeds):
+def go_through(seeds, source):
     """The rules that were broken, by seed, and a count of all that happened."""
     broken, seen = {}, Counter()
     for seed in seeds:
-        history = History(seed)
+        history = History(seed, source)
         history.live()
         seen += history.seen
         if history.broken:

@@ -83,7 +83,7 @@ class Machines:
         return [each for each in self.jobs if each.is_running]
 
     def runner(self, allocation):
-        nodes = [self._world.service.resources.get(("nodes", each.zone, each.name)) for each in allocation.slices]
+        nodes = self._world.service.nodes_of(allocation)
         if not all(nodes):
             raise GoneError("the TPU was not found")
         return Runner(self, self._world, nodes)
@@ -146,7 +146,7 @@ class Machines:
             if machine.goes_down_at <= self._now and machine.notice == "maintenance":
                 self.last_maintenance[machine.node] = self._now
                 self.reboot(machine)
-            elif machine.goes_down_at <= self._now and machine.node.is_up and machine.node.state == "READY":
+            elif machine.goes_down_at <= self._now and machine.node.is_up and machine.node.is_ready:
                 world.service.preempt(machine.node)
         self._end_those_on_machines_that_are_down()
 
@@ -199,10 +199,9 @@ class Runner:
         reply = self._world.exchange("GET", dict, SimpleNamespace(remaining=15))
         if not isinstance(reply, dict):
             return Sighting(None, ApiError("the API cannot be read"))
-        states = {node.state if service.resources.get(node.key) is node else "gone" for node in self._nodes}
-        if states & {"gone", "PREEMPTED", "DELETING"}:
+        if (phase := service.phase_of(self._nodes)) == "gone":
             return Sighting("gone", GoneError("it has gone"))
-        if states != {"READY"}:
+        if phase == "pending":
             return Sighting("pending", NotReadyError("it is not ready"))
         last = max((self._machines.last_maintenance.get(node, 0) for node in self._nodes), default=0)
         return Sighting("ready", last_maintenance=last or None)

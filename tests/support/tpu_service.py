@@ -22,6 +22,7 @@ from tests.support.cloud import ZONE, Fault, validator
 from tpuctl.core.hardware.catalog import find_accelerator
 
 PATH = r"/(v2|v2alpha1)/projects/demo/locations/([^/]+)/(nodes|queuedResources|operations)(?:/([^/:]+))?"
+OFFERS = {ZONE: ["v5p-8", "v5p-16", "v6e-16"], "us-east5-b": ["v6e-8", "v6e-16"], "europe-west4-a": ["v6e-16"]}
 NO_CAPACITY = {"code": 8, "message": "There is no more capacity in the zone; you can try in another zone."}
 EXPIRED = {"code": 4, "message": "The request was not granted in time."}
 _SCHEMAS = {"nodes": "Node", "queuedResources": "QueuedResource", "operations": "Operation"}
@@ -40,11 +41,16 @@ RATE_LIMIT = Fault(429, "Quota exceeded for quota metric 'Requests' and limit 'R
 
 @dataclass
 class Zone:
-    """Without capacity a request waits, unless the zone has a `failure` for it. Dead TPUs count against the quota."""
+    """Without capacity a request waits, unless the zone has a `failure` for it. Dead TPUs count against the quota.
+
+    `refusal` is the reply to each request for something new, and `closed` the reply to every request.
+    """
 
     has_capacity: bool = True
     failure: dict | None = None
     quota: float = math.inf
+    refusal: Fault | None = None
+    closed: Fault | None = None
 
 
 @dataclass(eq=False)
@@ -63,6 +69,7 @@ class Resource:
     nodes: list = field(default_factory=list)
     status: dict = field(default_factory=dict)
     expires: float = math.inf
+    failure: dict | None = None
     is_up: bool = True  # a machine goes down before the API says so
 
     @property
@@ -78,6 +85,15 @@ class Resource:
         return self.node_body.get("labels", {})
 
     @property
+    def is_ready(self):
+        return self.state == "READY"
+
+    @property
+    def is_waiting(self):
+        """For a limited time."""
+        return self.state == "WAITING_FOR_RESOURCES" and self.expires < math.inf
+
+    @property
     def is_dead(self):
         is_over = self.state in ("PREEMPTED", "FAILED", "SUSPENDING", "SUSPENDED")
         return is_over or any(node.state == "PREEMPTED" for node in self.nodes)
@@ -90,10 +106,14 @@ class TpuService:
     `writes` has each (method, path, query, body) that arrived, and `describe` may add fields to a new node.
     """
 
+    FAILURES = (NO_CAPACITY, {"code": 13, "message": "internal error"})
+    ODD_STATES = ("UNKNOWN", "HIDDEN", "SOMETHING_NEW")
+
     def __init__(self, clock=time, seconds=lambda state: 0, *, checks_replies=True):
         self.clock, self.seconds = clock, seconds
         self.zones = defaultdict(Zone)
         self.resources = {}
+        self.offers = dict(OFFERS)
         self.stuck = set()
         self.shows_active_while_forced = False  # nobody has recorded which state a forced delete shows
         self.faults = defaultdict(list)
@@ -112,7 +132,8 @@ class TpuService:
             reply = self.handle(method, path, query, body) if takes_effect else None
             return fault or reply
 
-        cloud.routes = {f"(?:GET|POST|DELETE) {PATH}": route, **cloud.routes}
+        offers = r"GET /(v2|v2alpha1)/projects/demo/locations(?:/([^/]+)/acceleratorTypes)?"
+        cloud.routes = {f"(?:GET|POST|DELETE) {PATH}": route, offers: self._offers, **cloud.routes}
         return self
 
     def place_on(self, pod):
@@ -136,6 +157,19 @@ class TpuService:
 
     def wholes(self):
         return [each for each in self.resources.values() if not each.request]
+
+    def parts(self):
+        return []
+
+    def nodes(self):
+        return [each for each in self.resources.values() if each.collection == "nodes"]
+
+    def nodes_of(self, allocation):
+        return [self.resources.get(("nodes", each.zone, each.name)) for each in allocation.slices]
+
+    def phase_of(self, nodes):
+        states = {node.state if self.resources.get(node.key) is node else "gone" for node in nodes}
+        return "gone" if states & {"gone", "PREEMPTED", "DELETING"} else "ready" if states == {"READY"} else "pending"
 
     def sent(self):
         """Each write as its method and zone."""
@@ -181,10 +215,11 @@ class TpuService:
             node.is_up = False
             self._enter(node, "READY", self.seconds("going down"))
 
-    def take_back(self, request):
-        """The service suspends it, whatever its state."""
+    def take_back(self, request, failure=None):
+        """The service suspends it, whatever its state. With a `failure`, it then fails."""
         with self._lock:
             self._suspend(request, "SERVICE")
+            request.failure = failure
 
     def repair(self, node):
         with self._lock:
@@ -209,6 +244,8 @@ class TpuService:
         version, zone, collection, name = re.fullmatch(PATH, path).groups()
         with self._lock:
             self.advance()
+            if zone != "-" and (closed := self.zones[zone].closed):
+                return closed
             if method == "GET":
                 reply = self._read(version, zone, collection, name)
                 schema = _SCHEMAS[collection] if name else f"List{_SCHEMAS[collection]}sResponse"
@@ -218,6 +255,17 @@ class TpuService:
             if self._checks_replies and isinstance(reply, dict):
                 validator(version, schema).validate(reply)
             return reply
+
+    def _offers(self, match, query, body):
+        version, zone = match.groups()
+        if zone and self.zones[zone].closed:
+            return self.zones[zone].closed
+        if zone:
+            reply, schema = {"acceleratorTypes": [{"type": kind} for kind in self.offers[zone]]}, "AcceleratorTypes"
+        else:
+            reply, schema = {"locations": [{"locationId": each} for each in self.offers]}, "Locations"
+        validator(version, f"List{schema}Response").validate(reply)
+        return reply
 
     def _read(self, version, zone, collection, name):
         if collection == "operations":
@@ -249,7 +297,7 @@ class TpuService:
             return Fault(409, f"Resource '{name}' already exists")
         if sum(each.zone == zone for each in self.wholes()) >= self.zones[zone].quota:
             return quota_fault(f"zone {zone}")
-        return self._make(collection, zone, name, body).operation
+        return self.zones[zone].refusal or self._make(collection, zone, name, body).operation
 
     def _make(self, collection, zone, name, body, request=None):
         resource = Resource(collection, zone, name, body, "CREATING", next(self._numbers), request=request)
@@ -367,7 +415,10 @@ class TpuService:
                 self._finish(node)
                 del self.resources[node.key]
             request.nodes = []
-            if request.state == "SUSPENDING":
+            if request.state == "SUSPENDING" and request.failure:
+                request.status = {"failedData": {"error": request.failure}}
+                self._enter(request, "FAILED")
+            elif request.state == "SUSPENDING":
                 self._enter(request, "SUSPENDED")
             else:
                 self._finish(request)

@@ -6,27 +6,35 @@ attempts, follower and judge to simulated workers. So a test can live through ho
 
 import itertools
 import json
+from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlsplit
 
 from tests.support.clock import FakeClock
 from tests.support.cloud import Fault
+from tests.support.compute_service import ComputeService
 from tests.support.machines import REQUEST, Machines
 from tests.support.tpu_service import TpuService
 from tpuctl.core.backends.cloud_tpu.client import TPU_API, TpuClient, _build_service
 from tpuctl.core.backends.cloud_tpu.provider import CloudTpuProvider
+from tpuctl.core.backends.compute.client import ComputeClient
+from tpuctl.core.backends.compute.provider import ComputeProvider
 from tpuctl.core.backends.context import Context
+from tpuctl.core.base import threads
 from tpuctl.core.base.deadline import Deadline
 from tpuctl.core.base.errors import TpuctlError
 from tpuctl.core.base.messages import listening
 from tpuctl.core.cluster.query import TpuQuery
+from tpuctl.core.gcp.compute import COMPUTE_API
 from tpuctl.core.gcp.session import HttpSession
 from tpuctl.core.gcp.transport import Reply
 from tpuctl.core.jobs.attempts import Attempts
 from tpuctl.core.jobs.runner import JobPlan
 from tpuctl.core.provision.driver import Driver, drive
-from tpuctl.core.provision.order import checked_order
+from tpuctl.core.provision.order import checked_orders
 from tpuctl.core.provision.provider import Look
+from tpuctl.core.provision.providers import Providers
 from tpuctl.core.provision.supervisor import machine
 from tpuctl.core.provision.supervisor.state import Goal
 from tpuctl.core.settings import Settings
@@ -51,6 +59,23 @@ class Clock(FakeClock):
         self._on_sleep()
 
 
+class InOneThread:
+    """A provider whose parallel requests are made in turn, so that a history is the same each time."""
+
+    def __init__(self, provider):
+        self._provider = provider
+
+    def __getattr__(self, name):
+        def call(*args, **options):
+            usual, threads.start_thread = threads.start_thread, lambda work: work() or SimpleNamespace(join=int)
+            try:
+                return getattr(self._provider, name)(*args, **options)
+            finally:
+                threads.start_thread = usual
+
+        return call
+
+
 class World:
     """The service, the network, the job and the user of one command. Nothing goes wrong unless a test says so.
 
@@ -58,13 +83,15 @@ class World:
     failures to come.
     """
 
-    def __init__(self, zones=ZONES[:1], seconds=lambda state: 5, goal=None, **spec):
-        self.clock = Clock(self.tick)
-        self.service = TpuService(self.clock, seconds, checks_replies=False)
-        self.order = checked_order(NAME, "demo", zones, TpuSpec(**{"accelerator_type": "v5p-16"} | spec))
-        defaults = {"until": "job-done", "timeout": 1800, "delete_after": MARK, "term": spec.get("flex_start")}
-        target, valid_for = self.provider(self.order).check(), self.order.spec.valid_for
-        self.goal = Goal(target, tuple(zones), run_id="", valid_for=valid_for, **defaults | (goal or {}))
+    def __init__(self, zones=ZONES[:1], seconds=lambda state: 5, goal=None, source="tpu", **spec):
+        self.clock, self.source, self.zones = Clock(self.tick), source, tuple(zones)
+        self.service = {"tpu": TpuService, "compute": ComputeService}[source](self.clock, seconds, checks_replies=False)
+        self.orders = checked_orders(NAME, "demo", zones, TpuSpec(**{"accelerator_type": "v5p-16"} | spec))
+        self.order = self.orders[0]
+        goal = {"until": "job-done", "timeout": 1800, "delete_after": MARK, "waiter": "this-machine"} | (goal or {})
+        kinds = (self.provider(self.orders).check(order, waits=goal["until"] != "queued") for order in self.orders)
+        choices = tuple(kind._replace(target=replace(kind.target, zone=zone)) for kind in kinds for zone in zones)
+        self.goal = Goal(choices, run_id="", valid_for=spec.get("valid_for"), term=spec.get("flex_start"), **goal)
         self.machines = Machines(self)
         self.work_left, self.deaths = 100, 0
         self.starts = []  # the zone of each
@@ -76,28 +103,34 @@ class World:
 
     def run(self):
         """One process. It returns what ended it, which is None for success."""
-        provider, self.attempts = self.provider(self.order), Attempts(JobPlan(REQUEST), clock=self.clock)
+        providers = Providers({self.source: self.provider(self.orders)})
+        self.attempts = Attempts(JobPlan(REQUEST), clock=self.clock)
         goal = self.goal._replace(run_id=f"run{next(_RUNS)}")
         state = machine.start(goal, self.clock.now, self._pending_zone)
-        return self._drive(Driver(state, provider, self.clock, lock=self, run_job=self.work))
+        return self._drive(Driver(state, providers, self.clock, lock=self, run_job=self.work))
 
     def delete(self, meanwhile=lambda: None, *, dead=False):
         """One process of `tpuctl delete`, like `run`. `meanwhile` happens between its question and the answer."""
-        provider = self.provider(None)
+        provider = Providers({self.source: self.provider(())})
         (shown,) = provider.find(Look(self.goal.target, self.goal.zones[:1]), 60).allocations
         meanwhile()
         until = "dead-deleted" if dead else "deleted"
         goal = self.goal._replace(run_id=f"run{next(_RUNS)}", until=until, delete_after=None)
         return self._drive(Driver(machine.start_deleting(goal, shown, self.clock.now), provider, self.clock))
 
-    def provider(self, order):
+    def provider(self, orders):
         context = Context(
-            TpuQuery(project="demo", zone=",".join(self.order.zones)), Settings(environ={}), Deadline(60, self.clock)
+            TpuQuery(project="demo", zone=",".join(self.zones)), Settings(environ={}), Deadline(60, self.clock)
         )
-        session = HttpSession(TPU_API, context.settings, context.deadline, self, max_attempts=2)
-        provider = CloudTpuProvider(context, order)
-        provider._source.client = TpuClient(session, lambda: _api(provider._version))
-        return provider
+        if self.source == "compute":
+            session = HttpSession(COMPUTE_API, context.settings, context.deadline, self, max_attempts=2)
+            provider = ComputeProvider(context, orders)
+            provider._source.client = ComputeClient(session, "https://api.example.test/compute/v1")
+        else:
+            session = HttpSession(TPU_API, context.settings, context.deadline, self, max_attempts=2)
+            provider = CloudTpuProvider(context, orders)
+            provider._source.client = TpuClient(session, lambda: _api(provider._version))
+        return InOneThread(provider)
 
     def _drive(self, driver):
         self.said, self.driver = [], driver
@@ -114,7 +147,7 @@ class World:
         self.script.append((condition, happens))
 
     def node(self):
-        return next(each for each in self.service.resources.values() if each.collection == "nodes")
+        return self.service.nodes()[0]
 
     def tick(self):
         self.service.advance()
@@ -138,7 +171,8 @@ class World:
         self.clock.sleep(0.1)
         url = urlsplit(request.uri)
         arguments = request.method, url.path, dict(parse_qsl(url.query)), json.loads(request.body or "null")
-        reply = self.exchange(request.method, lambda: self.service.handle(*arguments), deadline)
+        method = "GET" if url.path.endswith("/listManagedInstances") else request.method  # which changes nothing
+        reply = self.exchange(method, lambda: self.service.handle(*arguments), deadline)
         if isinstance(reply, Exception):
             raise reply
         if isinstance(reply, dict):

@@ -63,6 +63,7 @@ _COMMANDS = {
         "doctor": ("doctor", "Compare a TPU's workers, and say why a job hangs."),
     },
     "Create and delete TPUs": {
+        "zones": ("zones", "Show where a type is offered, with the quota and the price there."),
         "create": ("create", "Make sure that a TPU exists, and print its full name."),
         "delete": ("delete", "Delete TPUs or workloads, and wait until they are gone."),
     },
@@ -123,7 +124,11 @@ def _run(invocation: Invocation) -> int:
         return EXIT_CODES[errors.InputError]
     except Exception as error:
         failure = _expected(error) or _bug(error, invocation.verbose)
-    _report("error", str(failure))
+    _report("error", failure.table.title if failure.table else str(failure))
+    if failure.table:
+        from tpuctl.cli.output import report_rows
+
+        report_rows(failure.table)
     _report("hint", failure.hint)
     codes = JOB_EXIT_CODES if invocation.runs_job else EXIT_CODES
     return next(code for kind, code in codes.items() if isinstance(failure, kind))

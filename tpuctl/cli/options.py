@@ -11,7 +11,7 @@ from tpuctl.cli import completers, values
 from tpuctl.cli.base import F, Invocation, options
 from tpuctl.core.base.errors import InputError
 from tpuctl.core.base.messages import warn
-from tpuctl.core.cluster import API_VERSIONS, COORDINATOR_PORT, FRAMEWORKS, MEGASCALE_PORT, SOURCES
+from tpuctl.core.cluster import API_VERSIONS, COMPUTE, COORDINATOR_PORT, FRAMEWORKS, MEGASCALE_PORT, SOURCES, TPU_API
 from tpuctl.core.selector import DEFAULT_STATE_DIR
 
 if TYPE_CHECKING:
@@ -118,7 +118,7 @@ def open_pool(invocation: Invocation, accelerator_type: str | None, state_dir: s
 
 
 def api_options_with(
-    timeout: str, zone: str = "The zone, or several with commas between; with none known, or with -, all zones."
+    timeout: str, zone: str = "Zones or regions, with commas between; with none known, or with any or -, all zones."
 ) -> Callable[[F], F]:
     """With the help of the two options whose meaning depends on the command."""
     return options(
@@ -126,6 +126,7 @@ def api_options_with(
         query_option("--zone", metavar="ZONE", help=zone),
         query_option("--timeout", type=values.TIMEOUT, help=timeout),
         query_option("--api-endpoint", metavar="URL", help="Another address for the Cloud TPU API."),
+        query_option("--compute-endpoint", metavar="URL", help="Another address for Compute Engine's API."),
         query_option("--api-version", type=values.choice(API_VERSIONS), help=f"[default: {API_VERSIONS[0]}]"),
         query_option("--discovery-url", metavar="URL|FILE", help="An API definition in place of the bundled one."),
         query_option("--no-auth", is_flag=True, help="Look up and send no credentials, for a local endpoint."),
@@ -143,6 +144,10 @@ def names_argument(metavar: str) -> Callable[[F], F]:
     )
 
 
+def maker_option(help_text: str) -> Callable[[F], F]:
+    return query_option("--source", type=values.choice((TPU_API, COMPUTE)), help=help_text)
+
+
 def search_all_zones(invocation: Invocation) -> None:
     """What `all_zones_option` stands for."""
     from tpuctl.core.gcp.names import ALL_ZONES
@@ -158,7 +163,6 @@ kubectl_options = options(
 )
 api_options = options(
     api_options_with(timeout="A bound on finding and reaching TPUs. [default: 60s; 30m to wait]"),
-    query_option("--compute-endpoint", metavar="URL", help="Another address for Compute Engine's API."),
     kubectl_options,
 )
 source_options = options(

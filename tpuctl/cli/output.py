@@ -4,11 +4,11 @@ import os
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
-from tpuctl.core.base.errors import shortened
+from tpuctl.core.base.errors import Table, shortened
 from tpuctl.render.colours import MESSAGES, styled
 from tpuctl.render.flags import with_flags
 from tpuctl.render.formats import Format
-from tpuctl.render.text import printable
+from tpuctl.render.text import padded_table, printable
 
 if TYPE_CHECKING:
     from tpuctl.cli.spool import Spool
@@ -45,6 +45,12 @@ def log(message: str) -> None:
 def report(kind: str, message: str) -> None:
     """Say one of the library's errors, hints or warnings."""
     _write_line(f"{styled(f'{kind}:', MESSAGES[kind], _wants_colour(STDERR))} {printable(with_flags(message))}")
+
+
+def report_rows(table: Table) -> None:
+    rows = ([with_flags(cell) for cell in row] for row in table.rows)
+    for line in padded_table(table.headings, rows, _wants_colour(STDERR)).splitlines():
+        _write_line(f"  {line}")
 
 
 def _write_line(line: str) -> None:

@@ -10,7 +10,7 @@ from tpuctl.cli import completers, values
 from tpuctl.cli.base import Invocation, common_options, options
 from tpuctl.cli.options import ssh_options, tpu_options
 from tpuctl.cli.output import emit
-from tpuctl.core.provision import MINUTES_IN_A_ZONE
+from tpuctl.core.provision import BOOT_DISK_GB, MINUTES_IN_A_ZONE
 
 if TYPE_CHECKING:
     from tpuctl.core import SyncPlan, Write
@@ -36,7 +36,13 @@ def _add_pairs(ctx: click.Context, parameter: click.Parameter, texts: Sequence[s
 _option = partial(click.option, expose_value=False, callback=_add_to_spec)
 _flag = partial(_option, is_flag=True)
 spec_options = options(
-    _option("-t", "--accelerator-type", metavar="TYPE", shell_complete=completers.types, help="Such as v6e-16."),
+    _option(
+        "-t",
+        "--accelerator-type",
+        metavar="TYPE",
+        shell_complete=completers.types,
+        help="Such as v6e-16; or several in order of preference, with commas between.",
+    ),
     _option(
         "--topology", metavar="AxBxC", shell_complete=completers.topologies, help="A shape other than the default."
     ),
@@ -45,9 +51,15 @@ spec_options = options(
     _option(
         "--valid-for",
         type=values.DURATION,
-        help=f"The longest wait in one zone's queue. [default: {MINUTES_IN_A_ZONE}m with several zones]",
+        help=f"The longest wait in one zone's queue. [default: {MINUTES_IN_A_ZONE}m with several zones or types]",
     ),
-    _option("--runtime-version", metavar="VERSION", help="The image. [default: the generation's, for JAX and PyTorch]"),
+    _option(
+        "--runtime-version", metavar="VERSION", help="The image, on the Cloud TPU API. [default: the generation's]"
+    ),
+    _option(
+        "--image", metavar="IMAGE", help="A VM's image, on Compute Engine; or the pods', which needs bash and tar."
+    ),
+    _option("--boot-disk-size", type=values.GIGABYTES, help=f"On Compute Engine. [default: {BOOT_DISK_GB}]"),
     _flag("--spot", help="Use spot capacity, which may be preempted."),
     _flag("--reserved", help="Use any of the project's reservations."),
     _option("--reservation", metavar="NAME", help="Use this reservation."),
@@ -76,7 +88,6 @@ spec_options = options(
     ),
 )
 workload_options = options(
-    _option("--image", metavar="IMAGE", help="On GKE, the pods' image. It needs bash and tar."),
     _option("--queue", metavar="NAME", help="On GKE, the LocalQueue of Kueue to wait in."),
     _option(
         "--manifest-patch", type=click.Path(readable=False), metavar="FILE", help="On GKE, YAML to add to the pods."

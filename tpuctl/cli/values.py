@@ -68,6 +68,7 @@ def choice(names: Iterable[str]) -> "click.Choice[str]":
 DURATION = Parsed("duration", "a duration such as 90, 90s, 15m, 2h or 7d", seconds)
 TIMEOUT = Parsed("duration", "never, or a duration such as 90, 90s, 15m, 2h or 7d", timeout_seconds)
 COUNT = Parsed("n", "a whole number from 1 up", lambda text: _within(int(text), 1, 2**62))
+GIGABYTES = Parsed("gb", "a number of GB, such as 200", lambda text: int(text.upper().removesuffix("GB")))
 INDEX = Parsed("n", "a whole number from 0 up", lambda text: _within(int(text), 0, 2**62))
 PORT = Parsed("port", "a port from 1 to 65535", lambda text: _within(int(text), 1, 65535))
 FORWARDING = Parsed("port[:worker_port]", "a port, or two with a colon between", _forwarding)

@@ -65,3 +65,4 @@ from .usecases.resolve import resolve as resolve
 from .usecases.run import RunResult as RunResult, run as run
 from .usecases.slices import find_slices as find_slices
 from .usecases.verify import verify as verify
+from .usecases.zones import Offer as Offer, list_zones as list_zones

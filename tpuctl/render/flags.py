@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 # Parameters whose flag is their own name, with dashes.
 _SAME_NAME = """
-    all_to_all allow_partial api_endpoint api_version at_most baseline batch_axes chips computation_shape
+    all_to_all allow_partial api_endpoint api_version at_most baseline batch_axes boot_disk_size chips computation_shape
     computation_stride compute_endpoint context cores_per_replica create dcn dead delete_after description detach
     discovery_url dry_run env external fetch fetch_to flex_start force grace image independent internal_ips keep_going
     keep_hosts label manifest_patch max_preemptions megascale_port mesh metadata namespace network no_auth no_fetch

@@ -27,13 +27,16 @@ if TYPE_CHECKING:
     from tpuctl.core.selector.model import Lease
     from tpuctl.core.selector.status import HostStatus
     from tpuctl.core.ssh.doctor import Diagnosis
-    from tpuctl.render import catalog, cores, diagnosis, documents, job_list, leases, listing, workers
+    from tpuctl.core.usecases.zones import Offer
+    from tpuctl.render import catalog, cores, diagnosis, documents, job_list, leases, listing, offers, workers
     from tpuctl.render.placement import assignment, comparison, exports, grid, report, svg
     from tpuctl.render.placement.view import AssignmentView
     from tpuctl.render.workers import ClusterView
 else:
     catalog, cores, diagnosis, documents = map(_LazyModule, ["catalog", "cores", "diagnosis", "documents"])
-    job_list, leases, listing, workers = map(_LazyModule, ["job_list", "leases", "listing", "workers"])
+    job_list, leases, listing, offers, workers = map(
+        _LazyModule, ["job_list", "leases", "listing", "offers", "workers"]
+    )
     assignment, comparison, exports, grid, report, svg = (
         _LazyModule(f"placement.{name}") for name in ["assignment", "comparison", "exports", "grid", "report", "svg"]
     )
@@ -132,6 +135,11 @@ JOBS_FORMATS: "dict[str, Format[tuple[JobResult, ...]]]" = {
     "table": Format(lambda found, colour: job_list.table(found, colour)),
     "json": _json(lambda found: job_list.document(found)),
     "yaml": _yaml(lambda found: job_list.document(found)),
+}
+ZONES_FORMATS: "dict[str, Format[tuple[Offer, ...]]]" = {
+    "table": Format(lambda found, colour: offers.table(found, colour)),
+    "json": _json(lambda found: offers.document(found)),
+    "yaml": _yaml(lambda found: offers.document(found)),
 }
 DOCTOR_FORMATS: "dict[str, Format[Diagnosis]]" = {
     "table": Format(lambda found, colour: diagnosis.table(found, colour)),

@@ -5,27 +5,26 @@ from dataclasses import replace
 import pytest
 
 from tests.support.cloud import Fault
-from tests.support.tpu_service import NO_CAPACITY
 from tests.support.world import ZONES, World
 from tpuctl.core import AccessError, ApiError, InputError, TpuSpec
 from tpuctl.core.backends.registry import BACKENDS
 from tpuctl.core.cluster.model import LIVE, OVER
 from tpuctl.core.cluster.targets import Target
-from tpuctl.core.provision.order import checked_order
+from tpuctl.core.provision.order import checked_orders
 from tpuctl.core.provision.provider import Accepted, Ask, Delete, Look, Refused, Unconfirmed, Unread
 from tpuctl.core.usecases.create import shown_writes
 
-ZONE = ZONES[0]
-ASK = Ask(ZONE, "run-1", delete_after="mark")
+ZONE, OTHER_ZONE = ZONES[:2]
 SECRET = "a-long-secret"
 
 
 class CloudTpu:
     source = "tpu"
     impossible = TpuSpec(accelerator_type="tpu7x-8")
+    closed = Fault(403, f"Location {OTHER_ZONE} is not found or access is unauthorized.")
 
     def __init__(self, **spec):
-        self._world = World(metadata={"key": SECRET}, **spec)
+        self._world = World(metadata={"key": SECRET}, source=self.source, spot=True, **spec)
         self._service = self._world.service
         self.order, self.clock, self.provider_for = self._world.order, self._world.clock, self._world.provider
 
@@ -39,16 +38,38 @@ class CloudTpu:
         self._service.replace(self._service.find("train"))
 
     def run_out_of_capacity(self):
-        self._service.zones[ZONE].has_capacity, self._service.zones[ZONE].failure = False, NO_CAPACITY
+        self._service.zones[ZONE].has_capacity, self._service.zones[ZONE].failure = False, self._service.FAILURES[0]
+
+    def close_other_zone(self):
+        self._service.zones[OTHER_ZONE].closed = self.closed
 
     def fail(self, method, fault, takes_effect=False):
         self._service.faults[method] += [(fault, takes_effect)] * (9 if method == "GET" else 1)
+
+
+class Compute(CloudTpu):
+    source = "compute"
+    impossible = TpuSpec(accelerator_type="v4-8")
+    closed = Fault(403, f"Permission denied on 'locations/{OTHER_ZONE}' (or it may not exist).")
+
+    def preempt(self):
+        """One VM would delete itself, and leave nothing to look at."""
+        self._world.node().body["scheduling"] = self._world.node().body["scheduling"] | {
+            "instanceTerminationAction": "STOP"
+        }
+        super().preempt()
+
+    def run_out_of_capacity(self):
+        """A group would wait for anything else."""
+        self._service.zones[ZONE].quota = 0
 
 
 HARNESSES = {
     "queued resource": (CloudTpu, {}),
     "multislice": (CloudTpu, {"slices": 2}),
     "node": (CloudTpu, {"no_queue": True}),
+    "group": (Compute, {}),
+    "VM": (Compute, {"accelerator_type": "v5p-8"}),
 }
 
 
@@ -57,14 +78,16 @@ class Case:
 
     def __init__(self, backend):
         self.backend = backend
-        self.provider = backend.provider_for(backend.order)
-        self.target = self.provider.check()
+        self.provider = backend.provider_for([backend.order])
+        choice = self.provider.check(backend.order, waits=True)
+        self.target = replace(choice.target, zone=ZONE)
+        self.ask = Ask(choice._replace(target=self.target), "run-1", delete_after="mark")
 
-    def look(self, provider=None, operations=()):
-        return (provider or self.provider).find(Look(self.target, (ZONE,), operations=operations), 60)
+    def look(self, provider=None, operations=(), zones=(ZONE,)):
+        return (provider or self.provider).find(Look(self.target, zones, operations=operations), 60)
 
     def send(self, action):
-        return self.provider.send(self.provider.next_writes(action)[0], 60)
+        return self.provider.send(action, 60)
 
     def wait(self):
         for _ in range(12):  # a fake may move on by one state at a time
@@ -74,11 +97,18 @@ class Case:
         self.wait()
         return self.look().allocations
 
+    def ask_for_all(self):
+        """The reply to the last write."""
+        ask = self.ask
+        while len(self.provider.next_writes(ask)) > 1:
+            assert isinstance(self.send(ask), Accepted)
+            ask = ask._replace(made=self.settled())
+            assert {each.status for each in ask.made} == {"partial"}
+        return self.send(ask)
+
     def make(self):
-        made = None
-        while made is None or made.status == "partial":
-            assert isinstance(self.send(ASK._replace(made=made)), Accepted)
-            (made,) = self.settled()
+        assert isinstance(self.ask_for_all(), Accepted)
+        (made,) = self.settled()
         return made
 
     def delete(self, allocation):
@@ -98,14 +128,16 @@ def test_each_registered_provider_is_here():
 
 
 def test_checking_and_planning_send_nothing(case):
+    (impossible,) = checked_orders("train", "demo", [ZONE], case.backend.impossible)
+    assert case.provider.has(case.backend.order.size) and not case.provider.has(impossible.size)
     with pytest.raises(InputError):
-        case.backend.provider_for(checked_order("train", "demo", [ZONE], case.backend.impossible)).check()
-    assert case.provider.next_writes(ASK) == case.provider.next_writes(ASK) != []
+        case.backend.provider_for([impossible]).check(impossible, waits=True)
+    assert case.provider.next_writes(case.ask) == case.provider.next_writes(case.ask) != []
     assert case.target.name == "train" and case.look().allocations == () and case.backend.sent() == []
 
 
 def test_a_dry_run_shows_the_very_requests_without_their_secrets(case):
-    planned, shown = case.provider.next_writes(ASK), shown_writes(case.provider, (), [ASK])
+    planned, shown = case.provider.next_writes(case.ask), shown_writes(case.provider, (), [case.ask])
     case.make()
     assert case.backend.sent() == [(write.method, write.path, write.body) for write in planned]
     assert (
@@ -118,15 +150,21 @@ def test_a_dry_run_shows_the_very_requests_without_their_secrets(case):
 def test_what_is_made_is_found_with_its_labels_and_slices(case):
     made = case.make()
     assert (made.status, made.token, made.delete_after, made.differences) == ("ready", "run-1", "mark", ())
-    assert made.target == replace(case.target, zone=ZONE) and len(made.slices) == case.backend.order.slices
-    assert case.backend.provider_for(None).find_named([Target("train"), Target("other")], 60) == [made, None]
+    assert made.target == case.target and len(made.slices) == case.backend.order.slices
+    deleter = case.backend.provider_for(())
+    for place in (ZONE, "-"):
+        assert deleter.find_named([Target(name, "demo", place) for name in ("train", "other")], 60) == [[made], []]
+    assert deleter.find_everywhere([Target("train", "demo"), Target("other", "demo")], 60) == [made]
+    assert deleter.find_named([Target("train", "demo", "-", among=("europe-west4",))], 60) == [[]]
 
 
 def test_another_order_is_told_how_it_differs(case):
     case.make()
-    other = checked_order("train", "demo", [ZONE], replace(case.backend.order.spec, accelerator_type="v5p-32"))
+    other = checked_orders("train", "demo", [ZONE], replace(case.backend.order.spec, accelerator_type="v5p-32"))
     (found,) = case.look(case.backend.provider_for(other)).allocations
     assert any("v5p-32" in difference for difference in found.differences)
+    (found,) = case.look(case.backend.provider_for([*other, case.backend.order])).allocations
+    assert found.differences == ()
 
 
 def test_the_identity_lasts_through_every_state_and_no_copy_has_it(case):
@@ -156,25 +194,32 @@ def test_deleting_may_be_repeated(case):
 
 def test_a_lost_reply_is_unconfirmed_and_never_sent_again_unasked(case):
     case.backend.fail("POST", Fault(503), takes_effect=True)
-    assert isinstance(case.send(ASK), Unconfirmed) and len(case.backend.sent()) == 1
+    assert isinstance(case.send(case.ask), Unconfirmed) and len(case.backend.sent()) == 1
     (found,) = case.settled()
     assert found.token == "run-1" and found.status in (*LIVE, "partial")
 
 
 def test_a_lack_of_permission_is_final_and_quotes_no_secret(case):
     case.backend.fail("POST", Fault(403, f"Permission 'tpu.nodes.create' denied for {SECRET}"))
-    reply = case.send(ASK)
+    reply = case.send(case.ask)
     assert isinstance(reply, Refused) and isinstance(reply.refusal.error, AccessError) and SECRET not in repr(reply)
 
 
 def test_a_lack_of_capacity_leaves_other_zones_open(case):
     case.backend.run_out_of_capacity()
-    reply = case.send(ASK)
+    reply = case.ask_for_all()
     case.wait()
     seen = case.look(operations=tuple(filter(None, [getattr(reply, "operation", None)])))
     said = [getattr(reply, "refusal", None), *seen.finished.values(), *(each.failure for each in seen.allocations)]
     assert {refusal.error for refusal in said if refusal} == {None}
-    assert all(each.status in OVER for each in seen.allocations)
+    assert all(each.status in OVER or (each.never_expires and each.failure) for each in seen.allocations)
+
+
+def test_a_zone_that_may_not_be_used_does_not_hide_the_others(case):
+    made = case.make()
+    case.backend.close_other_zone()
+    seen = case.look(zones=(OTHER_ZONE, ZONE))
+    assert seen.allocations == (made,) and list(seen.closed) == [(case.backend.source, OTHER_ZONE)]
 
 
 def test_an_api_that_cannot_be_read_is_never_absence(case):

@@ -4,7 +4,7 @@ import click
 
 from tpuctl import core
 from tpuctl.cli.base import Command, Invocation, common_options, signals_as_interrupts
-from tpuctl.cli.options import api_options_with, names_argument, query_option
+from tpuctl.cli.options import api_options_with, maker_option, names_argument, query_option
 from tpuctl.cli.output import emit
 from tpuctl.cli.tpu_options import dry_run_option, show_dry_run, spec_options
 from tpuctl.core.provision import MINUTES_FOR_A_WAIT
@@ -14,15 +14,17 @@ from tpuctl.core.provision import MINUTES_FOR_A_WAIT
     cls=Command,
     examples="""
         tpuctl create train -t v6e-16 --spot --zone us-east5-b,europe-west4-a --wait
+        tpuctl create train -t tpu7x-32,v6e-64 --spot --zone any --wait
         tpuctl create train -t v5p-128 --slices 2 --reserved --dry-run
     """,
 )
 @names_argument("NAME")
 @spec_options
 @query_option("--wait", is_flag=True, help="Wait until it is ready, and not only until it is queued.")
+@maker_option("The API to ask. [default: tpu if it has the type, and else compute]")
 @dry_run_option
 @api_options_with(
-    zone="The zone, or several to try in order, with commas between.",
+    zone="A zone, a region or any; or several to try in order, with commas between.",
     timeout=f"A bound on the wait. [default: {MINUTES_FOR_A_WAIT}m, and --valid-for for each zone]",
 )
 @common_options
@@ -31,7 +33,8 @@ def create(invocation: Invocation, dry_run: bool) -> None:
     """Make sure that a TPU exists, and print its full name.
 
     A live one that matches is left as it is, and a dead one that tpuctl made is replaced. Anything else of that name is
-    not touched, and the exit code is 2. It is 5 if no zone has the capacity or the quota.
+    not touched, and the exit code is 2. It is 5 if no zone has the capacity or the quota. Each type is tried in every
+    zone before the next type is.
     """
     with invocation.showing(), signals_as_interrupts():
         result = core.create(invocation.query(), invocation.spec(), invocation.settings(), dry_run=dry_run)

@@ -11,6 +11,7 @@ from tpuctl.cli.options import (
     all_zones_option,
     api_options_with,
     kubectl_options,
+    maker_option,
     names_argument,
     query_option,
     search_all_zones,
@@ -36,6 +37,7 @@ _STDIN = 0
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first. It is needed where there is no terminal.")
 @dry_run_option
 @query_option("--queued-resource", is_flag=True, help="NAME is a queued resource, though a node has that name too.")
+@maker_option("Look only here. [default: tpu, and then compute]")
 @all_zones_option
 @api_options_with(
     timeout=f"A bound on the wait until they are gone. [default: {MINUTES_FOR_A_WAIT}m]",
@@ -46,7 +48,8 @@ _STDIN = 0
 def delete(invocation: Invocation, dead: bool, yes: bool, dry_run: bool, all_zones: bool) -> None:
     """Delete TPUs or workloads, and wait until they are gone.
 
-    A TPU goes with its queued resource. A name that is gone already is no error.
+    A TPU goes with its queued resource, or with the template and policy that tpuctl made for it. A name that is gone
+    already is no error, unless it is alive in another zone or source: that one is left, and the exit code is 2.
     """
     if dead == bool(invocation.query_options["names"]):
         raise click.UsageError("give either names or --dead.")

@@ -33,6 +33,7 @@ _FILE, _FOLDER = click.Path(readable=False), click.Path(readable=False, file_oka
         tpuctl run train --sync . --setup setup.sh -- python train.py
         tpuctl run train --env HF_TOKEN --detach -- python train.py --steps 100000
         tpuctl run train --create -t v6e-16 --spot --zone us-east5-b,europe-west4-a --delete-after -- python train.py
+        tpuctl run train --create -t tpu7x-32 --spot --zone us-central1 --delete-after --sync . -- python train.py
         tpuctl run jobset/train --create -t v6e-256 --slices 2 --spot --image IMAGE --sync . -- python train.py
         tpuctl run train --sync . --place --fetch checkpoints -- .venv/bin/python train.py
         tpuctl run train --workers 0,2-5 -- bash -c 'df -h | tail -n 1'
@@ -84,7 +85,7 @@ def run(invocation: Invocation, /, env: tuple[str, ...], create: bool, report: s
     exit code is 9 if the command failed, and 6 if the TPU was taken away.
 
     With --create it first makes sure that the TPU exists, as `tpuctl create` does, and gets a new one after each
-    preemption. Several zones are then tried in order, and --timeout bounds each wait by itself, by default to 30m.
+    preemption. Types and zones are tried in order, and --timeout bounds each wait by itself, by default to 30m.
     After a preemption the wait has no end, unless --timeout is given.
 
     On GKE, --create submits jobset/NAME or job/NAME, and without it the command runs in the pods of a live workload.

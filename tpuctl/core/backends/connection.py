@@ -11,7 +11,7 @@ from tpuctl.core.gcp.metadata import Metadata
 from tpuctl.core.gcp.os_login import OsLogin
 from tpuctl.core.gcp.session import HttpSession
 from tpuctl.core.gcp.transport import Transport
-from tpuctl.core.gcp.urls import check_safe_for_tokens, checked_url
+from tpuctl.core.gcp.urls import check_safe_for_tokens, checked_url, other_endpoint
 from tpuctl.core.settings import Settings
 
 _ATTEMPTS_WHILE_WAITING = 5  # then the next look takes over, so that news of other slices is not held up
@@ -65,10 +65,21 @@ class Connection:
 
     def os_login(self, session: HttpSession) -> OsLogin:
         """For a TPU that was found through this session."""
-        is_redirected = self._is_tpu_redirected
-        if session.api is COMPUTE_API:
-            is_redirected |= not str(self.compute_endpoint).startswith(f"https://{COMPUTE_API.service}/")
+        is_redirected = self._is_any_redirected if session.api is COMPUTE_API else self._is_tpu_redirected
         return OsLogin(session, self.compute_endpoint, is_redirected=is_redirected)
+
+    def other_api(self, api: Api) -> tuple[HttpSession, str] | None:
+        """A session and an endpoint for one that has no TPUs, or None where it must not be asked."""
+        endpoint = other_endpoint(api.service, self.settings, is_redirected=self._is_any_redirected)
+        return (self.session(api, endpoint), endpoint) if endpoint else None
+
+    @property
+    def is_only_compute_redirected(self) -> bool:
+        return self._is_any_redirected and not self._is_tpu_redirected
+
+    @property
+    def _is_any_redirected(self) -> bool:
+        return self._is_tpu_redirected or not str(self.compute_endpoint).startswith(f"https://{COMPUTE_API.service}/")
 
     @property
     def _is_tpu_redirected(self) -> bool:

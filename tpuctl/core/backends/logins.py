@@ -43,6 +43,12 @@ def has_key(metadata: Metadata, user: str, public_key: str) -> bool:
     return any(line.split()[:2] == f"{user}:{public_key}".split() for line in lines)
 
 
+def with_login(metadata: Metadata, login: str) -> Metadata:
+    """`login` is USER:KEY. The line is as gcloud writes it."""
+    lines = [*metadata.get(_KEYS, "").splitlines(), f"{login} {login.partition(':')[0]}"]
+    return {**metadata, _KEYS: "\n".join(lines)}
+
+
 def add_key(
     user: str, public_key: str, *, read: Callable[[], Metadata], write: Callable[[Metadata], None], deadline: Deadline
 ) -> None:
@@ -55,8 +61,7 @@ def add_key(
         metadata = read()
         if has_key(metadata, user, public_key):  # a write whose reply was lost did take effect
             return
-        lines = [*metadata.get(_KEYS, "").splitlines(), f"{user}:{public_key} {user}"]
-        write({**metadata, _KEYS: "\n".join(lines)})
+        write(with_login(metadata, f"{user}:{public_key}"))
         if not has_key(read(), user, public_key):
             raise ConflictError("the key did not stay in the TPU's metadata", "Try again.")
 

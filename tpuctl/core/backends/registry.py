@@ -4,20 +4,18 @@ Most calls need only one backend, and start-up is most of a call's time. So thei
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import suppress
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from tpuctl.core.backends.cloud_tpu.source import SECONDS_FOR_A_HINT
+from tpuctl.core.backends.compute.names import parse_full_name
 from tpuctl.core.backends.context import Context
 from tpuctl.core.backends.gke.names import kind_in
 from tpuctl.core.backends.google import GoogleSource
 from tpuctl.core.backends.grpc import GrpcSource
 from tpuctl.core.backends.this_machine.source import ThisMachine
 from tpuctl.core.base.deadline import Deadline
-from tpuctl.core.base.errors import InputError, TpuctlError, counted, quoted
+from tpuctl.core.base.errors import InputError, counted, quoted
 from tpuctl.core.base.loading import load
-from tpuctl.core.base.messages import warn
 from tpuctl.core.cluster import COMPUTE, GKE, TPU_API
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.cluster.source import Inventory, Source
@@ -26,9 +24,10 @@ from tpuctl.core.inputs.files import InputFile
 from tpuctl.core.settings import Settings
 
 if TYPE_CHECKING:
+    from tpuctl.core.backends.connection import Connection
     from tpuctl.core.jobs.runner import Lookup, Runner
     from tpuctl.core.jobs.workloads import WorkloadRunner
-    from tpuctl.core.provision.order import Order
+    from tpuctl.core.provision.order import Order, Size
     from tpuctl.core.provision.provider import Provider
     from tpuctl.core.ssh.options import SshOptions
 
@@ -42,11 +41,14 @@ class Backend(NamedTuple):
     provider: str | None = None
     runner: str = _SSH
     workloads: str | None = None
+    takes_key: bool = False  # a new TPU has the user's key from the start
 
 
 BACKENDS = {
     TPU_API: Backend("backends.cloud_tpu.source:CloudTpuSource", "backends.cloud_tpu.provider:CloudTpuProvider"),
-    COMPUTE: Backend("backends.compute.source:ComputeSource"),
+    COMPUTE: Backend(
+        "backends.compute.source:ComputeSource", "backends.compute.provider:ComputeProvider", takes_key=True
+    ),
     GKE: Backend(
         "backends.gke.source:GkeSource",
         runner="backends.gke.run.shells:in_pods",
@@ -97,11 +99,27 @@ class Backends:
     def inventory(self, name: str) -> Inventory:
         return cast(Inventory, self._source(name))
 
-    def provider(self, order: "Order | None" = None) -> "Provider":
-        name = self._context.query.source or TPU_API
-        if (provider := BACKENDS[name].provider) is None:
-            raise InputError(f"TPUs cannot be made or deleted with `source='{name}'`", "Only the Cloud TPU API can.")
-        return cast("Provider", load(f"tpuctl.core.{provider}")(self._context, order))
+    @property
+    def makers(self) -> list[str]:
+        """The sources that make and delete TPUs, as far as the query allows. The first is preferred."""
+        only, makers = self._context.query.source, [name for name, backend in BACKENDS.items() if backend.provider]
+        if only not in (None, *makers):
+            raise InputError(f"TPUs cannot be made or deleted with `source='{only}'`", "Leave it out.")
+        return [only] if only else makers
+
+    def makers_of(self, size: "Size") -> list[str]:
+        return [name for name in self.makers if _provider_class(name).has(size)]
+
+    def provider(self, name: str, orders: Sequence["Order"] = ()) -> "Provider":
+        return cast("Provider", _provider_class(name)(self._context, orders))
+
+    def may_ask_unbidden(self, name: str) -> bool:
+        """Not if only another API has been given an endpoint, since a test's must never lead to Google."""
+        return name != TPU_API or not self.connection.is_only_compute_redirected
+
+    @property
+    def connection(self) -> "Connection":
+        return self._context.connection
 
     def unlisted(self, listed: Collection[str]) -> list[str]:
         """After a listing of these sources, a line for whatever one left to another that did not list it."""
@@ -110,9 +128,12 @@ class Backends:
         line = f"GKE has {counted(count, 'TPU VM')} that only `source='gke'` lists, with its cluster's `context`"
         return [line] if count else []
 
-    def warn_if_undeletable(self, target: Target) -> None:
-        """For a name that no provider has. It is one brief try."""
-        with suppress(TpuctlError):
-            is_short = not (target.queued or target.is_full_name)
-            if zones := is_short and ", ".join(self._source(COMPUTE).zones_with(target, SECONDS_FOR_A_HINT)):
-                warn(f"Compute Engine has a TPU named {target.name} in {zones}, which only gcloud deletes")
+
+def _provider_class(name: str) -> Any:
+    return load(f"tpuctl.core.{BACKENDS[name].provider}")
+
+
+def taken_apart(target: Target) -> tuple[Target, str | None]:
+    """A full name of Compute Engine as a short one with its place, and the source that it stands for."""
+    resource = parse_full_name(target.name)
+    return (Target(resource.name, resource.project, resource.location), COMPUTE) if resource else (target, None)

@@ -7,12 +7,20 @@ the command line rewrites those as its flags.
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 _LONGEST_QUOTE = 80
 _LONGEST_WORD = 300  # room for a deep path or a URL
 _LONGEST_MESSAGE = 900
 _SIGTERM = 15
+
+
+class Table(NamedTuple):
+    """A cause with many parts, for a reader who has room for them: one line, and rows below it."""
+
+    title: str
+    headings: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
 
 
 class TpuctlError(Exception):
@@ -22,6 +30,7 @@ class TpuctlError(Exception):
     """
 
     result: Any = None
+    table: Table | None = None
 
     def __init__(self, cause: str, hint: str = "") -> None:
         super().__init__(shortened(cause))

@@ -27,6 +27,7 @@ MAX_SPARE_BYTES = 16 << 20  # of the ledger's copy; a full one with the longest 
 MAX_LABEL_LENGTH = 200
 MAX_LINE_BYTES = 1 << 20  # of a job's output; a longer line is passed on in parts
 MAX_SETUP_BYTES = 1 << 20
+MAX_TYPES = 16  # to be tried for one TPU
 MAX_LABELS = 60  # of a new TPU; Google takes 64, and some are ours
 MAX_METADATA_VALUE_BYTES, MAX_METADATA_BYTES = 256 << 10, 512 << 10  # Google's own
 MAX_SYNCED_FILES = 200_000

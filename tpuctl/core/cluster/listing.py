@@ -188,6 +188,11 @@ def with_labels(listing: Listing, labels: Mapping[str, str | None]) -> Listing:
     )
 
 
+def in_zones(listing: Listing, covers: Callable[[str], bool]) -> Listing:
+    kept = _only(listing, lambda row: covers(str(row.zone)))
+    return replace(kept, unreachable=tuple(filter(covers, listing.unreachable)))
+
+
 def _rows(listing: Listing) -> list[ListedTpu | ListedQueuedResource]:
     return [*listing.tpus, *listing.queued_resources]
 

@@ -7,7 +7,16 @@ from typing import NamedTuple
 from tpuctl.core.base.errors import InputError
 from tpuctl.core.cluster.targets import Target, in_zones
 from tpuctl.core.gcp.metadata import METADATA, Metadata
-from tpuctl.core.gcp.names import ALL_ZONES, checked_project, checked_zone, checked_zones
+from tpuctl.core.gcp.names import (
+    ALL_ZONES,
+    ANY_ZONE,
+    checked_project,
+    checked_zone,
+    checked_zones,
+    is_among,
+    is_one_zone,
+    region_of,
+)
 from tpuctl.core.settings import Settings
 
 
@@ -28,7 +37,18 @@ class DefaultPlace:
         self._metadata = metadata
 
     def places(self) -> list[Place]:
-        return [Place(self.project, zone) for zone in self.zones.split(",")]
+        """No API lists the zones of a region, so one takes a list of them all, which `covers` then narrows."""
+        zones = self.zones.split(",")
+        return [Place(self.project, zone) for zone in (zones if all(map(is_one_zone, zones)) else [ALL_ZONES])]
+
+    @property
+    def is_everywhere(self) -> bool:
+        return not {ALL_ZONES, ANY_ZONE}.isdisjoint(self.zones.split(","))
+
+    def covers(self, zone: str) -> bool:
+        """A region stands for what is in no one zone of it, and is covered with any of its zones."""
+        places = self.zones.split(",")
+        return is_among(zone, places) or (not is_one_zone(zone) and zone in map(region_of, places))
 
     def placed(self, target: Target) -> Target:
         """With a checked project and zone. Asking for a default may fail, or take a request, so that is done last."""
@@ -51,7 +71,7 @@ class DefaultPlace:
 
     @cached_property
     def zones(self) -> str:
-        """One, several with commas between, or `ALL_ZONES`."""
+        """Zones and regions with commas between, or a word for them all."""
         return (
             self._settings.get("zone", self._zone, check=checked_zones)
             or self._settings.take("zone", (self._metadata.zone(), METADATA), checked_zone)

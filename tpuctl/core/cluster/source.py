@@ -129,6 +129,10 @@ class Inventory(ABC):
     def listing(self) -> Listing:
         """All that it has where the query and the settings point."""
 
+    def brief_listing(self, seconds: float) -> Listing:
+        """One try at all zones, for saying what a listing does not show. A source with no zones has none."""
+        return Listing()
+
     def listing_of_all_namespaces(self) -> Listing:
         """The same, for a source that has no namespaces."""
         return self.listing()

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from tpuctl.core.base.errors import InputError, advising, quoted
 from tpuctl.core.base.limits import MAX_SLICES
+from tpuctl.core.cluster import TPU_API
 from tpuctl.core.cluster.query import TpuQuery
-from tpuctl.core.gcp.names import ALL_ZONES, checked_project, checked_zones
+from tpuctl.core.gcp.names import ALL_ZONES, ANY_ZONE, checked_project, checked_zones, is_among, is_one_zone
 from tpuctl.core.hardware import runtime_vars
 from tpuctl.core.inputs.files import InputFile
 from tpuctl.core.settings import Settings
@@ -27,16 +28,28 @@ _FULL_NAME = (
 class Target:
     """A TPU or queued resource to look for. A project or zone that is not known yet is None."""
 
+    source: ClassVar[str] = TPU_API  # of its `full_name`; another backend that makes TPUs has a subclass
     name: str
     project: str | None = None
     zone: str | None = None
     queued: bool = False
     origin: str | None = field(default=None, compare=False)  # the variable that named it
     is_full_name: bool = field(default=False, compare=False)  # so it was said whether it is a node
-    among: tuple[str, ...] = field(default=(), compare=False)  # the zones to which a search of them all is kept
+    among: tuple[str, ...] = field(default=(), compare=False)  # the places to which a search of all zones is kept
 
     def __str__(self) -> str:
         return f"{'queued resource' if self.queued else 'TPU'} {self.name}"
+
+    def may_be_in(self, zone: str) -> bool:
+        """For a search of all zones."""
+        return not self.among or is_among(zone, self.among)
+
+    @property
+    def searched(self) -> str:
+        """Where it is looked for, in words."""
+        if self.zone != ALL_ZONES:
+            return f"zone {self.zone}"
+        return " or ".join(self.among) if self.among and ANY_ZONE not in self.among else "any zone"
 
     @property
     def parent(self) -> str:
@@ -124,13 +137,9 @@ def _with_suggested_place(suggested: Target, origin: str, query: TpuQuery, setti
 
 
 def in_zones(target: Target, zones: str | None) -> Target:
-    """With one zone or several, unless it has its own."""
+    """With one zone, or those that it may be among, unless it has its own."""
     if target.zone or not zones:
         return target
-    return (
-        replace(target, zone=ALL_ZONES, among=tuple(zones.split(","))) if "," in zones else replace(target, zone=zones)
-    )
-
-
-def region_of(zone: str) -> str:
-    return zone.rpartition("-")[0]
+    if zones == ALL_ZONES or ("," not in zones and is_one_zone(zones)):
+        return replace(target, zone=zones)
+    return replace(target, zone=ALL_ZONES, among=tuple(zones.split(",")))

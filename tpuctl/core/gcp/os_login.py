@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from urllib.parse import quote, urlencode
 
-from tpuctl.core.base.errors import AccessError, InputError, NotFoundError, coming_from
+from tpuctl.core.base.errors import AccessError, InputError, NotFoundError
 from tpuctl.core.gcp.compute import COMPUTE_API
 from tpuctl.core.gcp.faults import Api, read_reply
 from tpuctl.core.gcp.session import HttpSession
 from tpuctl.core.gcp.transport import Request
-from tpuctl.core.gcp.urls import checked_url
+from tpuctl.core.gcp.urls import other_endpoint
 from tpuctl.core.inputs.fields import Field
 
 _SWITCH = "enable-oslogin"
@@ -18,10 +18,7 @@ _OS_LOGIN = Api("oslogin.googleapis.com", "api_endpoint", r"os.?login", "Ask for
 
 
 class OsLogin:
-    """Where the API that has the TPU `is_redirected`, OS Login is asked only if gcloud's settings redirect it too.
-
-    So an endpoint for tests never leads to a request to Google.
-    """
+    """`is_redirected` is whether the API that has the TPU has been given another endpoint."""
 
     def __init__(self, session: HttpSession, compute_endpoint: str | None, *, is_redirected: bool) -> None:
         self._session = session
@@ -50,7 +47,7 @@ class OsLogin:
                 "OS Login is on, but nothing says which account these credentials belong to",
                 "Set it with `gcloud config set account`, or in CLOUDSDK_CORE_ACCOUNT.",
             )
-        endpoint = self._endpoint()
+        endpoint = other_endpoint(_OS_LOGIN.service, self._session.settings, is_redirected=self._is_redirected)
         if not endpoint:
             raise InputError(
                 "OS Login is on, but only the API that has the TPU has been given another endpoint",
@@ -70,13 +67,6 @@ class OsLogin:
         if not _user(profile):
             raise AccessError(f"OS Login gives {account} no user name in {project}", _OS_LOGIN.permission_hint)
         return _user(profile), account
-
-    def _endpoint(self) -> str | None:
-        url, origin = self._session.settings.gcloud_property("api_endpoint_overrides", "oslogin")
-        if not url:
-            return None if self._is_redirected else f"https://{_OS_LOGIN.service}"
-        with coming_from(origin):
-            return checked_url(url, "the endpoint").rstrip("/")
 
 
 @contextmanager

@@ -3,7 +3,8 @@
 import ipaddress
 from urllib.parse import urlsplit
 
-from tpuctl.core.base.errors import InputError, quoted
+from tpuctl.core.base.errors import InputError, coming_from, quoted
+from tpuctl.core.settings import Settings
 
 
 def checked_url(url: str, what: str) -> str:
@@ -17,6 +18,17 @@ def checked_url(url: str, what: str) -> str:
     if not usable or not url.isprintable() or " " in url:
         raise InputError(f"{what} {quoted(url)} is not an http or https URL", "Write it as https://HOST[:PORT].")
     return url
+
+
+def other_endpoint(service: str, settings: Settings, *, is_redirected: bool) -> str | None:
+    """For an API that has no TPUs. If one that has them `is_redirected`, it is asked only if gcloud's settings
+    redirect it too. So an endpoint for tests never leads to a request to Google.
+    """
+    url, origin = settings.gcloud_property("api_endpoint_overrides", service.partition(".")[0])
+    if not url:
+        return None if is_redirected else f"https://{service}"
+    with coming_from(origin):
+        return checked_url(url, "the endpoint").rstrip("/")
 
 
 def check_safe_for_tokens(url: str) -> None:

@@ -1,6 +1,8 @@
 """The driver: it does what a supervisor says, and tells it what came of that. It decides nothing."""
 
+import hashlib
 import os
+import platform
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -9,7 +11,8 @@ from pathlib import Path
 from tpuctl.core.base.deadline import Clock
 from tpuctl.core.base.errors import TpuctlError
 from tpuctl.core.base.messages import news, step, waiting, warn
-from tpuctl.core.provision.provider import Ask, Delete, Look, Provider, Seen
+from tpuctl.core.provision.provider import Ask, Delete, Look, Seen
+from tpuctl.core.provision.providers import Providers
 from tpuctl.core.provision.supervisor import machine
 from tpuctl.core.provision.supervisor.cleanup import leftovers
 from tpuctl.core.provision.supervisor.state import Event, Finish, Interrupted, JobEnded, StartJob, State
@@ -37,6 +40,11 @@ class NameLock:
         folder = Path(settings.state_home, "tpuctl", "turns", "v1")  # the last is the format's version
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._descriptor = os.open(folder / f"{project.replace(':', '_')}.{name}", os.O_RDWR | os.O_CREAT, 0o600)
+
+    @staticmethod
+    def mark(settings: Settings) -> str:
+        """The same for all the processes that share these locks. Whoever has one knows that no other of them has."""
+        return hashlib.sha256(repr((platform.node(), settings.state_home)).encode()).hexdigest()[:16]
 
     def take(self) -> bool:
         """Whether it is ours, as it then stays."""
@@ -70,14 +78,14 @@ class Driver:
     def __init__(
         self,
         state: State,
-        provider: Provider,
+        providers: Providers,
         clock: Clock = time,
         *,
         lock: NameLock | None = None,
         run_job: RunJob | None = None,
     ) -> None:
         self.state = state
-        self._provider = provider
+        self._providers = providers
         self._clock = clock
         self._lock = lock
         self._run_job = run_job
@@ -105,10 +113,10 @@ class Driver:
         action, seconds_left = self.state.action, self.state.ends_at - self._clock.monotonic()
         seconds = seconds_for_an_action(seconds_left)
         if isinstance(action, (Ask, Delete)):  # any further write is decided from the next look
-            return self._provider.send(self._provider.next_writes(action)[0], seconds)
+            return self._providers.send(action, seconds)
         if isinstance(action, Look):
             has_lock = self._lock is None or self._lock.take()  # first, since what is seen without it may change
-            event = self._provider.find(action, seconds)
+            event = self._providers.find(action, seconds)
             return event._replace(has_lock=has_lock, date=self._clock.time()) if isinstance(event, Seen) else event
         assert isinstance(action, StartJob) and self._run_job
         step()

@@ -1,16 +1,15 @@
-"""An order: a spec with its name and zones, once all that holds for every backend has been checked."""
+"""An order: one type of a spec, with its name and places, once all that holds for every backend has been checked."""
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from tpuctl.core.base.errors import InputError, blaming, quoted
-from tpuctl.core.base.limits import MAX_LABELS, MAX_METADATA_BYTES, MAX_METADATA_VALUE_BYTES, MAX_SLICES
+from tpuctl.core.base.limits import MAX_LABELS, MAX_METADATA_BYTES, MAX_METADATA_VALUE_BYTES, MAX_SLICES, MAX_TYPES
 from tpuctl.core.cluster import OUR_LABELS
 from tpuctl.core.cluster.listing import Tier
-from tpuctl.core.cluster.targets import region_of
-from tpuctl.core.gcp.names import ALL_ZONES
+from tpuctl.core.gcp.names import ALL_ZONES, is_one_zone, region_of
 from tpuctl.core.hardware.catalog import Accelerator, find_accelerator, parse_type
 from tpuctl.core.hardware.spellings import near_spellings, read_spelling
 from tpuctl.core.inputs.files import read_script
@@ -25,8 +24,9 @@ _TIERS: dict[str, Tier] = {
 _LONGEST_FLEX_START = 7 * 86_400
 _NAME = r"[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?"  # Google's rule for most things that are named
 _STARTUP_SCRIPT = "startup-script"
-_PROJECT = r"(?:https://[\w.]+/compute/\w+/)?(?P<project>projects/[a-z0-9][a-z0-9.:-]*)"
+PROJECT = r"(?:https://[\w.]+/compute/\w+/)?(?P<project>projects/[a-z0-9][a-z0-9.:-]*)"
 _SCOPES = "https://www.googleapis.com/auth/"
+ALL_SCOPES = f"{_SCOPES}cloud-platform"
 _LONGEST_DESCRIPTION = 512
 
 
@@ -37,6 +37,13 @@ class Size(NamedTuple):
     topology: str | None = None
     accelerator: Accelerator | None = None
 
+    def __str__(self) -> str:
+        return f"{self.accelerator_type} ({self.topology})" if self.topology else self.accelerator_type
+
+    @property
+    def generation(self) -> str | None:
+        return self.accelerator.generation.name if self.accelerator else None
+
 
 class Disk(NamedTuple):
     path: str
@@ -45,11 +52,11 @@ class Disk(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Order:
-    """What is not here is sent as `spec` has it."""
+    """What is not here is sent as `spec` has it. `places` are zones, regions, or any. `login` is USER:KEY."""
 
     name: str
     project: str
-    zones: tuple[str, ...]
+    places: tuple[str, ...]
     spec: TpuSpec
     size: Size
     slices: int
@@ -57,6 +64,7 @@ class Order:
     scopes: tuple[str, ...]
     disks: tuple[Disk, ...]
     metadata: Mapping[str, str] = field(repr=False)
+    login: str | None = None
 
     @property
     def has_startup_script(self) -> bool:
@@ -69,7 +77,8 @@ class Order:
         return self.slices * max(1, accelerator.topology.chips // 4) if accelerator else None
 
 
-def checked_order(name: str, project: str, zones: Sequence[str], spec: TpuSpec) -> Order:
+def checked_orders(name: str, project: str, places: Sequence[str], spec: TpuSpec) -> list[Order]:
+    """One for each of the spec's types, in their order."""
     for option in WORKLOAD_FIELDS:
         if option in spec.said:
             raise InputError(f"`{option}` is for a workload on GKE", "Leave it out, or name the workload jobset/NAME.")
@@ -79,29 +88,32 @@ def checked_order(name: str, project: str, zones: Sequence[str], spec: TpuSpec) 
             f"{quoted(name)} cannot be a new TPU's name",
             "Use up to 63 small letters, digits and dashes, with a letter first; a slice's number counts too.",
         )
-    size = checked_size(spec)
-    _check_zones(zones)
+    sizes = _checked_sizes(spec)
+    if ALL_ZONES in places:
+        hint = "Give `zone`: a zone, a region or any, or several with commas between."
+        raise InputError("no zone is set, and a new TPU needs one", hint)
     tier = checked_tier(spec)
     if spec.valid_for is not None and spec.valid_for < 1:
         raise InputError("`valid_for` should be at least a second", "Give a longer one, or leave it out.")
-    _check_zonal_things(spec, zones)
+    _check_zonal_things(spec, places)
     _check_labels(spec.labels)
-    _check_texts(spec, zones)
-    disks = tuple(_checked_disk(disk, project, zones[0]) for disk in spec.data_disks)
+    _check_texts(spec, places)
+    disks = tuple(_checked_disk(disk, project, places[0]) for disk in spec.data_disks)
     if slices > 1 and not all(disk.is_read_only for disk in disks):
         raise InputError("a disk can be written by one slice only", "Add mode=read-only to it.")
-    return Order(
+    first = Order(
         name=name,
         project=project,
-        zones=tuple(zones),
+        places=tuple(places),
         spec=spec,
-        size=size,
+        size=sizes[0],
         slices=slices,
         tier=tier,
         scopes=tuple(map(_checked_scope, spec.scopes)),
         disks=disks,
         metadata=_checked_metadata(spec),
     )
+    return [replace(first, size=size) for size in sizes]
 
 
 def checked_slices(spec: TpuSpec) -> int:
@@ -109,14 +121,6 @@ def checked_slices(spec: TpuSpec) -> int:
     if not 1 <= slices <= MAX_SLICES:
         raise InputError(f"`slices` should be from 1 to {MAX_SLICES:,}", "Correct it.")
     return slices
-
-
-def _check_zones(zones: Sequence[str]) -> None:
-    if ALL_ZONES in zones:
-        raise InputError("no zone is set, and a new TPU needs one", "Give `zone`, or several with commas between.")
-    for zone in zones:
-        if re.fullmatch(r"[a-z]+-[a-z]+[0-9]+", zone):
-            raise InputError(f"{zone} is a region, not a zone", f"Give one of its zones, such as {zone}-a.")
 
 
 def checked_tier(spec: TpuSpec) -> Tier:
@@ -128,10 +132,22 @@ def checked_tier(spec: TpuSpec) -> Tier:
     return _TIERS[given[0]] if given else "on-demand"
 
 
-def _check_zonal_things(spec: TpuSpec, zones: Sequence[str]) -> None:
+def _check_zonal_things(spec: TpuSpec, places: Sequence[str]) -> None:
     for what, is_given in {"reservation": spec.reservation, "disk": spec.data_disks}.items():
-        if len(zones) > 1 and is_given:
-            raise InputError(f"a {what} is in one zone, but {len(zones)} are given", "Give only that one as `zone`.")
+        if is_given and not (len(places) == 1 and is_one_zone(places[0])):
+            raise InputError(f"a {what} is in one zone, but `zone` is {','.join(places)}", "Give only that one.")
+
+
+def _checked_sizes(spec: TpuSpec) -> list[Size]:
+    types = [each.strip() for each in (spec.accelerator_type or "").split(",")]
+    if len(types) > MAX_TYPES:
+        raise InputError(f"{len(types):,} types are past the limit of {MAX_TYPES}", "Give fewer.")
+    if len(types) > 1 and not all(types):
+        raise InputError(f"{quoted(spec.accelerator_type)} has an empty type", "Put one comma between two types.")
+    if len(types) > 1 and spec.topology:
+        raise InputError("`topology` cannot be for several types", "Write a type with its shape, as in v5p-4x4x8.")
+    sizes = (checked_size(replace(spec, accelerator_type=each)) for each in types)
+    return list({str(size): size for size in sizes}.values())
 
 
 def checked_size(spec: TpuSpec) -> Size:
@@ -196,19 +212,22 @@ def _checked_metadata(spec: TpuSpec) -> dict[str, str]:
     return metadata
 
 
-def _check_texts(spec: TpuSpec, zones: Sequence[str]) -> None:
+def _check_texts(spec: TpuSpec, places: Sequence[str]) -> None:
     """Those that are sent as they were given."""
     if spec.network is not None:
-        _matched(spec.network, f"(?:{_PROJECT}/global/networks/)?{_NAME}", "a network's name or path")
+        _matched(spec.network, f"(?:{PROJECT}/global/networks/)?{_NAME}", "a network's name or path")
     if spec.subnetwork is not None:
-        path = f"(?:(?:{_PROJECT}/)?regions/(?P<region>{_NAME})/subnetworks/)?{_NAME}"
+        path = f"(?:(?:{PROJECT}/)?regions/(?P<region>{_NAME})/subnetworks/)?{_NAME}"
         region = _matched(spec.subnetwork, path, "a subnetwork's name or path")["region"]
-        if outside := [zone for zone in zones if region not in (None, region_of(zone))]:
+        if outside := [place for place in places if region not in (None, region_of(place))]:
             raise InputError(f"the subnetwork is in {region}, and {outside[0]} is not", "Give zones of its region.")
     if spec.service_account is not None:
         _matched(spec.service_account, r"[\w.+-]+@[\w.-]+", "a service account's address")
     if spec.reservation is not None:
-        _matched(spec.reservation, _NAME, "a reservation's name")
+        path = f"(?:{PROJECT}/reservations/)?{_NAME}(?:/reservationBlocks/{_NAME})?"
+        _matched(spec.reservation, path, "a reservation's name or path")
+    if spec.image is not None:
+        _matched(spec.image, f"(?:{PROJECT}/global/images/)?(?:family/)?{_NAME}", "a VM image's name or path")
     for tag in spec.tags:
         _matched(tag, _NAME, "a network tag")
     if len(spec.description or "") > _LONGEST_DESCRIPTION:
@@ -217,7 +236,7 @@ def _check_texts(spec: TpuSpec, zones: Sequence[str]) -> None:
 
 def _checked_scope(scope: str) -> str:
     """gcloud's other short names are not the ends of their URLs, so they are not guessed at."""
-    url = f"{_SCOPES}{scope}" if scope == "cloud-platform" else scope
+    url = ALL_SCOPES if scope == "cloud-platform" else scope
     return _matched(url, r"https://[\w./-]+", f"cloud-platform or a scope's URL, such as {_SCOPES}logging.write")[0]
 
 
@@ -228,7 +247,7 @@ def _checked_disk(text: str, project: str, zone: str) -> Disk:
     Disk(path='projects/demo/zones/us-east5-a/disks/data', is_read_only=True)
     """
     parts = sorted((part.strip() for part in text.split(",")), key=lambda part: part.startswith("mode="))
-    source = f"(?:source=)?(?:{_PROJECT}/zones/(?P<zone>{_NAME})/disks/)?(?P<name>{_NAME})"
+    source = f"(?:source=)?(?:{PROJECT}/zones/(?P<zone>{_NAME})/disks/)?(?P<name>{_NAME})"
     form = f"{source}(?:,mode=(?i:read[-_](?P<mode>only|write)))?"
     disk = _matched(",".join(parts), form, "a disk, such as source=data,mode=read-only")
     if disk["zone"] not in (None, zone):

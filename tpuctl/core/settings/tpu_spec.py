@@ -10,15 +10,16 @@ from tpuctl.core.base.frozen import FrozenDict
 from tpuctl.core.inputs.fields import Field
 
 TIER_FIELDS = ("spot", "reserved", "reservation", "flex_start")  # the kinds of capacity, of which a spec has one
-WORKLOAD_FIELDS = ("image", "queue", "manifest_patch")
+WORKLOAD_FIELDS = ("queue", "manifest_patch")
 _PATHS = ("startup_script", "manifest_patch")
+_NUMBERS = ("slices", "boot_disk_size")
 _FLAGS = ("no_queue", "spot", "reserved", "internal_ips", "secure_boot")
 _DURATIONS, _LISTS = ("valid_for", "flex_start"), ("tags", "scopes", "data_disks")
 
 
 @dataclass(frozen=True, kw_only=True)
 class TpuSpec:
-    """Only its types have been checked. Times are in seconds, and paths are on this machine."""
+    """Only its types have been checked. Times are in seconds, sizes in GB, and paths are on this machine."""
 
     accelerator_type: str | None = None
     topology: str | None = None
@@ -43,6 +44,7 @@ class TpuSpec:
     startup_script: str | None = None
     data_disks: Sequence[str] = ()
     image: str | None = None
+    boot_disk_size: int | None = None
     queue: str | None = None
     manifest_patch: str | None = None
 
@@ -52,7 +54,7 @@ class TpuSpec:
             **dict.fromkeys(_FLAGS, arguments.flag),
             **dict.fromkeys(_DURATIONS, arguments.optional(arguments.number)),
             **dict.fromkeys(_LISTS, arguments.collection_of(arguments.text)),
-            "slices": arguments.optional(arguments.whole_number),
+            **dict.fromkeys(_NUMBERS, arguments.optional(arguments.whole_number)),
             "labels": arguments.mapping_of(arguments.text),
             "metadata": arguments.mapping_of(arguments.secret_text),
             **dict.fromkeys(_PATHS, arguments.optional(arguments.path)),
@@ -93,7 +95,8 @@ def read_spec(alias: Field) -> TpuSpec:
         **dict.fromkeys(_FLAGS, Field.flag),
         **dict.fromkeys(_DURATIONS, _seconds),
         **dict.fromkeys(_LISTS, one_or_more),
-        "slices": Field.integer,
+        **dict.fromkeys(_NUMBERS, Field.integer),
+        **dict.fromkeys(("accelerator_type", "type"), lambda types: ",".join(one_or_more(types))),
         "labels": lambda labels: FrozenDict((key, value.optional_text() or "") for key, value in labels.entries()),
         "metadata": _metadata,
         **dict.fromkeys(

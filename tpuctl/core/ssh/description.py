@@ -53,10 +53,14 @@ def job_variables(cluster: Cluster, plan: JobPlan, ranks: Sequence[int]) -> dict
             megascale_port=request.megascale_port,
         )
 
+    def own(rank: int) -> Variables:
+        tpu = cluster.slices[cluster.locate(rank)[0]]
+        return {"TPUCTL_RANK": str(rank), "TPUCTL_ACCELERATOR_TYPE": tpu.accelerator_type}
+
     # Python holds back its output when that is not a terminal, and a log that comes in bursts looks like a hang.
     common = {"TPUCTL_WORKERS": str(len(cluster.workers)), "PYTHONUNBUFFERED": "1", "TPUCTL_ATTEMPT": str(plan.attempt)}
     warnings: dict[str, None] = {}  # each of a slice's workers gives the same ones
     with warnings_to(warnings.setdefault):
-        variables = {rank: settings_of(rank) | {"TPUCTL_RANK": str(rank)} | common for rank in ranks}
+        variables = {rank: settings_of(rank) | own(rank) | common for rank in ranks}
     warn(*warnings)
     return variables

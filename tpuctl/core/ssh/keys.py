@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tpuctl.core.base.errors import AccessError, TpuctlError
+from tpuctl.core.base.messages import news
 from tpuctl.core.settings import Settings
 
 _SECONDS = 30
@@ -35,6 +36,15 @@ def make_key(path: str) -> None:
         with suppress(FileExistsError):
             os.link(f"{scratch}/key", path)
             os.replace(f"{scratch}/key.pub", f"{path}.pub")
+    news(f"made the key {path}, which gcloud will use too")
+
+
+def public_key(path: str) -> str:
+    """The type and the key, whether or not ssh could sign with it just now."""
+    with suppress(OSError):
+        if public := _public_half(path):
+            return public
+    return usable_public_key(path)
 
 
 def usable_public_key(path: str) -> str:
@@ -43,13 +53,17 @@ def usable_public_key(path: str) -> str:
     if done.returncode == 0:
         return _without_comment(done.stdout)
     with suppress(OSError):
-        public = _without_comment(Path(f"{path.removesuffix('.pub')}.pub").read_text(errors="replace"))
+        public = _public_half(path)
         if public and public in _run("ssh-add", "-L").stdout:
             return public
     if "passphrase" in done.stderr:
         raise UnusableKeyError(f"the key {path} has a passphrase, and no agent holds it", f"Run `ssh-add {path}`.")
     reason = done.stderr.strip().rpartition("\n")[2]
     raise UnusableKeyError(f"the key {path} cannot be used: {reason}", "Give a private key that only you can read.")
+
+
+def _public_half(path: str) -> str:
+    return _without_comment(Path(f"{path.removesuffix('.pub')}.pub").read_text(errors="replace"))
 
 
 def _without_comment(line: str) -> str:

@@ -140,7 +140,6 @@ class SshWorkers(Workers):
             if not (login_keys and may_write):
                 return 0
             make_key(client.key)
-            news(f"made the key {client.key}, which gcloud will use too")
         public_key = usable_public_key(client.key)
         if client.options.ssh_key or not login_keys:
             return 0

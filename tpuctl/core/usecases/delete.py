@@ -13,10 +13,12 @@ from tpuctl.core.base.threads import all_in_parallel
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.cluster.targets import named_targets
 from tpuctl.core.provision.driver import Driver, drive, seconds_for_an_action
-from tpuctl.core.provision.provider import Allocation, Resource, Write
+from tpuctl.core.provision.provider import Allocation, Choice, Resource, Write
+from tpuctl.core.provision.providers import Providers
 from tpuctl.core.provision.supervisor import machine
 from tpuctl.core.provision.supervisor.state import Goal
 from tpuctl.core.settings import Settings
+from tpuctl.core.usecases import deletable
 from tpuctl.core.usecases.create import backends_for, new_run_id, seconds_for_a_wait, shown_writes
 from tpuctl.core.usecases.resolve import Resolution
 
@@ -52,26 +54,35 @@ def delete(
         with ExitStack() as stack:
             return _delete_workloads([stack.enter_context(closing(each)) for each in runners], query, dry_run, confirm)
     backends, timeout = backends_for(query, settings), seconds_for_a_wait(query)
-    provider, seconds, targets = backends.provider(), seconds_for_an_action(timeout), named_targets(query, settings)
-    found = provider.find_dead(seconds) if dead else provider.find_named(targets, seconds)
-    for target, allocation in zip(targets, found, strict=False):
-        if allocation is None:
-            backends.warn_if_undeletable(target)
-    allocations = list({each.identity: each for each in found if each}.values())
+    providers, seconds = {name: backends.provider(name) for name in backends.makers}, seconds_for_an_action(timeout)
+    named = {} if dead else deletable.find_named(backends, providers, named_targets(query, settings), seconds)
+    found = deletable.find_dead(providers, seconds) if dead else [each for its in named.values() for each in its]
+    allocations = list({each.identity: each for each in found}.values())
     resources = tuple(map(_resource, allocations))
     if dry_run:
         for allocation in allocations:
             if not allocation.removal:
                 news(f"{allocation.condition}, which would be waited out first")
-        return DeleteResult(resources, shown_writes(provider, allocations))
-    if dead and not resources:
-        news("nothing is dead")
-    if resources and confirm and not confirm(resources):
+        result = DeleteResult(resources, shown_writes(Providers(providers), allocations))
+    elif resources and confirm and not confirm(resources):
         return DeleteResult()
+    else:
+        if dead and not resources:
+            news("nothing is dead")
+        result = _delete_all(Providers(providers), allocations, timeout, dead=dead)
+    if named:
+        anywhere = backends_for(replace(query, source=None), settings) if query.source else backends
+        names = (name for name in anywhere.makers if name in providers or anywhere.may_ask_unbidden(name))
+        deletable.report_namesakes({name: anywhere.provider(name) for name in names}, named, must_be_gone=not dry_run)
+    return result
+
+
+def _delete_all(providers: Providers, allocations: Sequence[Allocation], timeout: float, *, dead: bool) -> DeleteResult:
     drivers = []
     for each in allocations:
-        goal = Goal(each.target, (each.zone,), "dead-deleted" if dead else "deleted", new_run_id(), timeout)
-        drivers.append(Driver(machine.start_deleting(goal, each, time.monotonic()), provider))
+        choice = Choice(each.hardware, each.whole)
+        goal = Goal((choice,), "dead-deleted" if dead else "deleted", new_run_id(), timeout)
+        drivers.append(Driver(machine.start_deleting(goal, each, time.monotonic()), providers))
     drive(drivers)
     remaining = {each.identity for driver in drivers for each in driver.state.known}  # no longer dead, and so left
     return DeleteResult(tuple(_resource(each) for each in allocations if each.identity not in remaining))
@@ -111,5 +122,6 @@ def _delete_workloads(
 
 
 def _resource(allocation: Allocation) -> Resource:
-    description = f"{allocation}: {allocation.hardware}, {allocation.state}, in project {allocation.target.project}"
+    state = f"{allocation.state}, in project {allocation.target.project}{allocation.with_its_parts}"
+    description = f"{allocation}: {allocation.hardware}, {state}"
     return Resource(allocation.target.full_name, allocation.state, description)

@@ -179,15 +179,16 @@ class _Run:
 
         request = self._request
         request.check_needs_no_client()
-        creation = Creation(query, spec, settings, "job-done")
+        creation = Creation(query, spec, settings, "job-done", self._ssh)
+        order = creation.orders[0]
         with warnings_to(ignore):  # each attempt gives them
             Resolution(query, settings).runner(self._ssh).prepare(self._attempts.plan)
-        if creation.order.spec.internal_ips and self._ssh.completed(settings).ssh_route == "external":
+        if order.spec.internal_ips and self._ssh.completed(settings).ssh_route == "external":
             raise InputError("a TPU with `internal_ips` has no external address", "Drop one of that and `external`.")
-        if creation.order.workers is not None:
-            check_ranks(self._named_ranks, creation.order.workers, is_a_bound=True)
+        for workers in filter(None, (each.workers for each in creation.orders)):
+            check_ranks(self._named_ranks, workers, is_a_bound=True)
         creation.goal = creation.goal._replace(
-            delete_after=command_mark(creation.order.name, request.command) if request.delete_after else None,
+            delete_after=command_mark(order.name, request.command) if request.delete_after else None,
             max_preemptions=MAX_PREEMPTIONS if request.max_preemptions is None else request.max_preemptions,
             retries=request.retries or 0,
         )
@@ -196,7 +197,7 @@ class _Run:
             if request.sync:
                 self.preview(Resolution(replace(query, wait=False), settings), exists=creation.has_found_it_ready)
             return
-        self._attempts.plan = self._attempts.plan._replace(has_startup_script=creation.order.has_startup_script)
+        self._attempts.plan = self._attempts.plan._replace(has_startup_script=order.has_startup_script)
         self._printer.start_logs(())
         try:
             creation.run(start_job)

@@ -17,8 +17,9 @@ from tpuctl.core.provision import driver
 from tpuctl.core.provision.supervisor import acquiring, state
 
 
-def test_seeded_histories():
-    broken, seen = go_through(range(300))
+@pytest.mark.parametrize(("source", "count"), [("tpu", 300), ("compute", 200)])
+def test_seeded_histories(source, count):
+    broken, seen = go_through(range(count), source)
     assert broken == {}
     wanted = ["crash", "adoption", "preemption survived", "person", "stranger", "leftover", "deletion of the live"]
     wanted += ["stall", "reset", "notice", "reboot", "lost client", "job taken up", "TPU kept for a job"]

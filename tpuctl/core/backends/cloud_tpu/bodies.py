@@ -1,8 +1,6 @@
 """The requests that make and delete TPUs. But for our labels and the `requestId`, they are those that gcloud sends."""
 
-import hashlib
 import math
-import uuid
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,7 +11,7 @@ from tpuctl.core.cluster.targets import Target
 from tpuctl.core.hardware.specs import SPECS
 from tpuctl.core.provision import DELETE_AFTER_LABEL, OWNER_LABEL
 from tpuctl.core.provision.order import Order
-from tpuctl.core.provision.provider import Ask, Delete, Write
+from tpuctl.core.provision.provider import Ask, Delete, Write, request_id
 
 Document = dict[str, Any]
 _STABLE, _ALPHA = "v2", "v2alpha1"
@@ -30,16 +28,13 @@ def api_version_for(order: Order | None, given: str | None) -> str:
 
 
 def runtime_of(order: Order) -> str | None:
-    """None for a generation that the API does not have."""
-    accelerator = order.size.accelerator
-    default = SPECS[accelerator.generation.name].default_runtime if accelerator else order.spec.runtime_version
-    return default and (order.spec.runtime_version or default)
+    return order.spec.runtime_version or SPECS[str(order.size.generation)].default_runtime
 
 
 def creation(order: Order, ask: Ask, version: str) -> Write:
-    target = Target(order.name, order.project, ask.zone, not order.spec.no_queue)
+    target = ask.target
     ours = {OWNER_LABEL: ask.token, TIER_LABEL: order.tier, DELETE_AFTER_LABEL: ask.delete_after}
-    node = node_body(order)
+    node = _node_body(order)
     node["labels"] = {**order.spec.labels, **_given(ours)}
     if target.queued:
         body = _queued_resource(order, node, target, ask.valid_for, version == _ALPHA)
@@ -57,8 +52,8 @@ def deletion(delete: Delete, version: str) -> Write:
     return Write(target.full_name, "DELETE", f"/{version}/{target.full_name}", query)
 
 
-def node_body(order: Order) -> Document:
-    """Only what the caller said, so that an existing TPU can be compared with it."""
+def _node_body(order: Order) -> Document:
+    """Only what the caller said."""
     spec = order.spec
     disks = [
         {"sourceDisk": disk.path, "mode": "READ_ONLY" if disk.is_read_only else "READ_WRITE"} for disk in order.disks
@@ -136,10 +131,7 @@ def _reservation(order: Order, target: Target) -> str:
 
 
 def _request_id(target: Target, key: str, version: str) -> Document:
-    """The same for the same `key`, so that the API does a change once however often it arrives."""
-    if not (target.queued or version == _ALPHA):
-        return {}
-    return {"requestId": str(uuid.UUID(bytes=hashlib.sha256(key.encode()).digest()[:16], version=4))}
+    return request_id(key) if target.queued or version == _ALPHA else {}
 
 
 def _duration(seconds: float) -> str:

@@ -68,6 +68,21 @@ class TpuClient:
 
         return joined(read_page(read_reply(page, parent)) for page in session.read_pages(request_for, parent))
 
+    def zones(self, project: str) -> list[str]:
+        parent = f"projects/{project}"
+        return [each["locationId"].text() for each in self._listed("locations", parent, name=parent)]
+
+    def types_in(self, place: Place) -> set[str]:
+        parent = f"projects/{place.project}/locations/{place.zone}"
+        return {each["type"].text().lower() for each in self._listed("acceleratorTypes", parent, parent=parent)}
+
+    def _listed(self, collection: str, path: str, /, **where: str) -> list[Field]:
+        def request_for(token: str | None) -> Any:
+            return self._named_collection(collection).list(**where, **({"pageToken": token} if token else {}))
+
+        pages = self.session.read_pages(request_for, path)
+        return [each for page in pages for each in read_reply(page, path)[collection].items()]
+
     def guest_attributes(self, node: Target, seconds: float) -> Field:
         """Of all its workers, with the body that gcloud sends. It is a POST, but changes nothing."""
         method, body = "getGuestAttributes", {"workerIds": [""]}
@@ -117,7 +132,8 @@ class TpuClient:
             self._service = self._service or self._build_service()
             if name not in self._collections:
                 try:
-                    self._collections[name] = getattr(self._service.projects().locations(), name)()
+                    projects = self._service.projects()
+                    self._collections[name] = getattr(projects if name == "locations" else projects.locations(), name)()
                 except AttributeError:
                     raise NoSuchMethodError(name) from None
             return self._collections[name]

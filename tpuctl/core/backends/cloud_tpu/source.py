@@ -19,7 +19,7 @@ from tpuctl.core.backends.context import Context
 from tpuctl.core.base.errors import AccessError, InputError, NotFoundError, TpuctlError, TransientApiError
 from tpuctl.core.base.threads import in_parallel
 from tpuctl.core.cluster import API_VERSIONS
-from tpuctl.core.cluster.listing import Listing, merged
+from tpuctl.core.cluster.listing import Listing, in_zones, merged
 from tpuctl.core.cluster.places import Place
 from tpuctl.core.cluster.source import Inventory, LoginKeys, SliceOrError, SliceReport, check_distinct
 from tpuctl.core.cluster.targets import Target, not_a_name
@@ -53,7 +53,11 @@ class CloudTpuSource(Inventory):
         return NodeLoginKeys(self.client, self._context.connection)
 
     def listing(self) -> Listing:
-        return merged([self._list_place(place) for place in self._default_place.places()])
+        listing = merged([self._list_place(place) for place in self._default_place.places()])
+        return in_zones(listing, self._default_place.covers)
+
+    def brief_listing(self, seconds: float) -> Listing:
+        return self._list_place(Place(self._default_place.project, ALL_ZONES), seconds)
 
     def look_at(self, targets: Sequence[Target]) -> list[list[SliceOrError]]:
         """For each target, its slices, or else why it cannot be seen."""
@@ -77,12 +81,14 @@ class CloudTpuSource(Inventory):
                     return zones
         return []
 
-    def _list_place(self, place: Place) -> Listing:
+    def _list_place(self, place: Place, seconds: float | None = None) -> Listing:
         """The TPUs can be listed without the queued resources, which take another permission."""
         from tpuctl.core.backends.cloud_tpu.inventory import listing_of
 
         client = self.client
-        nodes, requests = in_parallel(lambda queued: client.list_all(place, queued=queued), [False, True])
+        nodes, requests = in_parallel(
+            lambda queued: client.list_all(place, queued=queued, seconds=seconds), [False, True]
+        )
         if isinstance(nodes, TpuctlError):
             raise nodes
         if not isinstance(requests, TpuctlError):
@@ -151,7 +157,7 @@ class CloudTpuSource(Inventory):
         elif target in self._seen:
             return states.deleted_report(target)
         else:
-            raise _not_found(target, f"zone {target.zone}")
+            raise _not_found(target)
         self._seen.add(target)
         return _queue_or_its_nodes(resource, target) if target.queued else _node_report(resource, target)
 
@@ -191,14 +197,14 @@ class AllZones:
     def find(self, target: Target) -> Field:
         matches = self._by_name.get(target.name, [])
         if target.among:
-            matches = [match for match in matches if resources.target_of(match).zone in target.among]
+            matches = [match for match in matches if target.may_be_in(str(resources.target_of(match).zone))]
         if len(matches) == 1:
             return matches[0]
         if matches:
             cause = f"{target} is in several zones: {', '.join(self.zones_of(target))}"
             raise InputError(cause, "Choose one with `zone`.")
         self.check_is_absent(str(target))
-        raise _not_found(target, " or ".join(target.among) or "any zone")
+        raise _not_found(target)
 
     def check_is_absent(self, what: str) -> None:
         """Not finding something shows that it is absent only if every zone could be searched."""
@@ -207,8 +213,8 @@ class AllZones:
             raise TransientApiError(cause, "Try again, or give `zone`.")
 
 
-def _not_found(target: Target, where: str) -> NotFoundError:
+def _not_found(target: Target) -> NotFoundError:
     return NotFoundError(
-        f"{target} was not found in project {target.project}, in {where}",
+        f"{target} was not found in project {target.project}, in {target.searched}",
         "`tpuctl list --all` shows every TPU within reach. On GKE, name a workload, as in jobset/NAME.",
     )

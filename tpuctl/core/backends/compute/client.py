@@ -3,9 +3,11 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from typing import Any
 from urllib.parse import urlencode
 
 from tpuctl.core.backends.compute import resources
+from tpuctl.core.backends.compute.failures import failures_in
 from tpuctl.core.backends.compute.names import VMS, Resource
 from tpuctl.core.base.errors import AccessError, ApiError, NotFoundError, TpuctlError
 from tpuctl.core.gcp.faults import ConflictError, read_reply
@@ -58,11 +60,17 @@ class ComputeClient:
     def set_metadata(self, vm: Resource, metadata: Mapping[str, str], fingerprint: str) -> None:
         """Replace all of it, unless it has changed since it had that `fingerprint`; and wait until that is done."""
         body = {"fingerprint": fingerprint, "items": [{"key": key, "value": value} for key, value in metadata.items()]}
-        headers = {"content-type": "application/json"}
-        request = Request(self._url(f"{vm.path}/setMetadata", {}), "POST", headers, json.dumps(body))
-        operation = read_reply(self.session.write(request, vm.path), vm.path)
-        operations = f"projects/{vm.project}/{vm.scope}/operations"
-        wait_for(operation, _name_if_running, lambda name: self.get(f"{operations}/{name}"), self.session.deadline)
+        operation = self.change("POST", f"{vm.path}/setMetadata", {}, body)
+        wait_for(operation, _name_unless_failed, lambda name: self.get(vm.operation(name)), self.session.deadline)
+
+    def change(self, method: str, path: str, query: Mapping[str, str], body: Mapping[str, Any] | None) -> Field:
+        """Its operation. It is sent once: whether to send it again is decided after a look."""
+        headers, text = ({}, None) if body is None else ({"content-type": "application/json"}, json.dumps(body))
+        return read_reply(self.session.write(Request(self._url(path, query), method, headers, text), path), path)
+
+    def recent_errors(self, group: Resource) -> list[Field]:
+        """The first page, which has the latest."""
+        return self.get(f"{group.path}/listErrors")["items"].items()
 
     def _pages(self, method: str, path: str, parameters: Mapping[str, str]) -> Iterator[Field]:
         def request_for(token: str | None) -> Request:
@@ -74,13 +82,21 @@ class ComputeClient:
         return f"{self._endpoint}/{path}?{urlencode(parameters)}".removesuffix("?")
 
 
-def _name_if_running(operation: Field) -> str | None:
-    if reason := resources.first_message(operation["error"]):
-        status = operation["httpErrorStatusCode"]
-        kind = _FAILED_OPERATIONS.get(status.integer() if status else 0, ApiError)
-        raise kind(f"the change failed: {reason}", "Try again.")
-    if operation["status"].optional_text() == "DONE":
+def name_if_running(operation: Field) -> str | None:
+    if operation["status"].optional_text() == "DONE" or operation["error"]["errors"].items():
         return None
     if not re.fullmatch(r"[a-z0-9-]+", name := operation["name"].text()):  # since it goes into a URL
         raise operation["name"].expected("an operation's name")
     return name
+
+
+def status_of(operation: Field) -> int:
+    """The HTTP status that its error would have had in a reply."""
+    status = operation["httpErrorStatusCode"]
+    return status.integer() if status else 0
+
+
+def _name_unless_failed(operation: Field) -> str | None:
+    for failure in failures_in(operation["error"]):
+        raise _FAILED_OPERATIONS.get(status_of(operation), ApiError)(f"the change failed: {failure}", "Try again.")
+    return name_if_running(operation)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from tpuctl.core.backends.compute import lookup, resources
+from tpuctl.core.backends.compute import leftovers, lookup, resources
 from tpuctl.core.backends.compute.client import EVERYWHERE, ComputeClient
 from tpuctl.core.backends.compute.names import GROUPS, VMS, Resource, scopes_of
 from tpuctl.core.backends.compute.resources import Vm
@@ -23,7 +23,11 @@ _WITH_TPUS = "machineType eq .*(ct|tpu)[0-9].*"  # which holds whether the serve
 def listing_of(client: ComputeClient, places: Sequence[Place]) -> tuple[Listing, set[str]]:
     """The listing, and the names of the VMs that are left out because they are GKE's nodes."""
     zones = [place.zone for place in places]
-    vm_page, group_page = _pages(client, places[0].project, zones)
+    project = places[0].project
+    scopes = [EVERYWHERE] if ALL_ZONES in zones else sorted({scope for zone in zones for scope in scopes_of(zone)})
+    # Parts come before groups, as they do when they are made, or those of a new group could pass for leftovers.
+    parts = leftovers.marked_parts(client, project, [scope for scope in scopes if not scope.startswith("zones/")])
+    vm_page, group_page = _pages(client, project, scopes)
     unreadable: list[str] = []
 
     @contextmanager
@@ -55,12 +59,13 @@ def listing_of(client: ComputeClient, places: Sequence[Place]) -> tuple[Listing,
             tpu = lone_vm_report(vm, None).tpu
             rows.append(row_for(tpu.title, [tpu], workers=1, created=vm.created, tier=vm.machine.tier))
     unreachable = {*vm_page.unreachable, *group_page.unreachable}
+    searched = [part for part in parts if part.mark.zone not in unreachable]
+    rows = leftovers.with_deaths(client, rows) + leftovers.leftover_rows(project, searched, group_page.records)
     return Listing(tuple(rows), tuple(unreachable), tuple(unreadable)), gke_nodes
 
 
-def _pages(client: ComputeClient, project: str, zones: Sequence[str]) -> list[resources.Page]:
+def _pages(client: ComputeClient, project: str, scopes: Sequence[str]) -> list[resources.Page]:
     """One of the VMs, and one of the groups."""
-    scopes = [EVERYWHERE] if ALL_ZONES in zones else sorted({scope for zone in zones for scope in scopes_of(zone)})
     lists = [(scope, collection) for scope in scopes for collection in lookup.collections_in(scope)]
     pages = all_in_parallel(lambda each: client.list_all(project, *each, _WITH_TPUS if VMS in each else None), lists)
     return [

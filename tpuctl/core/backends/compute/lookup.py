@@ -42,7 +42,7 @@ def search(client: ComputeClient, target: Target) -> Search:
         for record in page.records
         if record["name"].value == target.name
     }
-    wanted = (each for each in records if not target.among or any(map(each.may_be_in, target.among)))
+    wanted = (each for each in records if target.may_be_in(each.location) or any(map(each.may_be_in, target.among)))
     unreachable = sorted({scope for page in pages for scope in page.unreachable})
     return Search({resource: records[resource] for resource in wanted}, unreachable)
 
@@ -61,6 +61,13 @@ def fetch(client: ComputeClient, candidates: Sequence[Resource]) -> Search:
 
 def collections_in(scope: str) -> list[str]:
     return [GROUPS] if scope.startswith("regions/") else [VMS, GROUPS]
+
+
+def read_if_tpu(client: ComputeClient, resource: Resource, record: Field) -> Vm | GroupDetails | None:
+    if resource.collection == VMS:
+        return resources.read_vm(record) if resources.has_tpus(record) else None
+    details = group_details(client, resources.read_group(record))
+    return details if details.has_tpus else None
 
 
 def group_details(client: ComputeClient, group: Group) -> GroupDetails:

@@ -4,13 +4,15 @@ import re
 from typing import NamedTuple
 
 from tpuctl.core.cluster.model import Tpu
+from tpuctl.core.gcp.names import is_one_zone, region_of
 
 VMS, GROUPS = "instances", "instanceGroupManagers"
+TEMPLATES, POLICIES = "instanceTemplates", "resourcePolicies"
 NAME = r"[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?"
 # Each part is held to a few characters, since it goes into URLs, and into the line that starts a tunnel.
 PLACE = r"(?:.*/)?projects/(?P<project>[a-z0-9][a-z0-9.:_-]*)/(?P<scope>(?:zones|regions)/[a-z0-9-]+|global)"
 _LINK = rf"{PLACE}/(?P<collection>[A-Za-z]+)/(?P<name>{NAME})"
-_NOUNS = {VMS: "VM", GROUPS: "group"}
+_NOUNS = {VMS: "VM", GROUPS: "group", TEMPLATES: "template", POLICIES: "policy"}
 
 
 class Resource(NamedTuple):
@@ -32,6 +34,10 @@ class Resource(NamedTuple):
     def location(self) -> str:
         """Its zone or its region."""
         return self.scope.rpartition("/")[2]
+
+    def operation(self, name: str) -> str:
+        """The path of one that changes it."""
+        return f"projects/{self.project}/{self.scope}/operations/{name}"
 
     def may_be_in(self, zone: str) -> bool:
         """A regional group may have its VMs in any zone of its region."""
@@ -64,5 +70,4 @@ def scopes_of(zone: str) -> list[str]:
     >>> scopes_of("us-east5-a"), scopes_of("us-east5")
     (['zones/us-east5-a', 'regions/us-east5'], ['regions/us-east5'])
     """
-    region = "-".join(zone.split("-")[:2])
-    return [f"regions/{region}"] if zone == region else [f"zones/{zone}", f"regions/{region}"]
+    return [f"zones/{zone}"] * is_one_zone(zone) + [f"regions/{region_of(zone)}"]

@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from tpuctl.core.backends.compute.failures import Failure, failures_in
 from tpuctl.core.backends.compute.names import GROUPS, NAME, PLACE, VMS, Resource, parse_full_name, parse_link
+from tpuctl.core.base.arguments import timestamp
 from tpuctl.core.base.limits import MAX_DEVICES
 from tpuctl.core.cluster.addresses import read_worker
 from tpuctl.core.cluster.listing import Tier
@@ -19,6 +21,7 @@ VM_FIELDS = (
     "id,name,zone,machineType,status,statusMessage,creationTimestamp,labels,metadata,scheduling,resourceStatus,"
     "networkInterfaces(networkIP,accessConfigs/natIP)"
 )
+GUEST_ATTRIBUTES = "enable-guest-attributes"  # a key of the metadata
 _TIERS: dict[str, Tier] = {"SPOT": "spot", "FLEX_START": "flex-start", "RESERVATION_BOUND": "reserved"}
 
 
@@ -54,6 +57,7 @@ class Vm(NamedTuple):
     created: str | None
     group: Resource | None
     interfaces: Field  # read only once it runs: until then, it may have no address
+    term_ends: float | None = None  # when it is due to be taken back, in seconds since 1970
 
     def worker(self, number: int) -> Worker:
         if not (interfaces := self.interfaces.items()):
@@ -71,7 +75,7 @@ class Group(NamedTuple):
     size: int
     topologies: tuple[tuple[str, str | None], ...]
     is_filling: bool = False  # its VMs are being made all at once
-    reason: str | None = None
+    failures: tuple[Failure, ...] = ()
     policy: Resource | None = None
     template: Resource | None = None
     may_have_tpus: bool = True  # as far as can be told with no VM and no template
@@ -85,7 +89,7 @@ class Member(NamedTuple):
     scope: str | None
     status: str | None = None
     action: str | None = None
-    reason: str | None = None
+    failures: tuple[Failure, ...] = ()
 
 
 class Policy(NamedTuple):
@@ -150,6 +154,7 @@ def read_vm(record: Field) -> Vm:
     resource, machine = resource_of(record, VMS), read_machine(record)
     maker = parse_full_name(machine.metadata.get("created-by", "").strip())
     upcoming = record["resourceStatus"]["upcomingMaintenance"]
+    term_end = record["resourceStatus"]["scheduling"]["terminationTimestamp"]
     return Vm(
         resource=resource,
         machine=machine,
@@ -160,6 +165,7 @@ def read_vm(record: Field) -> Vm:
         created=record["creationTimestamp"].optional_text(),
         group=maker and maker._replace(project=resource.project),  # the metadata has the project's number
         interfaces=record["networkInterfaces"],
+        term_ends=timestamp(term_end.text()) if term_end else None,
     )
 
 
@@ -191,7 +197,9 @@ def read_metadata(record: Field) -> dict[str, str]:
 def read_group(record: Field) -> Group:
     status = record["status"]
     applied, bulk = status["appliedAcceleratorTopologies"].items(), status["bulkInstanceOperation"]
-    errors = [*(each["stateDetails"]["error"] for each in applied), bulk["lastProgressCheck"]["error"]]
+    # The discovery document has the last check's errors in `error`, and Google's example has them beside it.
+    check = bulk["lastProgressCheck"]
+    failures = failures_in(*(each["stateDetails"]["error"] for each in applied), check["error"], check)
     policy = _link(record["resourcePolicies"]["workloadPolicy"])
     templates = [record["instanceTemplate"], *(version["instanceTemplate"] for version in record["versions"].items())]
     return Group(
@@ -199,7 +207,7 @@ def read_group(record: Field) -> Group:
         size=record["targetSize"].integer(0, MAX_DEVICES) if record["targetSize"] else 0,
         topologies=tuple((each["acceleratorTopology"].text().lower(), _word(each["state"])) for each in applied),
         is_filling=bulk["inProgress"].flag(),
-        reason=next(filter(None, map(first_message, errors)), None),
+        failures=tuple(failures),
         policy=policy,
         template=next(filter(None, map(_link, templates)), None),
         may_have_tpus=bool(applied or policy or status["currentInstanceStatuses"] or bulk),
@@ -214,7 +222,7 @@ def read_member(record: Field) -> Member:
         scope=vm.scope if vm else None,
         status=_word(record["instanceStatus"]),
         action=_word(record["currentAction"]),
-        reason=first_message(record["lastAttempt"]["errors"]),
+        failures=tuple(failures_in(record["lastAttempt"]["errors"])),
     )
 
 
@@ -222,11 +230,6 @@ def read_policy(record: Field) -> Policy:
     workload = record["workloadPolicy"]
     topology = workload["acceleratorTopology"].optional_text()
     return Policy(topology and topology.lower(), _word(workload["acceleratorTopologyMode"]) != "PROVISION_ONLY")
-
-
-def first_message(error: Field) -> str | None:
-    messages = (each["message"].optional_text() or each["code"].optional_text() for each in error["errors"].items())
-    return next(filter(None, messages), None)
 
 
 def _word(field: Field) -> str | None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from tpuctl.core.backends.compute import resources, slices
-from tpuctl.core.backends.compute.names import GROUPS, VMS, Resource
+from tpuctl.core.backends.compute.names import GROUPS, POLICIES, VMS, Resource
 from tpuctl.core.backends.compute.resources import Group, Vm
 from tpuctl.core.backends.compute.slices import GroupDetails, lone_vm_report
 from tpuctl.core.base.errors import InputError
@@ -15,9 +15,9 @@ from tpuctl.core.cluster.source import SavedTpu, SliceReport
 from tpuctl.core.cluster.targets import Target
 from tpuctl.core.inputs.fields import Field
 
-_MEMBERS, _POLICIES = "managedInstances", "resourcePolicies"
+_MEMBERS = "managedInstances"
 # gcloud's --format can leave `kind` out, and a member never has one. So each is known by a key of its own.
-_SIGNS = {VMS: "machineType", GROUPS: "targetSize", _MEMBERS: "currentAction", _POLICIES: "workloadPolicy"}
+_SIGNS = {VMS: "machineType", GROUPS: "targetSize", _MEMBERS: "currentAction", POLICIES: "workloadPolicy"}
 _LIST_THE_VMS = "`gcloud compute instances list --format=json`"
 _DESCRIBE = "`gcloud compute instance-groups managed describe {} --format=json`"
 
@@ -85,7 +85,7 @@ class SavedInstances:
 
     def _with_policy(self, details: GroupDetails) -> GroupDetails:
         wanted = details.group.policy
-        records = (each for each in self._records[_POLICIES] if wanted and each["name"].value == wanted.name)
+        records = (each for each in self._records[POLICIES] if wanted and each["name"].value == wanted.name)
         return replace(details, policy=next(map(resources.read_policy, records), None))
 
 

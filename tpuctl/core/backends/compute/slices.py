@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from tpuctl.core.backends.compute.failures import NO_QUOTA, Failure, quota_first
 from tpuctl.core.backends.compute.names import Resource
 from tpuctl.core.backends.compute.resources import Group, Machine, Member, Policy, Vm
 from tpuctl.core.backends.secrets import without_metadata
@@ -23,20 +24,22 @@ from tpuctl.core.hardware import runtime_vars
 from tpuctl.core.hardware.gke import type_of
 from tpuctl.core.hardware.topology import parse_topology
 
-RUNNING, PENDING, DEGRADED = "RUNNING", "PENDING", "ACTIVE_DEGRADED"
+RUNNING, PENDING, DEGRADED, REACTIVATING, FAILED = "RUNNING", "PENDING", "ACTIVE_DEGRADED", "REACTIVATING", "FAILED"
 # The states of VMs, and of the topology that joins them. None says that a VM was preempted, and nobody can start a TPU
 # VM again, so one that has stopped is dead.
 STATES: dict[str, Status] = {
     **dict.fromkeys((RUNNING, "ACTIVE", DEGRADED), "ready"),
     PENDING: "waiting",
     **dict.fromkeys(("PROVISIONING", "STAGING", "ACTIVATING"), "provisioning"),
-    **dict.fromkeys(("REPAIRING", "REACTIVATING", "INCOMPLETE"), "degraded"),
+    **dict.fromkeys(("REPAIRING", REACTIVATING, "INCOMPLETE"), "degraded"),
     **dict.fromkeys(("PENDING_STOP", "STOPPING", "DEPROVISIONING", "SUSPENDING", "DEACTIVATING"), "terminating"),
-    **dict.fromkeys(("STOPPED", "SUSPENDED", "TERMINATED", "FAILED"), "dead"),
+    **dict.fromkeys(("STOPPED", "SUSPENDED", "TERMINATED", FAILED), "dead"),
 }
+LEFTOVER = "LEFTOVER"  # our own word, for a template or a policy that has no group
 # What a group may be doing to a member.
 LEAVING = ("DELETING", "ABANDONING")
-RENEWING = ("CREATING", "CREATING_WITHOUT_RETRIES", "RECREATING", "RESTARTING", "STARTING", "RESUMING")
+CREATING = ("CREATING", "CREATING_WITHOUT_RETRIES")
+RENEWING = (*CREATING, "RECREATING", "RESTARTING", "STARTING", "RESUMING")
 
 
 def phase_in(state: str) -> Phase:
@@ -171,12 +174,12 @@ class GroupDetails:
         vms, worker_order = in_worker_order(self.vms)
         is_degraded = topology_state == DEGRADED
         tpu = replace(
-            self._bare,
+            self.bare,
             workers=tuple(vm.worker(number) for number, vm in enumerate(vms)),
             state=topology_state or RUNNING,
             phase="ready",
             health="DEGRADED" if is_degraded else None,
-            symptoms=(self._said(group.reason),) if is_degraded and group.reason else (),
+            symptoms=tuple(self.said(each) for each in group.failures[:1] if is_degraded),
             maintenance=min(filter(None, (vm.maintenance for vm in vms)), default=None),
             worker_order=worker_order,
             id=_id_of(vms),
@@ -207,13 +210,20 @@ class GroupDetails:
         return self._unready(state, f"is {state}, with {running} of {counted(needed, 'VM')} running")
 
     def _unready(self, state: str, news: str) -> SliceReport:
-        reasons = (self.group.reason, *(member.reason for member in self.members), _waiting_reason(state, self.machine))
-        reason = next(filter(None, reasons), None)
-        condition = f"{self.group.resource} {news}" + (f": {self._said(reason)}" if reason else "")
-        return SliceReport(replace(self._bare, state=state, phase=phase_in(state)), condition)
+        failure = next(iter(self.failures), None)
+        reason = self.said(failure) if failure else _waiting_reason(state, self.machine)
+        condition = f"{self.group.resource} {news}" + (f": {reason}" if reason else "")
+        advice = (
+            "Waiting will not cure that: ask Google for more of it." if failure and failure.code == NO_QUOTA else ""
+        )
+        return SliceReport(replace(self.bare, state=state, phase=phase_in(state)), condition, advice)
 
     @property
-    def _bare(self) -> Tpu:
+    def failures(self) -> list[Failure]:
+        return quota_first([*self.group.failures, *(each for member in self.members for each in member.failures)])
+
+    @property
+    def bare(self) -> Tpu:
         tpu = bare_slice(self.group.resource, self.machine, self.topology)
         return replace(tpu, zone=self.vms[0].resource.location) if self.vms else tpu
 
@@ -231,9 +241,9 @@ class GroupDetails:
         """The VM's own is the newer."""
         return vm.status if (vm := self._vms_by_name.get(member.name)) else member.status
 
-    def _said(self, reason: str) -> str:
+    def said(self, failure: Failure) -> str:
         machines = [*(vm.machine for vm in self.vms), *filter(None, [self.template])]
-        return without_metadata(reason, (value for machine in machines for value in machine.metadata.values()))
+        return without_metadata(str(failure), (value for machine in machines for value in machine.metadata.values()))
 
 
 def _check_is_not_gkes(resource: Resource, machine: Machine | None) -> None:

@@ -6,14 +6,15 @@ from functools import cached_property
 
 from tpuctl.core.backends.compute import lookup, resources, slices
 from tpuctl.core.backends.compute.client import ComputeClient
-from tpuctl.core.backends.compute.names import GROUPS, NAME, VMS, Resource, parse_full_name, vms_of
+from tpuctl.core.backends.compute.names import GROUPS, NAME, Resource, parse_full_name, vms_of
 from tpuctl.core.backends.compute.resources import Vm
 from tpuctl.core.backends.compute.slices import GroupDetails
 from tpuctl.core.backends.context import Context
 from tpuctl.core.base.errors import AccessError, InputError, NotFoundError, TpuctlError, TransientApiError
 from tpuctl.core.base.threads import in_parallel
-from tpuctl.core.cluster.listing import Listing
+from tpuctl.core.cluster.listing import Listing, in_zones
 from tpuctl.core.cluster.model import Tpu
+from tpuctl.core.cluster.places import Place
 from tpuctl.core.cluster.source import (
     Inventory,
     LoginKeys,
@@ -26,13 +27,12 @@ from tpuctl.core.cluster.source import (
 from tpuctl.core.cluster.targets import Target
 from tpuctl.core.gcp.compute import COMPUTE_API
 from tpuctl.core.gcp.names import ALL_ZONES
-from tpuctl.core.inputs.fields import Field
 
 
 class ComputeSource(Inventory):
     """`notes` are warnings about what was found, and `gke_nodes` the VMs that the listing left to GKE."""
 
-    known_states = slices.STATES
+    known_states = (*slices.STATES, slices.LEFTOVER)
 
     def __init__(self, context: Context) -> None:
         self.notes: set[str] = set()
@@ -44,7 +44,7 @@ class ComputeSource(Inventory):
     def login_keys(self) -> LoginKeys:
         from tpuctl.core.backends.compute.login_keys import VmLoginKeys
 
-        return VmLoginKeys(self._client, self._connection)
+        return VmLoginKeys(self.client, self._connection)
 
     def full_name(self, tpu: Tpu) -> str:
         if len(tpu.workers) == 1:
@@ -55,12 +55,17 @@ class ComputeSource(Inventory):
     def listing(self) -> Listing:
         from tpuctl.core.backends.compute.inventory import listing_of
 
-        listing, self.gke_nodes = listing_of(self._client, self._default_place.places())
-        return listing
+        listing, self.gke_nodes = listing_of(self.client, self._default_place.places())
+        return in_zones(listing, self._default_place.covers)
+
+    def brief_listing(self, seconds: float) -> Listing:
+        from tpuctl.core.backends.compute.inventory import listing_of
+
+        return listing_of(self.client.best_effort(seconds), [Place(self._default_place.project, ALL_ZONES)])[0]
 
     def look_at(self, targets: Sequence[Target]) -> list[list[SliceOrError]]:
         """For each target, its slices, or else why it cannot be seen."""
-        client = self._client  # opened here, before there are threads that could each open one
+        client = self.client  # opened here, before there are threads that could each open one
         placed = [target if parse_full_name(target.name) else self._default_place.placed(target) for target in targets]
         answers = in_parallel(lambda target: self._look_at(client, target), placed)
         check_distinct(self._found[target] for target in placed if target in self._found)
@@ -69,23 +74,18 @@ class ComputeSource(Inventory):
         return [[answer] if isinstance(answer, TpuctlError) else [*answer] for answer in answers]
 
     def other_zones(self, target: Target, seconds: float) -> list[str]:
-        """Where a name is that was not in its zone."""
-        if parse_full_name(target.name):
-            return []
-        placed = self._default_place.placed(target)
-        return [] if placed.zone == ALL_ZONES and not placed.among else self.zones_with(target, seconds)
-
-    def zones_with(self, target: Target, seconds: float) -> list[str]:
-        """The zones and regions that have a TPU of this name. It is one brief try, for a hint."""
+        """Where a name is that was not in its zone. It is one brief try, for a hint."""
         if not re.fullmatch(NAME, target.name):
             return []
-        everywhere = Target(target.name, self._default_place.placed(target).project, ALL_ZONES)
-        client = self._client.best_effort(seconds)
-        records = lookup.search(client, everywhere).records
-        return sorted({each.location for each in records if _read_if_tpu(client, each, records[each])})
+        placed = self._default_place.placed(target)
+        if placed.zone == ALL_ZONES and not placed.among:
+            return []
+        client = self.client.best_effort(seconds)
+        records = lookup.search(client, Target(target.name, placed.project, ALL_ZONES)).records
+        return sorted({each.location for each in records if lookup.read_if_tpu(client, each, records[each])})
 
     @cached_property
-    def _client(self) -> ComputeClient:
+    def client(self) -> ComputeClient:
         endpoint = self._connection.compute_endpoint
         if endpoint is None:
             raise NotConfiguredError(
@@ -102,7 +102,8 @@ class ComputeSource(Inventory):
             search = lookup.search(client, target) if re.fullmatch(NAME, target.name) else lookup.Search({})
         if known and not search.records:
             return [deleted_report(slices.bare_slice(known, None, None), known)]
-        tpus = {each: tpu for each, record in search.records.items() if (tpu := _read_if_tpu(client, each, record))}
+        read = {each: lookup.read_if_tpu(client, each, record) for each, record in search.records.items()}
+        tpus = {each: tpu for each, tpu in read.items() if tpu}
         if len(tpus) > 1:
             cause = f"several have the name {target.name}: {', '.join(each.path for each in tpus)}"
             raise InputError(cause, "Give one of these full names, or `zone`.")
@@ -114,13 +115,6 @@ class ComputeSource(Inventory):
         if isinstance(tpu, GroupDetails):
             return tpu.reports()
         return [slices.lone_vm_report(tpu, _group_of(client, tpu))]
-
-
-def _read_if_tpu(client: ComputeClient, resource: Resource, record: Field) -> Vm | GroupDetails | None:
-    if resource.collection == VMS:
-        return resources.read_vm(record) if resources.has_tpus(record) else None
-    details = lookup.group_details(client, resources.read_group(record))
-    return details if details.has_tpus else None
 
 
 def _group_of(client: ComputeClient, vm: Vm) -> GroupDetails | None:
@@ -144,5 +138,5 @@ def _absence(target: Target, exact: Resource | None, search: lookup.Search) -> T
         return NotFoundError(f"{next(iter(search.records))} has no TPUs", hint)
     if exact:
         return NotFoundError(f"{exact} was not found in project {exact.project}, in {exact.location}", hint)
-    where = " or ".join(target.among) or ("any zone" if target.zone == ALL_ZONES else f"zone {target.zone}")
-    return NotFoundError(f"{target} was not found on Compute Engine in project {target.project}, in {where}", hint)
+    cause = f"{target} was not found on Compute Engine in project {target.project}, in {target.searched}"
+    return NotFoundError(cause, hint)

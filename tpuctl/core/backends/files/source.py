@@ -13,7 +13,14 @@ from tpuctl.core.cluster.model import Tpu
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.cluster.source import API_OPTIONS, Observation, SavedTpu, Source
 from tpuctl.core.cluster.targets import UNNAMED, Target, not_a_name
-from tpuctl.core.gcp.names import ALL_ZONES, checked_project, checked_zone, is_resource_id, may_be_same_project
+from tpuctl.core.gcp.names import (
+    ALL_ZONES,
+    checked_project,
+    checked_zone,
+    is_among,
+    is_resource_id,
+    may_be_same_project,
+)
 from tpuctl.core.inputs.files import InputFile
 
 _NAMES_SHOWN = 10
@@ -105,8 +112,7 @@ class FileSource(Source):
     def _in_the_place(self, target: Target) -> list[SavedTpu]:
         zones = (target.zone or self._query.zone or ALL_ZONES).strip().lower()
         matches = [tpu for tpu in self._contents.tpus if tpu.target.name == target.name]
-        if zones != ALL_ZONES:
-            matches = [tpu for tpu in matches if tpu.target.zone in (None, *zones.split(","))]
+        matches = [tpu for tpu in matches if not tpu.target.zone or is_among(tpu.target.zone, zones.split(","))]
         project = target.project or (self._query.project and self._query.project.strip())
         matches = [tpu for tpu in matches if may_be_same_project(tpu.target.project, project)]
         return [tpu for tpu in matches if tpu.target.project == project] or matches

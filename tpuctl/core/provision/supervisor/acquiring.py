@@ -1,15 +1,14 @@
-"""While nothing is held: use what is there, clear what is ours and dead, or ask the next zone."""
+"""While nothing is held: use what is there, clear what is ours and dead, or ask for the next choice."""
 
 import math
 
 from tpuctl.core.base.deadline import Backoff
 from tpuctl.core.base.errors import ApiError, GoneError, InputError, NotReadyError, TpuctlError
 from tpuctl.core.cluster.model import LIVE, OVER
-from tpuctl.core.cluster.targets import region_of
 from tpuctl.core.provision import MINUTES_IN_A_ZONE
-from tpuctl.core.provision.provider import Allocation, Ask, Refusal
+from tpuctl.core.provision.provider import Allocation, Ask, Choice, Look, Refusal
 from tpuctl.core.provision.supervisor.state import Goal, Request, State
-from tpuctl.core.provision.supervisor.transitions import end, remove, wait
+from tpuctl.core.provision.supervisor.transitions import end, look, remove, wait, with_refusals
 
 _ROUNDS = Backoff(first=2, growth=1.5, longest=120)  # through zones that have all refused
 
@@ -29,7 +28,7 @@ def usable(state: State) -> Allocation | None:
 
 
 def acquire(state: State) -> State:
-    """For a look at all the zones that found nothing usable. Nothing is asked for until every one of them is empty."""
+    """For a look that found nothing usable. No new choice is asked for until every zone has been seen empty."""
     request = state.request
     if request and request.shows_by is not None:
         if not request.has_failed_to_show(state.now):
@@ -41,20 +40,30 @@ def acquire(state: State) -> State:
     if not state.has_lock:
         return wait(state, f"another tpuctl on this machine is managing {state.goal.name}")
     token = request.ask.token if request and not request.refusal else None
-    parts = next((each for each in state.known if token and each.token == token), None)
-    if others := [each for each in state.known if each is not parts]:
-        return remove(state, others[0])
+    parts = tuple(each for each in state.known if token and each.token == token and each.status == "partial")
+    if others := [each for each in state.known if each not in parts]:
+        first = min(others, key=lambda each: each.status == "partial")
+        is_unexplained = first.status == "terminating" and first.ended_by != "service" and first.identity != state.lost
+        return wait(state, first.condition) if is_unexplained else remove(state, first)
     if state.now < min(state.next_round_at, state.ends_at):
         return wait(state, "no zone has a TPU to give, so they will be asked again")
     if request and not request.refusal:
-        if state.now < request.repeat_at or state.now >= state.ends_at:
+        if request.last_error and (state.now < request.repeat_at or state.now >= state.ends_at):
             return wait(state, str(request.last_error), ApiError)
-        return state._replace(
-            request=request._replace(sends=request.sends + 1), action=request.ask._replace(made=parts)
-        )
+        if state.now >= state.ends_at:
+            return wait(state, f"only parts of {state.goal.name} have been made")
+        ask = request.ask._replace(made=parts)
+        return state._replace(request=request._replace(ask=ask, sends=request.sends + 1), action=ask)
     if state.has_pending_write:
         return wait(state, "an earlier request had no clear answer, and may still take effect", ApiError)
-    return _move_on(state, request, request.refusal) if request and request.refusal else _ask(state)
+    if isinstance(state.action, Look) and state.action.zones != state.goal.zones:
+        return look(state._replace(removal=None))
+    if request and request.refusal:
+        limit = request.ask.valid_for
+        has_expired = request.has_waited and limit is not None and state.now >= request.asked_at + limit
+        is_worth_repeating = request.refusal.is_worth_repeating or (has_expired and state.goal.valid_for is None)
+        return _move_on(state, request.ask.choice, request.refusal._replace(is_worth_repeating=is_worth_repeating))
+    return _ask(state)
 
 
 def obstacle(state: State) -> TpuctlError | None:
@@ -71,7 +80,7 @@ def obstacle(state: State) -> TpuctlError | None:
             cause = f"{allocation} exists, but is {allocation.state}"
         elif not allocation.token:
             cause = f"{allocation.condition}, and is not tpuctl's to replace"
-        elif allocation.ended_by != "service" and allocation.status == "dead" and not state.removal_of(allocation):
+        elif allocation.status == "dead" and not _was_taken(state, allocation) and not state.removal_of(allocation):
             why = " because a person deleted its TPU" if allocation.ended_by == "person" else ", perhaps by a person"
             cause = f"{allocation.condition}{why}, so it is not made again"
             kind = GoneError if state.owns(allocation) else InputError
@@ -83,30 +92,50 @@ def obstacle(state: State) -> TpuctlError | None:
     return None
 
 
-def ask_in(zone: str, goal: Goal, number: int, seconds_left: float) -> Ask:
-    """With `delete_after` it expires with the wait, so that a killed run leaves none to be granted later."""
-    limits = [60 * MINUTES_IN_A_ZONE] if goal.waits and len(goal.zones) > 1 else []
-    default = min([*limits, seconds_left if goal.delete_after else math.inf])
-    valid_for = goal.valid_for or (default if default < math.inf else None)
-    return Ask(zone, f"{goal.run_id}-{number}", valid_for, goal.delete_after)
+def _was_taken(state: State, allocation: Allocation) -> bool:
+    """Where the API does not say, this run may have had a worker's word, or have seen that it was never ready."""
+    return allocation.ended_by == "service" or (allocation.ended_by == "unknown" and allocation.identity == state.lost)
 
 
-def _move_on(state: State, request: Request, refusal: Refusal) -> State:
-    """The zones are tried once, unless a job has lost its TPU, or only our own default ended a wait in one."""
-    if refusal.error:
+def ask_for(choice: Choice, goal: Goal, number: int, seconds_left: float) -> Ask:
+    """If it is to be deleted, or must expire anyway, it does so with the wait. A killed run then leaves none."""
+    limits = [choice.longest_wait]
+    if goal.waits and len(goal.choices) > 1:
+        limits.append(60 * MINUTES_IN_A_ZONE)
+    if goal.delete_after or (goal.waits and choice.longest_wait < math.inf):
+        limits.append(seconds_left)
+    valid_for = goal.valid_for or (min(limits) if min(limits) < math.inf else None)
+    return Ask(choice, f"{goal.run_id}-{number}", valid_for, goal.delete_after, goal.waiter if goal.waits else None)
+
+
+def resumed(state: State, allocation: Allocation) -> State:
+    """For what an interrupted run was waiting for. Nothing else would end that wait, so it counts as our own ask."""
+    goal = state.goal
+    there = [choice for choice in goal.choices if choice.target == allocation.target]
+    if not there:
+        return state
+    choice = next((each for each in there if each.accelerator_type.split()[0] == allocation.hardware), there[0])
+    ask = ask_for(choice, goal, 0, goal.timeout)._replace(token=str(allocation.token))
+    at = goal.choices.index(choice)
+    return state._replace(request=Request(ask, state.now, is_done=True), untried=goal.choices[at:] + goal.choices[:at])
+
+
+def _move_on(state: State, choice: Choice, refusal: Refusal) -> State:
+    """The choices are tried once, unless a job has lost its TPU, or one of them is worth repeating."""
+    if refusal.error and not refusal.is_local:
         return end(state, refusal.error)
-    zone, limit = request.ask.zone, request.ask.valid_for
-    has_expired = request.has_waited and limit is not None and state.now >= request.asked_at + limit
-    skipped = region_of(zone) if refusal.is_regional else None
+    region = choice.region if refusal.is_regional else None
+    alike = (each for each in state.untried if each.accelerator_type == choice.accelerator_type)
+    refused = dict.fromkeys([choice, *(each for each in alike if each.region == region)], refusal)
     state = state._replace(
         request=None,
-        untried=tuple(other for other in state.untried[1:] if region_of(other) != skipped),
-        refusals=(*state.refusals, f"{zone}: {refusal.reason.rstrip('.')}"),
-        goes_round_again=state.goes_round_again or (has_expired and state.goal.valid_for is None),
+        untried=tuple(each for each in state.untried if each not in refused),
+        refusals={**state.refusals, **refused},
+        goes_round_again=state.goes_round_again or refusal.is_worth_repeating,
     )
     if state.now >= state.ends_at or not (state.untried or state.goes_round_again or state.is_recovering):
         return _end_with_refusals(state)
-    state = state.with_news(f"no TPU in {zone}: {refusal.reason}")
+    state = state.with_news(f"no {choice.accelerator_type} in {choice.zone}: {refusal.reason}")
     if state.untried or state.goes_round_again:
         return _ask(state)
     state = state._replace(rounds=state.rounds + 1, next_round_at=state.now + _ROUNDS.pause_after(state.rounds + 1))
@@ -114,9 +143,17 @@ def _move_on(state: State, request: Request, refusal: Refusal) -> State:
 
 
 def _end_with_refusals(state: State) -> State:
-    is_cut_short = state.untried or state.is_recovering
-    cause = f"{'timed out: ' if is_cut_short else ''}no TPU could be had; {'; '.join(state.refusals)}"
-    return end(state, NotReadyError(cause, "Try again later or in other zones, or ask Google for more quota."))
+    """Trying again may help, unless every choice has been refused for good, and all in the same way."""
+    is_cut_short = state.untried or state.is_recovering or state.goes_round_again
+    first, *others = (refusal.error for refusal in state.refusals.values())
+    if first and not is_cut_short and all(type(each) is type(first) for each in others):
+        error = type(first)("no zone takes the request", first.hint)
+        return end(state, with_refusals(state, error) if others else first)
+    hint = (
+        "Try again later, or with more zones or types. `tpuctl zones TYPE` shows where one is offered, and the quota."
+    )
+    error = NotReadyError(f"{'timed out: ' if is_cut_short else ''}no TPU could be had", hint)
+    return end(state, with_refusals(state, error))
 
 
 def _ask(state: State) -> State:
@@ -124,7 +161,12 @@ def _ask(state: State) -> State:
     if state.now >= state.ends_at:
         return _end_with_refusals(state) if state.refusals else wait(state, f"{goal.name} has not been asked for yet")
     if not state.untried:
-        state = state._replace(untried=goal.zones, refusals=(), goes_round_again=False)
-    ask = ask_in(state.untried[0], goal, state.asks + 1, min(state.ends_at - state.now, goal.timeout))
+        state = state._replace(untried=goal.choices, goes_round_again=False)
+    choice = state.untried[0]
+    if refusal := state.closed.get((choice.target.source, choice.zone)):
+        return _move_on(state, choice, refusal)
+    ask = ask_for(choice, goal, state.asks + 1, min(state.ends_at - state.now, goal.timeout))
     state = state._replace(asks=state.asks + 1, request=Request(ask, state.now), action=ask)
-    return state.with_news(f"asking for {goal.name} in {ask.zone}")
+    has_one_type = all(each.accelerator_type == choice.accelerator_type for each in goal.choices)
+    kind = "" if has_one_type else f", as a {choice.accelerator_type}"
+    return state.with_news(f"asking for {goal.name} in {ask.zone}{kind}")

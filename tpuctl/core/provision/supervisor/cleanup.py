@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from tpuctl.core.base.errors import ApiError, TpuctlError, is_urgent
 from tpuctl.core.cluster.model import OVER
+from tpuctl.core.cluster.targets import Target
 from tpuctl.core.jobs.model import InUseError, UnfetchedError
 from tpuctl.core.provision.provider import Resource, deleting_command
 from tpuctl.core.provision.supervisor.state import Finish, StartJob, State
@@ -14,7 +15,9 @@ _SECONDS_FOR_A_CHECK, _SECONDS_FOR_A_HURRIED_CHECK = 20, 1.5
 
 
 def clean_up(state: State) -> State:
-    if ours := [allocation for allocation in state.known if state.owns(allocation)]:
+    """Parts come last, since a write that is still pending may use them."""
+    ours = sorted(filter(state.clears, state.known), key=lambda allocation: allocation.status == "partial")
+    if ours and ours[0].status != "partial":
         first = ours[0]
         may_have_jobs = first.status not in OVER and (state.was_ready or first.identity in state.adopted)
         if may_have_jobs and state.goal.delete_after and not (state.is_idle or state.removal_of(first)):
@@ -23,9 +26,9 @@ def clean_up(state: State) -> State:
             return state._replace(action=StartJob(first, "check-idle", seconds, is_hurried))
         return remove(state, first)
     is_overdue = state.request and state.request.has_failed_to_show(state.now)
-    if (zone := state.expected_in) and not is_overdue:
+    if (zone := state.awaited_in) and not is_overdue:
         return wait(state, f"{state.goal.name} was asked for in {zone}, and may still appear", ApiError)
-    return state._replace(action=Finish())
+    return remove(state, ours[0]) if ours else state._replace(action=Finish())
 
 
 def after_check(state: State, error: TpuctlError | None) -> State:
@@ -45,10 +48,11 @@ def after_interrupt(state: State, reason: BaseException) -> State:
         state = state._replace(ends_at=min(state.ends_at, state.now + _SECONDS_AFTER_A_SECOND_INTERRUPT))
     else:
         state = state._replace(reason=reason) if state.is_ending else end(state, reason)
-    if not (state.goal.delete_after and (zones := zones_to_clear(state))):
+    if not (zones := zones_to_clear(state)):
         return state._replace(action=Finish())
     if state.interrupts == 1:  # said now, since a CI runner may kill us before we are done
-        command = deleting_command(replace(state.goal.target, zone=",".join(zones)))
+        cleared = (each.part_of or each.target for each in filter(state.clears, state.known))
+        command = deleting_command(replace(next(cleared, _target_in(state, zones[0])), zone=",".join(zones)))
         state = state.with_news(f"deleting {state.goal.name} first; if that is cut short, run {command}")
     return look(state)
 
@@ -65,14 +69,21 @@ def leftovers(state: State) -> list[Resource]:
             )
             why = f", since {state.kept_because}" if state.kept_because else why
             seen = f"last seen as {allocation.state}"
-            message = f"{allocation} {still}exists{why}, {seen}; {allocation.deleting_command} deletes it"
+            seen += "; it never expires, and bills from whenever it is granted" * allocation.never_expires
+            command = f"{allocation.deleting_command} deletes it{allocation.with_its_parts}"
+            message = f"{allocation} {still}exists{why}, {seen}; {command}"
             left.append(Resource(allocation.target.full_name, allocation.state, message))
-            zones_named.add(allocation.zone)
+            zones_named |= set() if allocation.status == "partial" else {allocation.zone}
     # In a zone that could never be read, an earlier run may have left something.
     for zone in goal.zones:
         is_unsure = zone == state.expected_in or zone not in state.zones_read
         if is_unsure and zone not in zones_named:
-            target = replace(goal.target, zone=zone)
+            target = _target_in(state, zone)
             message = f"it is not known whether {target} exists in {zone}; if so, {deleting_command(target)} deletes it"
             left.append(Resource(target.full_name, None, message))
     return left
+
+
+def _target_in(state: State, zone: str) -> Target:
+    choices = [*([state.request.ask.choice] if state.request else []), *state.goal.choices]
+    return next(choice.target for choice in choices if choice.zone == zone)

@@ -17,6 +17,7 @@ from tpuctl.core.provision.provider import (
     Allocation,
     Ask,
     Delete,
+    HeldError,
     Look,
     Refusal,
     Refused,
@@ -47,18 +48,20 @@ _MAX_CONFLICTS = 5
 def start(goal: Goal, now: float, pending_zone: str | None = None) -> State:
     """`pending_zone` is that of an earlier run's write, if that run ended before it had the answer."""
     pending = PendingWrite(now + SECONDS_PENDING, pending_zone, True) if pending_zone in goal.zones else PendingWrite()
-    return look(State(goal, now, now + goal.timeout, untried=goal.zones, pending=pending))
+    return look(State(goal, now, now + goal.timeout, untried=goal.choices, pending=pending))
 
 
 def start_deleting(goal: Goal, allocation: Allocation, now: float) -> State:
     """For this very one, and not for a later one of its name."""
-    adopted = frozenset([allocation.identity])
+    adopted = frozenset(allocation.identities)
     return look(State(goal, now, now + goal.timeout, known=(allocation,), adopted=adopted, is_ending=True))
 
 
 def step(state: State, event: Event, now: float) -> State:
     """`event` answers the action of `state`."""
     state = state._replace(now=now, news=())
+    if isinstance(event, Seen) and (error := _shut_out(state, event)):
+        event = Unread(error)
     if isinstance(event, Seen):
         return _decide(_after_seeing(state, event))
     if isinstance(event, Unread):
@@ -72,16 +75,33 @@ def step(state: State, event: Event, now: float) -> State:
     return cleanup.after_interrupt(state, event.reason)
 
 
+def _shut_out(state: State, seen: Seen) -> TpuctlError | None:
+    """A zone that may not be read is taken to be empty, unless something is known or expected to be there."""
+    occupied = {(each.target.source, each.zone) for each in state.known}
+    errors = (refusal.error for key, refusal in seen.closed.items() if key in occupied or key[1] == state.expected_in)
+    return next(errors, None)
+
+
+def _is_left_for_us(allocation: Allocation, state: State) -> bool:
+    """By the same command, which is to delete it; or by a run with our lock, which was to cancel it."""
+    goal = state.goal
+    is_abandoned = allocation.never_expires and goal.waits and goal.waiter and allocation.waiter == goal.waiter
+    if (
+        allocation.delete_after != goal.delete_after
+        or allocation.differences
+        or not (goal.delete_after or is_abandoned)
+    ):
+        return False
+    return not state.held or allocation.identity == state.held.identity  # and not one that has taken its place
+
+
 def _after_seeing(state: State, seen: Seen) -> State:
     assert isinstance(state.action, Look)
-    zones, goal = state.action.zones, state.goal
-    adopted = state.adopted
+    zones, adopted = state.action.zones, state.adopted
     # One that appears once we have asked for our own, or while another process has the lock, is a live run's.
-    if goal.delete_after and seen.has_lock and not state.asks:
-        left = (each for each in seen.allocations if each.delete_after == goal.delete_after and not each.differences)
-        # Nor was one left by an earlier run if it has taken the place of the one that is held.
-        adopted |= {each.identity for each in left if not state.held or each.identity == state.held.identity}
-    tokens = {allocation.token: allocation.identity for allocation in seen.allocations}
+    if seen.has_lock and not state.asks:
+        adopted = adopted.union(*(each.identities for each in seen.allocations if _is_left_for_us(each, state)))
+    tokens = {each.token: each.identity for each in seen.allocations if each.status != "partial"}
     # An ask that is pending may make a second one with its token.
     first_with = {**state.first_with, **tokens} if state.has_pending_write else {**tokens, **state.first_with}
     known = (
@@ -90,7 +110,8 @@ def _after_seeing(state: State, seen: Seen) -> State:
     )
     state = state._replace(known=known, looked_at=state.action.at, has_lock=seen.has_lock, adopted=adopted)
     state = state._replace(zones_read=state.zones_read.union(zones), first_with=first_with, date=seen.date)
-    return _after_look(state, seen)
+    closed = {key: refusal for key, refusal in state.closed.items() if key[1] not in zones}
+    return _after_look(state._replace(closed={**closed, **seen.closed}, vanished=seen.vanished), seen)
 
 
 def _still_dead(allocation: Allocation, state: State) -> Allocation:
@@ -138,17 +159,22 @@ def _after_look(state: State, seen: Seen) -> State:
         refusal = seen.finished[request.operation]
         shows_by = None if refusal or request.shows_by is None else state.now + _SECONDS_TO_SHOW
         request = request._replace(
-            operation=None, is_done=not refusal, shows_by=shows_by, refusal=refusal or request.refusal
+            operation=None, is_done=not refusal, shows_by=shows_by, refusal=request.refusal or refusal
         )
-    ours = {each.status for each in seen.allocations if request and each.token == request.ask.token}
+    earlier = {each.identity for each in request.ask.made} if request else set()
+    new = (each for each in seen.allocations if request and each.token == request.ask.token)
+    ours = {each.status for each in new if each.identity not in earlier}
+    if request and ours and request.sends == 1 and request.repeat_at < math.inf:  # so that was the pending one
+        pending = PendingWrite()
     if request and ours == {"partial"}:
-        if request.is_done:  # so the next write is due
-            request = request._replace(is_done=False, shows_by=None, repeat_at=state.now)
+        if not (request.operation or request.refusal):  # so the next write is due
+            request = Request(request.ask, request.asked_at, sends=0, repeat_at=state.now)
     elif request and ours:
-        if request.sends == 1 and request.repeat_at < math.inf:  # so that was the pending one
-            pending = PendingWrite()
         request = request._replace(
-            shows_by=None, repeat_at=math.inf, has_waited=request.has_waited or "waiting" in ours
+            shows_by=None,
+            repeat_at=math.inf,
+            has_waited=request.has_waited or "waiting" in ours,
+            unhealthy_since=min(request.unhealthy_since, state.now) if "degraded" in ours else math.inf,
         )
     if removal and removal.operation and removal.operation in seen.finished:
         refusal = seen.finished[removal.operation]
@@ -177,9 +203,9 @@ def _removal_after(removal: Removal, reply: Reply, now: float) -> Removal:
         return removal._replace(error=reply.error)
     if isinstance(reply, Accepted):
         return removal._replace(operation=reply.operation, answers=removal.answers + 1)
-    # Only a lack of permission is final. Anything else may be the state, which has changed since the look.
+    # Only a lack of permission is final, or a hold that lasts. Anything else may be a state that has changed.
     refusal = reply.refusal
-    error = refusal.error if isinstance(refusal.error, AccessError) else NotReadyError(refusal.reason)
+    error = refusal.error if isinstance(refusal.error, (AccessError, HeldError)) else NotReadyError(refusal.reason)
     return removal._replace(error=error, answers=removal.answers + 1)
 
 

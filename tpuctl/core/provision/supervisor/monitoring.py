@@ -1,17 +1,21 @@
 """While a TPU is held: wait for it, run the job, and act when the job or the TPU fails."""
 
+from tpuctl.core.base.arguments import duration_text
 from tpuctl.core.base.errors import ApiError, GoneError, NotFoundError, NotReadyError, TpuctlError, WorkerError, counted
 from tpuctl.core.cluster.model import OVER
 from tpuctl.core.jobs.judge import SECONDS_FOR_THE_API
 from tpuctl.core.jobs.model import CancelledError, InUseError, LostError, TakenError, UnfollowedError
-from tpuctl.core.provision.provider import Allocation, Refusal
-from tpuctl.core.provision.supervisor.state import Request, StartJob, State
+from tpuctl.core.provision.provider import Allocation, Choice, Refusal
+from tpuctl.core.provision.supervisor.acquiring import resumed
+from tpuctl.core.provision.supervisor.state import Goal, Request, StartJob, State
 from tpuctl.core.provision.supervisor.transitions import end, look, remove, wait
 
 MAX_REPAIRS = 100
 _SECONDS_PAST_EXPIRY = 10  # in which the API should fail a request by itself
 _SECONDS_TO_FAIL = 20  # for which a caller who does not wait still watches a request, if there are other zones
 _SECONDS_FOR_A_JOB_TO_END = 60  # that of a run which was killed is stopped by its workers
+_SECONDS_TO_GET_WELL = 180  # for a new TPU that is not healthy; at most a third of the timeout
+_SECONDS_FOR_A_RECORD = 60  # of who ended a TPU, from when its machines have stopped
 _LEAST_EARLY, _MOST_EARLY = 60, 900  # seconds before the end of its term, for a TPU to have been taken early
 
 
@@ -19,20 +23,32 @@ def take(state: State, allocation: Allocation) -> State:
     if not state.made(allocation):
         origin = "was left by an interrupted run of this command" if state.owns(allocation) else "exists already"
         state = state._replace(request=None).with_news(f"{allocation} {origin}")
+        if state.owns(allocation) and allocation.never_expires:
+            state = resumed(state, allocation)
+    if state.owns(allocation) and allocation.never_expires and state.goal.waits:
+        state = state.with_news(f"{allocation} never expires: if tpuctl is killed, run {allocation.deleting_command}")
     state = state._replace(held=allocation, was_ready=False, was_preempted=False, term_ends=None)
     return monitor(_recovered(state) if allocation.status == "ready" else state)
 
 
 def monitor(state: State) -> State:
     assert state.held
+    request = state.request
     allocation = next((each for each in state.known if each.identity == state.held.identity), None)
+    is_explained = allocation is None and request and (request.refusal or request.operation)
+    allocation = allocation or (None if is_explained else state.vanished)
     if allocation is None or allocation.status == "deleting" or allocation.ended_by == "person":
         return _after_deletion(state, state.held, allocation)
+    removal = state.removal_of(allocation)
+    if request and request.refusal and removal and removal.allocation.removal == allocation.removal:
+        return remove(state, allocation)  # the delete that was sent takes it in this state too
     if allocation.status == "ready" and state.held.status != "ready":
         state = _recovered(state)
     state = state._replace(held=allocation, term_ends=allocation.term_ends or state.term_ends)
     if allocation.status in OVER:
         return _after_loss(state, allocation)
+    if allocation.status == "stopped" and request and (request.operation or request.refusal):  # as it fails to be made
+        return wait(state, allocation.condition)
     if allocation.status == "stopped":
         return end(state, GoneError(f"{allocation.condition}: somebody stopped it", "Start it again, or delete it."))
     if state.failure and allocation.status == "ready":
@@ -83,7 +99,7 @@ def _recovered(state: State) -> State:
 
 def _use(state: State, allocation: Allocation) -> State:
     if not state.was_ready:
-        state = state._replace(was_ready=True, request=None).with_news(f"{allocation} is ready")
+        state = state._replace(was_ready=True, request=None, refusals={}).with_news(f"{allocation} is ready")
         if state.goal.term and state.made(allocation) and not state.term_ends:
             state = state._replace(term_ends=state.date + state.goal.term)
     if state.goal.until != "job-done":
@@ -97,9 +113,8 @@ def _use(state: State, allocation: Allocation) -> State:
 
 def _wait_for(state: State, allocation: Allocation) -> State:
     request = state.request
-    if request and allocation.status == "waiting" and _is_overdue(state, request):
-        # Without force, so that the API refuses if it has been granted since the look.
-        refusal = Refusal(f"it was not granted within {request.ask.valid_for:.0f} s")
+    if request and (refusal := _reason_to_withdraw(state, request, allocation)):
+        # A queued resource that waits goes without force, so the API refuses if it has been granted since the look.
         return remove(state._replace(request=request._replace(refusal=refusal)), allocation)
     if request and request.refusal and allocation.status in ("waiting", "provisioning"):  # it was granted after all
         state = state._replace(request=request._replace(refusal=None))
@@ -112,9 +127,20 @@ def _wait_for(state: State, allocation: Allocation) -> State:
     return wait(state, allocation.condition)
 
 
-def _is_overdue(state: State, request: Request) -> bool:
-    limit = request.ask.valid_for
-    return limit is not None and state.now >= request.asked_at + limit + _SECONDS_PAST_EXPIRY
+def _reason_to_withdraw(state: State, request: Request, allocation: Allocation) -> Refusal | None:
+    limit, patience = request.ask.valid_for, min(_SECONDS_TO_GET_WELL, state.goal.timeout / 3)
+    if state.now >= request.unhealthy_since + patience:
+        reason = f"it was never healthy: after {duration_text(patience)} it is {allocation.state}"
+        return Refusal(reason, is_worth_repeating=True)
+    if allocation.status != "waiting":
+        return None
+    if allocation.never_expires and (failure := request.refusal or allocation.failure):
+        return failure
+    if limit is None or state.now < request.asked_at + limit + (
+        0 if allocation.never_expires else _SECONDS_PAST_EXPIRY
+    ):
+        return None
+    return Refusal(f"it was not granted within {limit:.0f} s, and is {allocation.state}")
 
 
 def _may_yet_fail(state: State, request: Request, allocation: Allocation) -> bool:
@@ -139,13 +165,13 @@ def _after_interruption(state: State, allocation: Allocation, cause: TpuctlError
 
 
 def _after_deletion(state: State, held: Allocation, seen: Allocation | None) -> State:
-    """Only a queued resource says who ended it. A node by itself just goes, so there a worker's word decides."""
+    """A node of the Cloud TPU API that has no queued resource just goes, so there a worker's word decides."""
     request = state.request
     if request and request.refusal:  # it went because it could not be made, or we took it back
         return look(state._replace(held=None))
     if request and request.operation:
         return wait(state, f"{held} has gone, and the API has not said why yet")
-    if held.target.queued:
+    if held.target.queued or (seen and seen.ended_by == "person"):
         cause = f"{held} was deleted, and not by this run, so it is not made again"
     elif state.was_preempted and not any(each is not seen for each in state.known if each.zone == held.zone):
         return _after_loss(state, held._replace(state="gone, after a worker's preemption notice"))
@@ -157,23 +183,30 @@ def _after_deletion(state: State, held: Allocation, seen: Allocation | None) -> 
 
 def _after_loss(state: State, allocation: Allocation) -> State:
     """Its clearing is left to `acquire`, which reads it once more."""
-    goal, request, state = state.goal, state.request, state._replace(lost=allocation.identity)
+    goal, request, is_stopping = state.goal, state.request, allocation.status == "terminating"
+    if state.lost != allocation.identity and state.was_ready:
+        state = state.with_fresh_time()
+    if state.lost != allocation.identity or is_stopping:
+        state = state._replace(lost=allocation.identity, lost_at=state.now)
+    again = f"Run {allocation.deleting_command}, and then this command again."
     if not allocation.token:
-        cause = f"{allocation.condition}, and is not tpuctl's to replace"
-        return end(state, _gone(state, cause, f"Run {allocation.deleting_command}, and then this command again."))
-    if goal.until != "job-done" or (allocation.failure and not state.was_ready):
-        refusal = allocation.failure or Refusal(f"it was {allocation.state} before it was ready")
+        return end(state, _gone(state, f"{allocation.condition}, and is not tpuctl's to replace", again))
+    if not state.was_ready and (request or allocation.ended_by == "service"):  # so it is no preemption, but a refusal
+        if is_stopping or (request and request.operation and allocation.ended_by == "unknown"):  # the reason comes last
+            return wait(state, allocation.condition)
+        said = Refusal(f"it was {allocation.state} before it was ready")
+        refusal = allocation.failure or (request and request.refusal) or said
         return look(state._replace(held=None, request=request and request._replace(refusal=refusal)))
-    if allocation.ended_by == "unknown":
-        cause = f"{allocation.condition}, and nothing says that it was preempted, so it is not made again"
-        return end(state, _gone(state, cause, f"Run {allocation.deleting_command}, and then this command again."))
     if goal.term and state.was_ready and not _is_early(state, goal.term):
         return end(state, _gone(state, f"{allocation.condition}: its time is up", "Ask for a longer `flex_start`."))
+    if allocation.ended_by == "unknown" and not state.was_preempted:
+        if state.now < min(state.lost_at + _SECONDS_FOR_A_RECORD, state.ends_at):
+            return wait(state, f"{allocation.condition}, and the API has not said why yet")
+        cause = f"{allocation.condition}, and nothing says that it was preempted, so it is not made again"
+        return end(state, _gone(state, cause, again))
     if state.preemptions >= goal.max_preemptions:
         cause = f"{allocation.condition}, after {counted(state.preemptions, 'earlier preemption')}"
         return end(state, _gone(state, cause, "Raise `max_preemptions`, or use capacity that is not spot."))
-    # The zone that has just taken a TPU back is the least likely to have one, so it comes last.
-    after = goal.zones.index(allocation.zone) + 1
     state = state._replace(
         held=None,
         request=None,
@@ -182,8 +215,7 @@ def _after_loss(state: State, allocation: Allocation) -> State:
         is_recovering=state.has_run or state.was_ready,
         is_in_use=None,
         preemptions=state.preemptions + 1,
-        untried=goal.zones[after:] + goal.zones[:after],
-        refusals=(),
+        untried=_starting_after(goal, allocation.zone),
         goes_round_again=False,
         rounds=0,
     )
@@ -193,6 +225,18 @@ def _after_loss(state: State, allocation: Allocation) -> State:
         limit = "for as long as it takes" if goal.recovers_without_end else f"for up to {goal.timeout:g} s"
         state = state.with_news(f"waiting for a new TPU {limit}")
     return look(state)
+
+
+def _starting_after(goal: Goal, zone: str) -> tuple[Choice, ...]:
+    """The types keep their order. For each, the zone that has just taken a TPU back is the least likely to have one."""
+    types = list(dict.fromkeys(choice.accelerator_type for choice in goal.choices))
+    lost = {each.accelerator_type: at for at, each in enumerate(goal.choices) if each.zone == zone}
+
+    def turn(choice: Choice) -> tuple[int, bool]:
+        kind = choice.accelerator_type
+        return types.index(kind), goal.choices.index(choice) <= lost.get(kind, -1)
+
+    return tuple(sorted(goal.choices, key=turn))
 
 
 def _is_early(state: State, term: float) -> bool:

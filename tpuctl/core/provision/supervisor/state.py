@@ -9,7 +9,7 @@ from tpuctl.core.cluster.model import OVER
 from tpuctl.core.cluster.targets import Target
 from tpuctl.core.jobs.model import TakenError
 from tpuctl.core.provision import MAX_PREEMPTIONS
-from tpuctl.core.provision.provider import Allocation, Ask, Delete, Look, Refusal, Reply, Seen, Unread
+from tpuctl.core.provision.provider import Allocation, Ask, Choice, Delete, Look, Refusal, Reply, Seen, Unread
 
 
 class StartJob(NamedTuple):
@@ -46,8 +46,7 @@ Event = Seen | Unread | Reply | JobEnded | Interrupted
 class Goal(NamedTuple):
     """`run_id` is random, and begins the token of all that this run makes. `timeout` bounds each wait by itself."""
 
-    target: Target
-    zones: tuple[str, ...]
+    choices: tuple[Choice, ...]
     until: Literal["queued", "ready", "job-done", "deleted", "dead-deleted"]
     run_id: str
     timeout: float
@@ -57,6 +56,15 @@ class Goal(NamedTuple):
     max_preemptions: int = MAX_PREEMPTIONS
     retries: int = 0
     delete_after: str | None = None  # stands for the command, if what it makes is to be deleted at its end
+    waiter: str | None = None  # stands for the lock that this run takes
+
+    @property
+    def target(self) -> Target:
+        return self.choices[0].target
+
+    @property
+    def zones(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(choice.zone for choice in self.choices))
 
     @property
     def name(self) -> str:
@@ -72,17 +80,18 @@ class Goal(NamedTuple):
 
 
 class Request(NamedTuple):
-    """Our latest ask, until its TPU is ready or the next zone is asked."""
+    """Our latest ask, until its TPU is ready or the next choice is asked for."""
 
     ask: Ask
     asked_at: float
     sends: int = 1
-    repeat_at: float = math.inf  # finite while no reply has confirmed it
+    repeat_at: float = math.inf  # finite while no reply has confirmed it, or its next write is due
     last_error: TpuctlError | None = None
     operation: str | None = None
     is_done: bool = False  # its operation ended well
     shows_by: float | None = None  # it was accepted, and has not been seen yet
     has_waited: bool = False  # it was seen in a queue
+    unhealthy_since: float = math.inf
     refusal: Refusal | None = None
 
     def has_failed_to_show(self, now: float) -> bool:
@@ -119,12 +128,14 @@ class State(NamedTuple):
 
     known: tuple[Allocation, ...] = ()  # as each zone was last seen
     zones_read: frozenset[str] = frozenset()
+    closed: Mapping[tuple[str, str], Refusal] = {}  # by source and zone
     looked_at: float | None = None  # when the last look that succeeded began
+    vanished: Allocation | None = None  # what that look said of the held one's end
     has_lock: bool = True
     date: float = 0  # of that look, in seconds since 1970
 
-    untried: tuple[str, ...] = ()  # the zones of this round, with the present one first
-    refusals: tuple[str, ...] = ()  # of the others
+    untried: tuple[Choice, ...] = ()  # in this round, with the present one first
+    refusals: Mapping[Choice, Refusal] = {}  # the latest of each, until a TPU is ready
     goes_round_again: bool = False
     rounds: int = 0  # since the job lost its TPU
     next_round_at: float = -math.inf
@@ -137,6 +148,7 @@ class State(NamedTuple):
     was_ready: bool = False
     term_ends: float | None = None  # as a date
     lost: str | None = None  # the identity of the one that was last held, and died
+    lost_at: float = 0
     first_with: Mapping[str | None, str] = {}  # for each token, the identity that it was first seen on
     adopted: frozenset[str] = frozenset()  # identities
     is_in_use: bool | None = None  # whether another run's job is on the adopted one; None until that is checked
@@ -165,8 +177,9 @@ class State(NamedTuple):
         return self._replace(ends_at=math.inf if has_no_end else self.now + self.goal.timeout)
 
     def made(self, allocation: Allocation) -> bool:
-        """A later one with the same token has copied it, unless it is a slice that is following its request away."""
-        is_copy = self.first_with.get(allocation.token) != allocation.identity and allocation.status != "deleting"
+        """A later one with the same token has copied it, unless it is a part, or a slice following its request away."""
+        is_first = self.first_with.get(allocation.token) == allocation.identity
+        is_copy = not is_first and allocation.status not in ("partial", "deleting")
         return (allocation.token or "").startswith(f"{self.goal.run_id}-") and not is_copy
 
     def owns(self, allocation: Allocation) -> bool:
@@ -174,6 +187,15 @@ class State(NamedTuple):
         if self.goal.until == "dead-deleted" and allocation.status not in OVER:
             return False
         return self.made(allocation) or (allocation.identity in self.adopted and not self.is_in_use)
+
+    def clears(self, allocation: Allocation) -> bool:
+        """Whether the end deletes it. Unasked, it takes only what could bill at any later time, and parts of no use."""
+        if self.goal.delete_after or self.goal.only_deletes:
+            return self.owns(allocation)
+        is_cut_short = allocation.never_expires or (allocation.parts and self.removal_of(allocation))
+        return (
+            self.reason is not None and self.owns(allocation) and bool(is_cut_short or allocation.status == "partial")
+        )
 
     def removal_of(self, allocation: Allocation) -> Removal | None:
         return self.removal if self.removal and self.removal.allocation.identity == allocation.identity else None
@@ -189,6 +211,12 @@ class State(NamedTuple):
         if isinstance(self.action, Delete):
             return self.expected_in or self.action.allocation.zone
         return self.expected_in or (self.pending.zone if self.has_pending_write else None)
+
+    @property
+    def awaited_in(self) -> str | None:
+        """Where the end has to see what comes of a write, in order to clear that."""
+        has_parts = self.reason is not None and self.request and self.request.ask.choice.has_parts
+        return self.expected_in if self.goal.delete_after or self.goal.only_deletes or has_parts else None
 
     @property
     def expected_in(self) -> str | None:

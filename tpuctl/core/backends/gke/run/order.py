@@ -92,9 +92,11 @@ def checked_order(name: Name, spec: TpuSpec, request: JobRequest) -> Order:
 
 
 def _check_spec(spec: TpuSpec) -> None:
+    if "," in (spec.accelerator_type or ""):
+        raise InputError("a workload has one type, and not a list of them", "Give one as `accelerator_type`.")
     if spec.reserved:
         raise InputError("GKE takes a reservation only by its name", "Give that as `reservation`.")
-    for option in spec.said.keys() - {*_TAKEN, *WORKLOAD_FIELDS}:
+    for option in spec.said.keys() - {*_TAKEN, "image", *WORKLOAD_FIELDS}:
         hint = "The node pool decides that. `manifest_patch` adds anything else to the pods."
         raise InputError(f"`{option}` does not apply on GKE", hint)
     if not spec.image:

@@ -1,0 +1,70 @@
+"""Who ended a TPU. A VM that was preempted looks like one that was stopped, and only the zone's operations tell."""
+
+import re
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from tpuctl.core.backends.compute import verdicts
+from tpuctl.core.backends.compute.client import ComputeClient
+from tpuctl.core.backends.compute.names import GROUPS, VMS, Resource
+from tpuctl.core.base.errors import AccessError, InputError, NotFoundError
+from tpuctl.core.base.messages import detail
+from tpuctl.core.inputs.fields import Field
+from tpuctl.core.provision.provider import Refusal
+
+_PREEMPTED = "compute.instances.preempted"
+_ENDS = ("stop", "suspend", "delete", "resize", "deleteInstances", "abandonInstances", "stopInstances")
+_FAULTS = ("hostError", "terminateOnHostMaintenance")
+_GOOGLES = r"system(@google\.com)?|.*@(cloudservices|compute-system\.iam)\.gserviceaccount\.com"  # as a `user`
+
+
+class Ending(NamedTuple):
+    """What is on record. With nothing, nothing is known."""
+
+    by_person: bool = False
+    was_taken: bool = False
+    had_fault: bool = False  # of its host
+    is_being_deleted: bool = False
+    failure: Refusal | None = None  # of its creation
+
+
+def ending_of(
+    client: ComputeClient, whole: Resource, own_id: str | None, machines: Collection[str], metadata: Iterable[str]
+) -> Ending:
+    """Of a VM or a group. Operations count by their target's id, since names come back."""
+    links = f".*/({VMS}|{GROUPS})/{whole.name}(-[a-z0-9]+)?"
+    lists = [_operations(client, whole, each) for each in (f'operationType="{_PREEMPTED}"', f"targetLink eq {links}")]
+    ids = {own_id, *machines} - {None}
+    ours = [(_kind(each), each) for found in lists for each in found if each["targetId"].optional_text() in ids]
+    own = [(kind, each) for kind, each in ours if each["targetId"].text() == own_id]
+    # An end that was refused is none.
+    ends = [(kind, each) for kind, each in ours if kind in _ENDS and not each["error"]]
+    kinds = {kind for kind, _ in ours}
+    was_taken = not kinds.isdisjoint(["preempted", "deferredDelete"])
+    # A preempted VM is shut down from inside too.
+    by_person = any(_is_a_persons(each) for _, each in ends) or ("guestTerminate" in kinds and not was_taken)
+    failures = (verdicts.of_operation(each, metadata) for kind, each in own if kind == "insert")
+    return Ending(
+        by_person=by_person,
+        was_taken=was_taken,
+        had_fault=not kinds.isdisjoint(_FAULTS),
+        is_being_deleted=any(kind == "delete" and each["status"].value != "DONE" for kind, each in own),
+        failure=next(filter(None, failures), None),
+    )
+
+
+def _operations(client: ComputeClient, whole: Resource, matching: str) -> list[Field]:
+    try:
+        return client.list_all(whole.project, whole.scope, "operations", matching).records
+    except (AccessError, InputError, NotFoundError) as error:
+        detail(f"nothing says who ended {whole}: {error}")
+        return []
+
+
+def _kind(operation: Field) -> str:
+    return (operation["operationType"].optional_text() or "").rpartition(".")[2]
+
+
+def _is_a_persons(operation: Field) -> bool:
+    user = operation["user"].optional_text()
+    return bool(user) and not re.fullmatch(_GOOGLES, str(user))
