@@ -26,7 +26,7 @@ docs: .venv/.developing
 bench: .venv/.developing $(if $(filter kubernetes,$(or $(ONLY),kubernetes)),.peers/kubernetes/.installed) $(if $(filter gke,$(or $(ONLY),gke)),.peers/lab/image.tar)
 	$(BIN)/python -m benchmarks $(ONLY)
 
-peers: .venv/.developing .peers/tensorflow/.installed .peers/jax/.libtpu .peers/torch_xla/.wheel .peers/ansible/.installed .peers/maxtext/.installed .peers/orbax/.installed .peers/kubernetes/.installed
+peers: .venv/.developing .peers/tensorflow/.installed .peers/jax/.libtpu .peers/torch_xla/.wheel .peers/ansible/.installed .peers/maxtext/.installed .peers/orbax/.installed .peers/kubernetes/.installed .peers/gcloud/.installed
 	$(BIN)/pytest -q -rs --override-ini addopts= --timeout 3600 tests/peers
 
 # The tests that use `cluster`, on a real Kubernetes, and those in tests/lab. It needs root. ONLY='-k evict' narrows it.
@@ -64,7 +64,7 @@ install-check:
 	.peers/$*/bin/pip install -q -r $<
 	touch $@
 
-.peers/kubernetes/.installed .peers/lab/.installed: .peers/%/.installed: tests/peers/requirements/%.txt
+.peers/kubernetes/.installed .peers/lab/.installed .peers/gcloud/.installed: .peers/%/.installed: tests/peers/requirements/%.txt
 	$(CONDA) create -q -y -p "$(CURDIR)/.peers/$*" --override-channels -c conda-forge --file $<
 	touch $@
 

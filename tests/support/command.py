@@ -99,9 +99,9 @@ class Command:
         return result
 
     def fails(self, code, *args, **options):
-        """The error's text, after checking its form: a cause, a hint, and nothing on stdout."""
+        """The error's text, after checking its form: a cause, any table, a hint, and nothing on stdout."""
         result = self(*args, code=code, **options)
-        cause, hint = result.err.splitlines()[-2:]
+        cause, hint = re.sub(r"(?m)^  TYPE .*\n(  .*\n)+", "", result.err).splitlines()[-2:]
         assert (result.raw, cause[:7], hint[:6]) == (b"", "error: ", "hint: ") and hint[6:]
         return result.err
 

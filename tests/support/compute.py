@@ -205,7 +205,8 @@ class FakeCompute:
         for each in page.get("items", []):
             scope = each["selfLink"].removeprefix(f"{LINKS}/").rsplit("/", 2)[0]
             items.setdefault(scope, {}).setdefault(collection, []).append(each)
-        return page | {"items": items} | ({"unreachables": self.unreachable} if self.unreachable else {})
+        says_so = self.unreachable and collection != "instanceTemplates"  # whose list has no such field
+        return page | {"items": items} | ({"unreachables": self.unreachable} if says_so else {})
 
     def _set_metadata(self, record, body):
         """It also plays the guest agent, which puts a key in place."""

@@ -32,6 +32,9 @@ class FakeLogins:
             f"PATCH {_NODE}": self._patch,
             r"GET /v2/(projects/demo/locations/[^/]+/operations/[^/]+)": self._operation,
             "GET /compute/v1/projects/demo": self._project,
+            # Unless Compute Engine is served too, it has nothing.
+            "GET /compute/v1/projects/demo/(zones|regions)/[^/]+/[^/]+/.*": lambda *_: None,
+            "GET /compute/v1/projects/demo/(zones/[^/]+|regions/[^/]+|aggregated)/[^/]+": lambda *_: {},
             f"GET /v1/users/{ACCOUNT}/loginProfile": lambda *_: _checked(self.profile, "LoginProfile", "oslogin", "v1"),
             f"POST /v1/users/{ACCOUNT}:importSshPublicKey": self._import_key,
         }

@@ -29,7 +29,7 @@ def test_it_makes_sure_that_one_exists(tpuctl, service):
         assert result.out == "projects/demo/locations/z-3/queuedResources/train\n"
         assert service.sent() == ["POST z-1", "POST z-2", "DELETE z-2", "POST z-3"]
     assert "v5p-16, not v5p-8; it is spot" in tpuctl.fails(2, "create train -t v5p-8 --zone z-3")
-    assert "z-1: Quota" in tpuctl.fails(5, "create other -t v5p-8 --zone z-1,z-2")
+    assert "  v5p-8  z-1   Quota" in tpuctl.fails(5, "create other -t v5p-8 --zone z-1,z-2")
     assert service.states() == {"z-3/train": "ACTIVE"}
 
 
@@ -80,7 +80,7 @@ def test_metadata_is_never_printed(tpuctl, service, where):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ("a -t tpu7x-8", "GKE"),
+        ("a -t tpu7x-8 --source tpu", "Compute Engine and GKE"),
         ("a -t v5p-8 --spot --flex-start 1h", "--spot cannot be combined with --flex-start"),
         ("a -t v5p-8 --metadata swordfish", "KEY=VALUE"),
         ("a -t v5p-8 --label k=1 --label k=2", "two values"),

@@ -12,9 +12,13 @@ def test_names_in_any_state_and_one_that_is_gone(tpuctl, service):
     service.add("elsewhere", "z-2")
     assert "--yes" in tpuctl.fails(2, "delete direct")
     assert "one of the 2 slices" in tpuctl.fails(2, "delete direct multi-1 --yes") and service.writes == []
-    result = tpuctl("delete direct multi-0 multi-1 its-node elsewhere --yes")
+    error = tpuctl.fails(2, "delete direct multi-0 multi-1 its-node elsewhere --yes")
     assert service.states() == {"z-2/elsewhere": "ACTIVE"} and len(service.writes) == 3
-    assert result.out == "" and "warning: there is one named elsewhere in z-2" in result.err
+    assert (
+        "queued resource elsewhere in z-2 is ACTIVE" in error
+        and "`tpuctl delete elsewhere --project demo --zone z-2`" in error
+    )
+    assert tpuctl("delete direct --yes").out == ""
 
 
 def test_a_name_in_several_zones_or_in_one_out_of_reach(tpuctl, cloud, service):

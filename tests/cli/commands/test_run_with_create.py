@@ -154,13 +154,13 @@ def test_a_replacement_that_copied_the_labels_is_not_deleted(tpuctl, pod, servic
     assert (job.wait(30), service.sent(), service.states()) == (0, [f"POST {ZONE}"], {f"{ZONE}/train": "ACTIVE"})
 
 
-def test_no_new_tpu_is_asked_for_past_max_preemptions(tpuctl, service):
-    service.stuck = {"PROVISIONING"}
-    job = tpuctl.start(CREATE, "--max-preemptions 1 -- true")
-    for _ in range(2):
-        wait_until(lambda: "PROVISIONING" in service.states().values())
+def test_no_new_tpu_is_asked_for_past_max_preemptions(tpuctl, pod, service):
+    job = tpuctl.start(CREATE, "--max-preemptions 1", bash("echo up; sleep 300"))
+    for rank in range(2):
+        assert job.stdout.readline() == "[0] up\n"
         service.take_back(service.find("train"))
-    assert (job.wait(30), service.sent(), service.states()) == (6, [f"POST {ZONE}", f"DELETE {ZONE}"] * 2, {})
+        pod.power_off(rank)
+    assert (job.wait(60), service.sent(), service.states()) == (6, [f"POST {ZONE}", f"DELETE {ZONE}"] * 2, {})
     assert "Raise --max-preemptions" in job.stderr.read()
 
 
@@ -168,12 +168,6 @@ def test_a_dry_run_prints_the_request_and_does_nothing(tpuctl, pod, service):
     (request,) = tpuctl(CREATE, "--dry-run --report report.json -- touch marker").json["requests"]
     assert request["method"] == "POST" and "tpuctl-give-back" in request["body"]["tpu"]["nodeSpec"][0]["node"]["labels"]
     assert service.writes == [] and pod.files("marker") == [None] * 2 and not (tpuctl.folder / "report.json").exists()
-
-
-def test_only_the_tpu_api_is_a_source_to_create_from(tpuctl, cloud, service):
-    assert "--source compute" in tpuctl.fails(2, CREATE, "--source compute -- true")
-    assert cloud.seen == []
-    assert tpuctl(CREATE, "--source tpu -- echo ran").out == "[0] ran\n" and service.states() == {}
 
 
 def test_a_detached_job_keeps_the_tpu_that_was_made_for_it(tpuctl, pod, service):

@@ -23,9 +23,9 @@ def test_each_source_outranks_the_next(tpuctl, cloud):
     tpuctl.env["TPUCTL_ZONE"] = "z-4"
     assert zone() == "zone z-4: from TPUCTL_ZONE"
     assert zone("--zone z-5") == "zone z-5: from --zone"
-    assert [seen.path.split("/")[5] for seen in cloud.seen if seen.path.endswith("/nodes")] == [
-        f"z-{n}" for n in range(6)
-    ]
+    assert [
+        seen.path.split("/")[5] for seen in cloud.seen if seen.path.endswith("/nodes") and "/-/" not in seen.path
+    ] == [f"z-{n}" for n in range(6)]
 
 
 def test_an_alias(tpuctl, cloud):

@@ -111,7 +111,7 @@ def test_a_run_that_creates_says_what_is_left(tpuctl, service):
     [
         (lambda: library.delete(TpuQuery()), "either names or `dead=True`"),
         (lambda: library.delete(TRAIN, dead=True), "either names or `dead=True`"),
-        (lambda: library.delete(TpuQuery(names="a", source="compute")), "source='compute'"),
+        (lambda: library.delete(TpuQuery(source="gke"), dead=True), "source='gke'"),
         (lambda: library.delete(TpuQuery(names="a", from_file="a.json")), "`from_file`"),
         (lambda: JobRequest(command="python train.py"), "`command` should be a sequence"),
         (lambda: JobRequest(command=["a\0b"]), "`command"),

@@ -189,8 +189,7 @@ def with_labels(listing: Listing, labels: Mapping[str, str | None]) -> Listing:
 
 
 def in_zones(listing: Listing, covers: Callable[[str], bool]) -> Listing:
-    kept = _only(listing, lambda row: covers(str(row.zone)))
-    return replace(kept, unreachable=tuple(filter(covers, listing.unreachable)))
+    return _only(listing, lambda row: covers(str(row.zone)))
 
 
 def _rows(listing: Listing) -> list[ListedTpu | ListedQueuedResource]:

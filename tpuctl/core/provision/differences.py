@@ -49,7 +49,8 @@ def _in_settings(setup: Setup, order: Order) -> Iterator[str]:
     for option, theirs in setup.options.items():
         ours, compared = getattr(spec, option), _last_part if option in _PATHS else str
         if ours and compared(ours).strip() != compared(theirs).strip():
-            yield f"its {option.replace('_', ' ')} is {quoted(theirs) if theirs else 'not set'}, not {quoted(ours)}"
+            shown = quoted(compared(theirs)) if theirs else "not set"
+            yield f"its {option.replace('_', ' ')} is {shown}, not {quoted(compared(ours))}"
     if spec.internal_ips and setup.has_external_ips:
         yield "it has external addresses"
     if spec.secure_boot and not setup.has_secure_boot:

@@ -108,8 +108,9 @@ class Allocation(NamedTuple):
 
 def deleting_command(target: Target) -> str:
     name, project, zone = (shlex.quote(str(word)) for word in (target.name, target.project, target.zone))
-    source = "" if target.source == TPU_API else f" --source {target.source}"
-    return f"`tpuctl delete {name} --project {project} --zone {zone}{source}`"
+    if target.source == TPU_API:
+        return f"`tpuctl delete {name} --project {project} --zone {zone}`"
+    return f"`tpuctl delete {name} --project {project} --zone {zone} --source {target.source}`"
 
 
 class Resource(NamedTuple):

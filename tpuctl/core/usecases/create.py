@@ -134,12 +134,12 @@ class Creation:
 
     def _prepare(self, *, is_dry: bool) -> Providers:
         sources = dict.fromkeys(choice.target.source for choice in self._choices)
+        for source in () if is_dry else sources:
+            self._backends.provider(source, self.orders).connect()  # before a key is made for nothing
         if any(BACKENDS[source].takes_key for source in sources):
             login = first_login(self._ssh, self._settings, may_make_key=not is_dry)
             self.orders = [replace(order, login=login) for order in self.orders]
         providers = {source: self._backends.provider(source, self.orders) for source in sources}
-        for provider in () if is_dry else providers.values():
-            provider.connect()
         choices = self._in_their_zones(providers)
         timeout = seconds_for_a_wait(self._query, (self.goal.valid_for or 0) * len(choices))
         self.goal = self.goal._replace(choices=choices, timeout=timeout)

@@ -3,18 +3,19 @@
 from collections.abc import Mapping, Sequence
 
 from tpuctl.core.backends.registry import Backends, taken_apart
-from tpuctl.core.base.errors import AccessError, ApiError, InputError, TpuctlError
+from tpuctl.core.base.errors import AccessError, ApiError, GarbledReplyError, InputError, NotFoundError, TpuctlError
 from tpuctl.core.base.messages import detail, news, warn
 from tpuctl.core.base.threads import in_parallel
 from tpuctl.core.cluster.model import OVER
 from tpuctl.core.cluster.source import NotConfiguredError
 from tpuctl.core.cluster.targets import Target, not_a_name
-from tpuctl.core.gcp.faults import SwitchedOffError
+from tpuctl.core.gcp.faults import BadRequestError, SwitchedOffError
 from tpuctl.core.provision.provider import Allocation, Provider
 
 Named = dict[Target, list[Allocation]]
 _SECONDS_ELSEWHERE = 15
 _OUT_OF_USE = (NotConfiguredError, SwitchedOffError)
+_REFUSALS = (NotConfiguredError, AccessError, BadRequestError, NotFoundError, GarbledReplyError)
 
 
 def find_named(backends: Backends, providers: Mapping[str, Provider], given: Sequence[Target], seconds: float) -> Named:
@@ -33,7 +34,7 @@ def find_named(backends: Backends, providers: Mapping[str, Provider], given: Seq
             error = None
             try:
                 named |= zip(missing, provider.find_named(missing, seconds), strict=True)
-            except (AccessError, NotConfiguredError) as refusal:
+            except _REFUSALS as refusal:
                 error = refusal
             for target in missing:
                 errors[target].append(error)
@@ -50,7 +51,7 @@ def find_dead(providers: Mapping[str, Provider], seconds: float) -> list[Allocat
         try:
             found += provider.find_dead(seconds)
             errors.append(None)
-        except (AccessError, NotConfiguredError) as error:
+        except TpuctlError as error:
             errors.append(error)
     _check_was_looked_for(errors, has_found=bool(found))
     return found

@@ -1,7 +1,7 @@
 """Deleting: finding exactly what a name or `dead` stands for, and then waiting until each of those is gone."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,7 +13,7 @@ from tpuctl.core.base.threads import all_in_parallel
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.cluster.targets import named_targets
 from tpuctl.core.provision.driver import Driver, drive, seconds_for_an_action
-from tpuctl.core.provision.provider import Allocation, Choice, Resource, Write
+from tpuctl.core.provision.provider import Allocation, Choice, Provider, Resource, Write
 from tpuctl.core.provision.providers import Providers
 from tpuctl.core.provision.supervisor import machine
 from tpuctl.core.provision.supervisor.state import Goal
@@ -69,7 +69,7 @@ def delete(
     else:
         if dead and not resources:
             news("nothing is dead")
-        result = _delete_all(Providers(providers), allocations, timeout, dead=dead)
+        result = _delete_all(providers, allocations, timeout, dead=dead)
     if named:
         anywhere = backends_for(replace(query, source=None), settings) if query.source else backends
         names = (name for name in anywhere.makers if name in providers or anywhere.may_ask_unbidden(name))
@@ -77,12 +77,15 @@ def delete(
     return result
 
 
-def _delete_all(providers: Providers, allocations: Sequence[Allocation], timeout: float, *, dead: bool) -> DeleteResult:
+def _delete_all(
+    providers: Mapping[str, Provider], allocations: Sequence[Allocation], timeout: float, *, dead: bool
+) -> DeleteResult:
     drivers = []
     for each in allocations:
         choice = Choice(each.hardware, each.whole)
         goal = Goal((choice,), "dead-deleted" if dead else "deleted", new_run_id(), timeout)
-        drivers.append(Driver(machine.start_deleting(goal, each, time.monotonic()), providers))
+        its_own = Providers({each.target.source: providers[each.target.source]})
+        drivers.append(Driver(machine.start_deleting(goal, each, time.monotonic()), its_own))
     drive(drivers)
     remaining = {each.identity for driver in drivers for each in driver.state.known}  # no longer dead, and so left
     return DeleteResult(tuple(_resource(each) for each in allocations if each.identity not in remaining))

@@ -47,10 +47,10 @@ def test_only_what_is_given_is_compared(first, second):
     ("change", "words"),
     [
         ({"slices": 2}, "it has 1 slice, not 2"),
-        ({"accelerator_type": "v4-256"}, "its type is v5p-256, not v4-256"),
+        ({"accelerator_type": "v4-256"}, "its type is v5p-256, not v4-256 (4x4x8)"),
         ({"topology": "4x4x8_twisted"}, "its topology is 4x4x8, not 4x4x8_twisted"),
         ({"reservation": None, "spot": True}, "it is reserved, not spot"),
-        ({"reservation": "second"}, "it is not in the reservation second"),
+        ({"reservation": "second"}, "its reservation is 'first', not 'second'"),
         ({"runtime_version": "two"}, "its runtime version is 'one', not 'two'"),
         ({"subnetwork": "other"}, "its subnetwork is 'sub', not 'other'"),
         ({"description": "yours/mine"}, "its description is 'mine', not 'yours/mine'"),

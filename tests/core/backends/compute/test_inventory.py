@@ -46,7 +46,7 @@ def test_zones_and_filters(tpuctl, compute):
     def names(zone=None, **options):
         return [tpu.name for tpu in listed(tpuctl, zone, **options).tpus if not tpu.name.startswith("fleet")]
 
-    assert names() == ["old"] and compute.asked == []
+    assert names() == ["old"]
     assert names("us-east5-b", sources=["compute"]) == ["next-door"]
     assert names(sources=["compute", "tpu"], states=["ready"]) == ["old", "one", "train"]
     assert names("-", sources=["compute"], states=["terminated"]) == ["far"]

@@ -288,7 +288,13 @@ def test_an_endpoint_for_the_tpu_api_alone_sends_nothing_to_google(tpuctl, cloud
     tpuctl(f"resolve one --compute-endpoint {cloud.url}", env=env)
 
 
-def test_delete_leaves_it_and_says_so(tpuctl, compute):
-    compute.add(vm("one"))
-    assert "Compute Engine has a TPU named one" in tpuctl("delete one --yes").err
-    assert "Use gcloud" in tpuctl.fails(2, f"delete projects/demo/zones/{ZONE}/instances/one --yes")
+@pytest.mark.parametrize("is_as_in_googles_example", [False, True])
+def test_a_lack_of_quota_is_said_before_a_lack_of_capacity(tpuctl, cloud, compute, is_as_in_googles_example):
+    group = compute.add(Group("train", status="PENDING"))
+    listed = errors("Waiting for resources")
+    listed["errors"].append({"code": "QUOTA_EXCEEDED", "message": "Quota 'TPUS_PER_TPU_FAMILY' exceeded."})
+    check = listed if is_as_in_googles_example else {"error": listed}
+    group.status["bulkInstanceOperation"] = {"inProgress": True, "lastProgressCheck": check}
+    cloud.routes = {"GET .*/zones/.*/instanceGroupManagers/train": lambda *_: group.manager} | cloud.routes  # unchecked
+    error = tpuctl.fails(5, "resolve train")
+    assert "no quota: Quota 'TPUS_PER_TPU_FAMILY'" in error and "--wait" not in error

@@ -204,7 +204,7 @@ class Reader:
 
 def _status_of(details: GroupDetails, state: str, record: Field, *, was_ready: bool) -> Status:
     """A slice's group makes nothing again. So it is dead once it lacks a VM, though it may say only that it waits."""
-    status = "dead" if state in slices.LEAVING else slices.STATES.get(state, "unknown")
+    status = "terminating" if state in slices.LEAVING else slices.STATES.get(state, "unknown")
     group, vms, needed = details.group, details.vms, details.hosts_in_a_slice
     actions = {member.action for member in details.members}
     if status in (*OVER, "ready", "unknown") or needed == 1:

@@ -24,7 +24,7 @@ class Ending(NamedTuple):
     by_person: bool = False
     was_taken: bool = False
     had_fault: bool = False  # of its host
-    is_being_deleted: bool = False
+    is_being_deleted: bool = False  # by a person, or by tpuctl
     failure: Refusal | None = None  # of its creation
 
 
@@ -36,19 +36,19 @@ def ending_of(
     lists = [_operations(client, whole, each) for each in (f'operationType="{_PREEMPTED}"', f"targetLink eq {links}")]
     ids = {own_id, *machines} - {None}
     ours = [(_kind(each), each) for found in lists for each in found if each["targetId"].optional_text() in ids]
-    own = [(kind, each) for kind, each in ours if each["targetId"].text() == own_id]
     # An end that was refused is none.
-    ends = [(kind, each) for kind, each in ours if kind in _ENDS and not each["error"]]
+    ends = [(kind, each) for kind, each in ours if kind in _ENDS and _is_a_persons(each) and not each["error"]]
     kinds = {kind for kind, _ in ours}
     was_taken = not kinds.isdisjoint(["preempted", "deferredDelete"])
     # A preempted VM is shut down from inside too.
-    by_person = any(_is_a_persons(each) for _, each in ends) or ("guestTerminate" in kinds and not was_taken)
-    failures = (verdicts.of_operation(each, metadata) for kind, each in own if kind == "insert")
+    by_person = bool(ends) or ("guestTerminate" in kinds and not was_taken)
+    inserts = (each for kind, each in ours if kind == "insert" and each["targetId"].text() == own_id)
+    failures = (verdicts.of_operation(each, metadata) for each in inserts)
     return Ending(
         by_person=by_person,
         was_taken=was_taken,
         had_fault=not kinds.isdisjoint(_FAULTS),
-        is_being_deleted=any(kind == "delete" and each["status"].value != "DONE" for kind, each in own),
+        is_being_deleted=any(kind == "delete" and each["targetId"].text() == own_id for kind, each in ends),
         failure=next(filter(None, failures), None),
     )
 

@@ -3,7 +3,7 @@
 import math
 
 from tpuctl.core.base.deadline import Backoff
-from tpuctl.core.base.errors import ApiError, GoneError, InputError, NotReadyError, TpuctlError
+from tpuctl.core.base.errors import AccessError, ApiError, GoneError, InputError, NotReadyError, TpuctlError
 from tpuctl.core.cluster.model import LIVE, OVER
 from tpuctl.core.provision import MINUTES_IN_A_ZONE
 from tpuctl.core.provision.provider import Allocation, Ask, Choice, Look, Refusal
@@ -145,10 +145,11 @@ def _move_on(state: State, choice: Choice, refusal: Refusal) -> State:
 def _end_with_refusals(state: State) -> State:
     """Trying again may help, unless every choice has been refused for good, and all in the same way."""
     is_cut_short = state.untried or state.is_recovering or state.goes_round_again
-    first, *others = (refusal.error for refusal in state.refusals.values())
-    if first and not is_cut_short and all(type(each) is type(first) for each in others):
-        error = type(first)("no zone takes the request", first.hint)
-        return end(state, with_refusals(state, error) if others else first)
+    errors = [refusal.error for refusal in state.refusals.values()]
+    for kind in (AccessError, InputError):
+        if errors[0] and not is_cut_short and all(isinstance(each, kind) for each in errors):
+            error: TpuctlError = kind("no zone takes the request", errors[0].hint)
+            return end(state, with_refusals(state, error) if errors[1:] else errors[0])
     hint = (
         "Try again later, or with more zones or types. `tpuctl zones TYPE` shows where one is offered, and the quota."
     )

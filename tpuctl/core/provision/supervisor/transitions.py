@@ -36,7 +36,9 @@ def with_refusals(state: State, error: TpuctlError) -> TpuctlError:
         said[request.ask.choice] = request.refusal
     elif request and state.held and said:
         said[request.ask.choice] = Refusal(state.held.state)
-    rows = tuple((choice.accelerator_type, choice.zone, said[choice].reason.rstrip(".")) for choice in said)
+    rows = tuple(
+        (choice.accelerator_type, choice.zone, " ".join(said[choice].reason.split()).rstrip(".")) for choice in said
+    )
     if not rows:
         return error
     whole = type(error)("; ".join([str(error), *("{} in {}: {}".format(*row) for row in rows)]), error.hint)
