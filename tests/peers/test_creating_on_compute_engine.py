@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.cloud import ZONE
 from tests.support.command import ROOT
-from tests.support.compute_requests import CASES, comparable, rows_of
+from tests.support.compute_requests import CASES, comparable, differences, rows_of
 from tests.support.peers import gcloud_at
 
 BIN = ROOT / ".peers/gcloud/bin"
@@ -15,7 +15,10 @@ pytestmark = pytest.mark.skipif(not BIN.exists(), reason="needs the gcloud of `m
 
 @pytest.fixture
 def gcloud(tpuctl, cloud, engine):
-    cloud.routes["GET /compute/v1/projects/demo"] = lambda *_: {"name": "demo"}
+    cloud.routes["GET /compute/v1/projects/demo"] = lambda *_: {
+        "name": "demo",
+        "defaultServiceAccount": "a@example.com",
+    }
 
     def run(line):
         env = gcloud_at(cloud) | {"CLOUDSDK_PYTHON": str(BIN / "python")}
@@ -30,8 +33,9 @@ def replayed(gcloud, engine, case):
     engine.writes.clear()
     for row in rows_of(case):
         gcloud(row["gcloud"])
-    sent = [comparable(method, path, body) for method, path, _, body in engine.writes]
-    assert sent == [comparable(row["method"], row["path"], row["body"]) for row in rows_of(case)]
+    for (method, path, _, body), row in zip(engine.writes, rows_of(case), strict=True):
+        sent, recorded = comparable(method, path, body), comparable(row["method"], row["path"], row["body"])
+        assert (sent[:2], differences(sent[2], recorded[2])) == (recorded[:2], {})
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -65,7 +65,7 @@ class History(World):
         self.ending_rate = draw.choice([0, 0.002, 0.02])
         if source == "compute":  # whose looks take four times the requests
             self.fault_rate, self.upset_rate, self.ending_rate = (
-                self.fault_rate / 2,
+                self.fault_rate / 4,
                 self.upset_rate / 2,
                 self.ending_rate / 4,
             )

@@ -211,6 +211,7 @@ def test_a_persons_stop_is_not_undone(kind, tier, how):
         and made(world) == 1
         and not any("DELETE" in each for each in world.service.sent())
     )
+    world.clock.sleep(60)
     if world.service.wholes():
         assert type(world.run()) is InputError and made(world) == 1
 
