@@ -207,6 +207,12 @@ class ComputeService(FakeCompute):
                 self._finish(self._record(node, kind, user))
             self._stop(node, is_going=kind in ("delete", "compute.instances.deferredDelete"))
 
+    def fail(self, made, failure):
+        """While it is being made."""
+        with self._lock:
+            self._finish(made.operation, failure)
+            self._remove(made)
+
     def delete_as_a_person(self, resource):
         with self._lock:
             self._begin_deleting(resource, self._record(resource, "delete", PERSON))

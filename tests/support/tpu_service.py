@@ -116,6 +116,7 @@ class TpuService:
         self.offers = dict(OFFERS)
         self.stuck = set()
         self.shows_active_while_forced = False  # nobody has recorded which state a forced delete shows
+        self.echoes_labels = True
         self.faults = defaultdict(list)
         self.writes = []
         self.describe = lambda node: {}
@@ -344,6 +345,9 @@ class TpuService:
             "name": f"{path}/{resource.collection}/{resource.name}",
             "createTime": f"2026-03-14T09:00:00.{resource.number:09}Z",
         }
+        if resource.collection != "nodes" and not self.echoes_labels:
+            document = copy.deepcopy(document)
+            document["tpu"]["nodeSpec"][0]["node"].pop("labels", None)
         if resource.collection != "nodes":
             return document | {"state": {"state": resource.state, **resource.status}}
         if resource.request:

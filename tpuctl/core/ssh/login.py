@@ -15,11 +15,10 @@ def first_login(options: SshOptions, settings: Settings, *, may_make_key: bool) 
     path = options.ssh_key or gclouds_key(settings)
     named = (value for keyword, value in options.extra_settings if keyword.lower() == "user")
     try:
-        if not key_exists(path):
-            if not may_make_key:
-                return None
+        if may_make_key and not key_exists(path):
             make_key(path)
-        return f"{checked_user(next(named, options.ssh_user) or getpass.getuser())}:{public_key(path)}"
+        user = checked_user(next(named, options.ssh_user) or getpass.getuser())
+        return f"{user}:{public_key(path) if key_exists(path) else '(a new key)'}"
     except (TpuctlError, OSError, KeyError) as error:  # the last where the user has no name
         warn(f"the TPU is made without your key: {error}")
         return None

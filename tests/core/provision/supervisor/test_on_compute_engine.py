@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.support.cloud import Fault
-from tests.support.compute_service import GROUPS, POLICIES, TEMPLATES, VMS
+from tests.support.compute_service import GROUPS, METRIC, POLICIES, TEMPLATES, VMS
 from tests.support.world import ZONES, Crash, World
 from tpuctl.core.base.errors import AccessError, GoneError, InputError, NotReadyError, Signalled
 
@@ -151,10 +151,33 @@ def test_a_group_that_is_granted_as_it_is_cancelled_is_not_used():
 def test_one_flex_start_vm_expires_with_the_wait_and_is_asked_for_again_after_two_hours():
     world = waiting(kind="v5p-8", tier={"flex_start": 3600}, timeout=9000)
     world.when(lambda: world.clock.now > 60, lambda: setattr(world.clock, "now", 7190))
-    world.when(lambda: world.clock.now > 7300, lambda: setattr(world.clock, "now", 8990))
-    assert "timed out" in str(world.run())
+    world.when(lambda: world.clock.now > 7300, lambda: setattr(world.clock, "now", 8970))
+    assert "no TPU could be had" in str(world.run()) and world.service.states() == {}
     waits = [int(body["params"]["requestValidForDuration"]["seconds"]) for *_, body in world.service.writes]
     assert len(waits) == 2 and waits[0] == 7200 and 1700 < waits[1] <= 1800
+
+
+@pytest.mark.parametrize(
+    ("timeout", "words"), [(600, METRIC), (30, "the quota PREEMPTIBLE-TPU-V5P-per-project-region")]
+)
+def test_a_flex_start_vm_that_lacks_quota_only_waits_and_still_the_quota_is_named(timeout, words):
+    world = creating("v5p-8", tier={"flex_start": 3600}, timeout=timeout)
+    world.service.zones[A].quota = 0
+    assert words in str(world.run()) and made(world) == 1
+
+
+def test_without_waiting_a_group_whose_insert_fails_is_no_success():
+    world = creating(until="queued")
+    failure = {"code": "SERVICE_ACCOUNT_ACCESS_DENIED", "message": "no access to the account", "status": 403}
+    world.when(lambda: world.driver.state.held, lambda: world.service.fail(world.service.find("train"), failure))
+    assert type(world.run()) is AccessError and world.service.states() == {}
+
+
+def test_a_group_that_a_person_emptied_is_not_made_again():
+    world = running(tier={"flex_start": 86_400}, delete_after=None)
+    resize = f"/compute/v1/projects/demo/zones/{A}/{GROUPS}/train/resize"
+    under_the_job(world, lambda node: world.service.handle("POST", resize, {"size": "0"}, None))
+    assert type(world.run()) is GoneError and world.service.sent()[:-1] == MAKING
 
 
 def test_a_vm_that_fails_after_a_lost_reply_is_not_taken_for_one_that_a_person_deleted():

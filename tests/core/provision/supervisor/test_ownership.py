@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.cloud import Fault
-from tests.support.world import MARK, ZONES, World
+from tests.support.world import MARK, ZONES, Crash, World
 
 A = ZONES[0]
 LABELS = {"tpuctl-owner": "x-1", "tpuctl-give-back": MARK}
@@ -109,3 +109,21 @@ def test_a_slice_that_outlasts_its_request_is_waited_for():
 
     world.when(lambda: "DELETING" in world.service.states().values(), outlast)
     assert world.run() is None and world.service.resources == {}
+
+
+@pytest.mark.parametrize("upset", [None, "lost reply", "crash", "preemption", "no capacity"])
+def test_a_request_that_does_not_echo_its_labels_is_still_ours(upset):
+    world = World()
+    world.service.echoes_labels = False
+    world.service.faults["POST"] = [(Fault(503), True)] * (upset == "lost reply")
+    world.service.zones[A].has_capacity = upset != "no capacity"
+    if upset == "preemption":
+        world.when(lambda: world.starts, lambda: world.service.preempt(world.node()))
+    if upset == "crash":
+        world.when(lambda: world.starts, lambda: throw(Crash()))
+        assert isinstance(world.run(), Crash)
+    assert (world.run() is None, world.service.states()) == (upset != "no capacity", {})
+
+
+def throw(error):
+    raise error

@@ -82,6 +82,7 @@ def of_request(request: Field, target: Target, nodes: Mapping[str, Field], order
     present = [member for member in members if member.name in nodes]
     first, *_ = planned = resources.read_planned_slices(request)
     node = resources.requested_nodes(request)[0][1]
+    labels = first.labels or (nodes[present[0].name]["labels"].texts() if present else {})  # which it may not echo
     return Allocation(
         target=target,
         status=status,
@@ -90,8 +91,8 @@ def of_request(request: Field, target: Target, nodes: Mapping[str, Field], order
         removal=removal,
         slices=members,
         hardware=f"{f'{len(members)} x ' if len(members) > 1 else ''}{first.accelerator_type or ''}",
-        token=first.labels.get(OWNER_LABEL),
-        delete_after=first.labels.get(DELETE_AFTER_LABEL),
+        token=labels.get(OWNER_LABEL),
+        delete_after=labels.get(DELETE_AFTER_LABEL),
         ended_by="person" if by_person else "service",
         differences=_differences(planned, inventory.tier_of_request(request), request["reservationName"], node, orders),
         lacks_a_slice=gravest == "deleting",

@@ -9,7 +9,7 @@ from tpuctl.core.backends.compute.client import ComputeClient
 from tpuctl.core.backends.compute.endings import Ending, ending_of
 from tpuctl.core.backends.compute.failures import Failure, quota_first, read_failure
 from tpuctl.core.backends.compute.names import GROUPS, VMS, Resource, scopes_of
-from tpuctl.core.backends.compute.orders import BOOT_DISKS, hosts_of
+from tpuctl.core.backends.compute.orders import BOOT_DISKS, hosts_of, quota_of
 from tpuctl.core.backends.compute.ownership import ComputeTarget, Mark, mark_on, parts_of
 from tpuctl.core.backends.compute.resources import Vm
 from tpuctl.core.backends.compute.setups import setup_of
@@ -113,9 +113,13 @@ class Reader:
             raise InputError(f"{vm.resource} belongs to {vm.group}", f"Name the group: {vm.group.name}.")
         tpu, labels = slices.lone_vm_report(vm, None).tpu, vm.machine.labels
         status = slices.STATES.get(vm.status, "unknown")
+        state = vm.status
+        if status == "waiting" and tpu.accelerator_type:  # the API says which only once the wait is over
+            quota = quota_of(tpu.accelerator().generation.name, vm.machine.tier)
+            state += f": it waits for capacity, or for more of the quota {quota.id}"
         allocation = bare._replace(
             status="new" if status == "provisioning" else status,  # which may yet end in a lack of capacity
-            state=vm.status,
+            state=state,
             hardware=tpu.accelerator_type or vm.machine.machine_type,
             token=labels.get(OWNER_LABEL),
             delete_after=labels.get(DELETE_AFTER_LABEL),
@@ -127,18 +131,20 @@ class Reader:
         reports = details.reports()
         report = next((each for each in reports if each.tpu.phase != "ready"), reports[0])
         status = _status_of(details, str(report.tpu.state), record, was_ready=bool(bare.machines))
-        never_expires = status in ("waiting", "provisioning") and not bare.machines
-        failures = [] if status == "ready" or bare.machines else details.failures or self._listed_failures(details)
-        state = str(report.tpu.state) if details.vms or status not in OVER else "empty"
+        # Errors may stay after they have been got over, so they count only while they could be why it has no VMs.
+        is_empty = status in OVER and not details.vms
+        is_unmade = not bare.machines and (status == "waiting" or is_empty)
+        failures = (details.failures or self._listed_failures(details)) if is_unmade else []
         failure = verdicts.of_waiting_group(failures, self._metadata)
-        if failures and status in OVER:
+        if failures and is_empty:
             failure = failure or verdicts.of_failure(failures[0], self._metadata)
+        state = "empty" if is_empty else str(report.tpu.state)
         allocation = bare._replace(
-            status="waiting" if never_expires and failure else status,
+            status=status,
             state=f"{state}: {failure.reason if failure else details.said(failures[0])}" if failures else state,
             hardware=report.tpu.accelerator_type or "",
             failure=failure,
-            never_expires=never_expires and (details.group.is_filling or status == "waiting"),
+            never_expires=not bare.machines and (details.group.is_filling or status == "waiting"),
             differences=self._differences(self._settings_of(details), [each.tpu for each in reports]),
         )
         return self._judged(allocation, details.vms, details.machine and details.machine.tier, details)
@@ -178,8 +184,9 @@ class Reader:
             return allocation
         ending = self._ending(allocation._replace(machines=allocation.machines | ids))
         if ending.is_being_deleted:
-            return allocation._replace(status="deleting", state="being deleted", removal=None, ended_by="person")
-        if ending.by_person:
+            allocation = allocation._replace(status="deleting", state="being deleted", never_expires=False)
+            return allocation._replace(removal=None, ended_by="person")
+        if ending.by_person or (ending.was_resized and group and group.group.size == 0):
             return allocation._replace(status="stopped") if vms else allocation._replace(ended_by="person")
         if failure := allocation.failure or ending.failure:
             return allocation._replace(failure=failure)

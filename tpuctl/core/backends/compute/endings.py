@@ -13,7 +13,7 @@ from tpuctl.core.inputs.fields import Field
 from tpuctl.core.provision.provider import Refusal
 
 _PREEMPTED = "compute.instances.preempted"
-_ENDS = ("stop", "suspend", "delete", "resize", "deleteInstances", "abandonInstances", "stopInstances")
+_ENDS = ("stop", "suspend", "delete")
 _FAULTS = ("hostError", "terminateOnHostMaintenance")
 _GOOGLES = r"system(@google\.com)?|.*@(cloudservices|compute-system\.iam)\.gserviceaccount\.com"  # as a `user`
 
@@ -22,6 +22,7 @@ class Ending(NamedTuple):
     """What is on record. With nothing, nothing is known."""
 
     by_person: bool = False
+    was_resized: bool = False  # which says nothing of a group that has been filled again
     was_taken: bool = False
     had_fault: bool = False  # of its host
     is_being_deleted: bool = False  # by a person, or by tpuctl
@@ -46,6 +47,7 @@ def ending_of(
     failures = (verdicts.of_operation(each, metadata) for each in inserts)
     return Ending(
         by_person=by_person,
+        was_resized=any(kind == "resize" and _is_a_persons(each) for kind, each in ours),
         was_taken=was_taken,
         had_fault=not kinds.isdisjoint(_FAULTS),
         is_being_deleted=any(kind == "delete" and each["targetId"].text() == own_id for kind, each in ends),

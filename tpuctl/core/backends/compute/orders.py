@@ -4,6 +4,9 @@ import math
 from typing import NamedTuple
 
 from tpuctl.core.base.errors import InputError, quoted
+from tpuctl.core.cluster.listing import Tier
+from tpuctl.core.gcp.compute import COMPUTE_API
+from tpuctl.core.gcp.quotas import Quota
 from tpuctl.core.hardware.catalog import find_accelerator
 from tpuctl.core.hardware.gke import family_for
 from tpuctl.core.provision.order import Order, Size
@@ -19,6 +22,7 @@ BOOT_DISKS = {
     "v6e": (f"{_IMAGES}2204-amd64-tpu-v5e-v5p-v6e", "hyperdisk-balanced"),
     "tpu7x": (f"{_IMAGES}2404-amd64-tpu-tpu7x", "hyperdisk-balanced"),
 }
+_FAMILIES = {"v6e": "CT6E", "tpu7x": "tpu7x"}  # in the quota that they share; v5p has one of its own
 
 
 class Hosts(NamedTuple):
@@ -29,7 +33,6 @@ class Hosts(NamedTuple):
 
 def hosts_of(size: Size) -> Hosts:
     """
-    >>> from tpuctl.core.hardware.catalog import find_accelerator
     >>> hosts_of(Size("tpu7x-32", None, find_accelerator("tpu7x-32")))
     Hosts(machine_type='tpu7x-standard-4t', number=4, topology='2x2x4')
     """
@@ -38,6 +41,14 @@ def hosts_of(size: Size) -> Hosts:
     family = family_for(size.accelerator.generation.name, topology.chips // chips)
     assert family
     return Hosts(family.machine_type(chips), topology.chips // chips, str(topology))
+
+
+def quota_of(generation: str, tier: Tier) -> Quota:
+    """Spot and flex-start share one."""
+    if tier == "on-demand" and generation in _FAMILIES:
+        return Quota(COMPUTE_API.service, "TPUS-PER-TPU-FAMILY-per-project-region", _FAMILIES[generation])
+    name = generation.upper() if generation.startswith("tpu") else f"TPU-{generation.upper()}"
+    return Quota(COMPUTE_API.service, f"{'' if tier == 'on-demand' else 'PREEMPTIBLE-'}{name}-per-project-region")
 
 
 def queues(order: Order) -> bool:

@@ -10,7 +10,7 @@ from tpuctl.core.backends.compute import bodies, leftovers, lookup, resources, v
 from tpuctl.core.backends.compute.allocations import Reader, is_dead
 from tpuctl.core.backends.compute.client import EVERYWHERE, ComputeClient, name_if_running
 from tpuctl.core.backends.compute.names import GROUPS, NAME, VMS, parse_full_name, parse_link
-from tpuctl.core.backends.compute.orders import BOOT_DISKS, LONGEST_WAIT, check_options, hosts_of, queues
+from tpuctl.core.backends.compute.orders import BOOT_DISKS, LONGEST_WAIT, check_options, hosts_of, queues, quota_of
 from tpuctl.core.backends.compute.ownership import ComputeTarget
 from tpuctl.core.backends.compute.source import ComputeSource
 from tpuctl.core.backends.context import Context
@@ -20,7 +20,6 @@ from tpuctl.core.base.threads import all_in_parallel
 from tpuctl.core.cluster import COMPUTE
 from tpuctl.core.cluster.listing import Tier
 from tpuctl.core.cluster.targets import Target
-from tpuctl.core.gcp.compute import COMPUTE_API
 from tpuctl.core.gcp.names import ALL_ZONES, is_among, is_one_zone
 from tpuctl.core.gcp.quotas import Quota
 from tpuctl.core.provision.order import Order, Size
@@ -41,7 +40,6 @@ from tpuctl.core.provision.provider import (
 )
 
 _MACHINE_TYPES = "machineTypes"
-_FAMILIES = {"v6e": "CT6E", "tpu7x": "tpu7x"}  # in the quota that they share; v5p has one of its own
 
 
 class ComputeProvider(Provider):
@@ -92,11 +90,7 @@ class ComputeProvider(Provider):
         return all_in_parallel(offering, [hosts_of(size).machine_type for size in sizes])
 
     def quota_for(self, size: Size, tier: Tier) -> Quota | None:
-        generation = str(size.generation)
-        if tier == "on-demand" and generation in _FAMILIES:
-            return Quota(COMPUTE_API.service, "TPUS-PER-TPU-FAMILY-per-project-region", _FAMILIES[generation])
-        name = generation.upper() if generation.startswith("tpu") else f"TPU-{generation.upper()}"
-        return Quota(COMPUTE_API.service, f"{'' if tier == 'on-demand' else 'PREEMPTIBLE-'}{name}-per-project-region")
+        return quota_of(str(size.generation), tier)
 
     def find(self, look: Look, seconds: float) -> Seen | Unread:
         """Operations are read first, so that what is seen is no older than what they say."""

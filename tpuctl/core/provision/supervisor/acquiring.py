@@ -11,6 +11,7 @@ from tpuctl.core.provision.supervisor.state import Goal, Request, State
 from tpuctl.core.provision.supervisor.transitions import end, look, remove, wait, with_refusals
 
 _ROUNDS = Backoff(first=2, growth=1.5, longest=120)  # through zones that have all refused
+_SECONDS_FOR_A_REASON = 20  # which a request gives only as it expires, so that has to be before the timeout
 
 
 def usable(state: State) -> Allocation | None:
@@ -61,7 +62,10 @@ def acquire(state: State) -> State:
     if request and request.refusal:
         limit = request.ask.valid_for
         has_expired = request.has_waited and limit is not None and state.now >= request.asked_at + limit
-        is_worth_repeating = request.refusal.is_worth_repeating or (has_expired and state.goal.valid_for is None)
+        has_time = state.ends_at - state.now > 2 * _SECONDS_FOR_A_REASON
+        is_worth_repeating = request.refusal.is_worth_repeating or (
+            has_expired and has_time and not state.goal.valid_for
+        )
         return _move_on(state, request.ask.choice, request.refusal._replace(is_worth_repeating=is_worth_repeating))
     return _ask(state)
 
@@ -102,7 +106,9 @@ def ask_for(choice: Choice, goal: Goal, number: int, seconds_left: float) -> Ask
     limits = [choice.longest_wait]
     if goal.waits and len(goal.choices) > 1:
         limits.append(60 * MINUTES_IN_A_ZONE)
-    if goal.delete_after or (goal.waits and choice.longest_wait < math.inf):
+    if goal.waits and choice.longest_wait < math.inf:
+        limits.append(max(seconds_left - _SECONDS_FOR_A_REASON, 0.9 * seconds_left))
+    if goal.delete_after:
         limits.append(seconds_left)
     valid_for = goal.valid_for or (min(limits) if min(limits) < math.inf else None)
     return Ask(choice, f"{goal.run_id}-{number}", valid_for, goal.delete_after, goal.waiter if goal.waits else None)
@@ -150,9 +156,9 @@ def _end_with_refusals(state: State) -> State:
         if errors[0] and not is_cut_short and all(isinstance(each, kind) for each in errors):
             error: TpuctlError = kind("no zone takes the request", errors[0].hint)
             return end(state, with_refusals(state, error) if errors[1:] else errors[0])
-    hint = (
-        "Try again later, or with more zones or types. `tpuctl zones TYPE` shows where one is offered, and the quota."
-    )
+    lacks_quota = any("quota" in refusal.reason.lower() for refusal in state.refusals.values())
+    hint = "Ask Google for more of that quota, or try" if lacks_quota else "Try again later, or with"
+    hint += " more zones or types; `tpuctl zones TYPE` shows where one is offered."
     error = NotReadyError(f"{'timed out: ' if is_cut_short else ''}no TPU could be had", hint)
     return end(state, with_refusals(state, error))
 

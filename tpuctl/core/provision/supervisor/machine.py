@@ -63,7 +63,7 @@ def step(state: State, event: Event, now: float) -> State:
     if isinstance(event, Seen) and (error := _shut_out(state, event)):
         event = Unread(error)
     if isinstance(event, Seen):
-        return _decide(_after_seeing(state, event))
+        return _decide(_after_seeing(*_with_our_labels(state, event)))
     if isinstance(event, Unread):
         return _after_failed_look(state, event.error)
     if isinstance(event, JobEnded):
@@ -80,6 +80,25 @@ def _shut_out(state: State, seen: Seen) -> TpuctlError | None:
     occupied = {(each.target.source, each.zone) for each in state.known}
     errors = (refusal.error for key, refusal in seen.closed.items() if key in occupied or key[1] == state.expected_in)
     return next(errors, None)
+
+
+def _with_our_labels(state: State, seen: Seen) -> tuple[State, Seen]:
+    """A queued resource may not echo its labels, and then shows them only while it has nodes.
+
+    So they are remembered, and one that has none is ours if the API has just said that it made ours.
+    """
+    request, labels = state.request, dict(state.labels)
+    is_made = request and (request.is_done or (request.operation, None) in seen.finished.items())
+    for each in (each for each in seen.allocations if each.target.queued):
+        if each.token:
+            labels[each.identity] = each.token, each.delete_after
+        elif request and is_made and request.shows_by is not None and each.target == request.ask.target:
+            labels[each.identity] = request.ask.token, request.ask.delete_after
+    allocations = (
+        each._replace(token=its[0], delete_after=its[1]) if (its := labels.get(each.identity)) else each
+        for each in seen.allocations
+    )
+    return state._replace(labels=labels), seen._replace(allocations=tuple(allocations))
 
 
 def _is_left_for_us(allocation: Allocation, state: State) -> bool:

@@ -144,7 +144,7 @@ def _reason_to_withdraw(state: State, request: Request, allocation: Allocation) 
 
 
 def _may_yet_fail(state: State, request: Request, allocation: Allocation) -> bool:
-    if allocation.status == "new" and not request.is_done:
+    if (allocation.status == "new" and not request.is_done) or (allocation.never_expires and request.operation):
         return True
     watches = allocation.status in ("new", "waiting") and len(state.untried) > 1
     return watches and state.now < min(request.asked_at + _SECONDS_TO_FAIL, state.ends_at)

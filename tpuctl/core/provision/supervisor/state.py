@@ -150,6 +150,7 @@ class State(NamedTuple):
     lost: str | None = None  # the identity of the one that was last held, and died
     lost_at: float = 0
     first_with: Mapping[str | None, str] = {}  # for each token, the identity that it was first seen on
+    labels: Mapping[str, tuple[str, str | None]] = {}  # each queued resource's `token` and `delete_after`, by identity
     adopted: frozenset[str] = frozenset()  # identities
     is_in_use: bool | None = None  # whether another run's job is on the adopted one; None until that is checked
     failure: TpuctlError | None = None  # the job's own, until the next look
