@@ -36,7 +36,7 @@ def throw(error):
 
 
 def once_filling(world, ending):
-    world.when(lambda: world.driver.state.waiting_for.endswith("Waiting for resources."), lambda: throw(ending))
+    world.when(lambda: world.driver.state.waiting_for.endswith("Waiting for resources"), lambda: throw(ending))
 
 
 def under_the_job(world, happens):
@@ -146,6 +146,22 @@ def test_a_group_that_is_granted_as_it_is_cancelled_is_not_used():
     world.service.faults["DELETE"] = [(Fault(503), False)]
     world.when(lambda: not world.service.faults["DELETE"], lambda: world.service.zones.pop(A))
     assert world.run() is None and [each.zone for each in world.service.wholes()] == [B]
+
+
+def test_a_killed_runs_cancel_that_arrives_late_does_not_take_the_next_runs_group():
+    world, late = waiting(zones=(A, B), seconds=lambda state: 0), []
+
+    def exchange(method, arrive, deadline):
+        if method == "DELETE" and not late:
+            late.append((world.clock.now + 8, arrive))
+            raise Crash
+        return arrive()
+
+    world.exchange = exchange
+    assert isinstance(world.run(), Crash)
+    world.service.zones.pop(A)
+    world.when(lambda: world.clock.now > late[0][0], late[0][1])
+    assert world.run() is None and not world.script and len(world.service.wholes()) == 1 and made(world) == 2
 
 
 def test_one_flex_start_vm_expires_with_the_wait_and_is_asked_for_again_after_two_hours():

@@ -141,7 +141,9 @@ class Reader:
         state = "empty" if is_empty else str(report.tpu.state)
         allocation = bare._replace(
             status=status,
-            state=f"{state}: {failure.reason if failure else details.said(failures[0])}" if failures else state,
+            state=f"{state}: {failure.reason if failure else details.said(failures[0])}".rstrip(".")
+            if failures
+            else state,
             hardware=report.tpu.accelerator_type or "",
             failure=failure,
             never_expires=not bare.machines and (details.group.is_filling or status == "waiting"),

@@ -98,14 +98,14 @@ def _recovered(state: State) -> State:
 
 
 def _use(state: State, allocation: Allocation) -> State:
+    if state.has_pending_write and allocation.token and not state.asks and allocation.zone == state.pending.zone:
+        return wait(state, "an earlier run may have asked for it to be deleted", ApiError)
     if not state.was_ready:
         state = state._replace(was_ready=True, request=None, refusals={}).with_news(f"{allocation} is ready")
         if state.goal.term and state.made(allocation) and not state.term_ends:
             state = state._replace(term_ends=state.date + state.goal.term)
     if state.goal.until != "job-done":
         return end(state, None)
-    if state.has_pending_write and allocation.identity in state.adopted:
-        return wait(state, "an earlier run may have asked for it to be deleted", ApiError)
     # The same command may be running on another machine, and then the TPU was not left by it.
     is_unchecked = allocation.identity in state.adopted and state.is_in_use is not False
     return state._replace(action=StartJob(allocation, "check-free" if is_unchecked else "run"), waiting_for="")
@@ -171,6 +171,8 @@ def _after_deletion(state: State, held: Allocation, seen: Allocation | None) -> 
         return look(state._replace(held=None))
     if request and request.operation:
         return wait(state, f"{held} has gone, and the API has not said why yet")
+    if not (state.was_ready or state.asks) and held.zone == state.pending.zone:  # by an earlier run, as it was killed
+        return look(state._replace(held=None, request=None))
     if held.target.queued or (seen and seen.ended_by == "person"):
         cause = f"{held} was deleted, and not by this run, so it is not made again"
     elif state.was_preempted and not any(each is not seen for each in state.known if each.zone == held.zone):
