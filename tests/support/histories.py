@@ -73,6 +73,7 @@ class History(World):
         self.broken, self.seen = [], Counter()
         self._late, self._ticks, self._outage_until, self._person_deleted = [], 0, 0, False
         self._used, self._ill, self._seen_ready = set(), set(), set()
+        self._born_ill = []
         self._has_said_stop, self._had_bug, self._noticed = False, bool(self.deaths), set()
         for zone in self.goal.zones:
             self._shuffle(zone)
@@ -133,6 +134,8 @@ class History(World):
     def _check_making(self, made):
         if others := [each for each in self.service.wholes() if each is not made and not each.is_dead]:
             self.broken.append(f"two at once: {made.key} was made beside {others[0].key}, {others[0].state}")
+        if self.upset_rate and self.random.random() < 0.08:
+            self._born_ill.append(made)
         if self._person_deleted and made.labels:
             self.broken.append("what a person had deleted was made again")
 
@@ -202,6 +205,10 @@ class History(World):
         self._ticks += 1
         assert self._ticks < _MOST_TICKS
         self._land_late_writes()
+        for whole in [each for each in self._born_ill if (each.nodes or [each])[0].is_ready]:
+            self._born_ill.remove(whole), self._ill.add(whole)
+            self.service.repair(node := (whole.nodes or [whole])[0])
+            node.due += self.random.choice([0, 400])
         # A job that is followed ticks more often than a wait does.
         if self.random.random() < (
             self.upset_rate / 2 if isinstance(self.driver.state.action, StartJob) else self.upset_rate

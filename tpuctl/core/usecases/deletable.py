@@ -74,7 +74,8 @@ def report_namesakes(providers: Mapping[str, Provider], named: Named, *, must_be
         return provider.find_everywhere(list(filter(provider.takes, targets)), _SECONDS_ELSEWHERE)
 
     answers = in_parallel(search, list(providers.values()))
-    if not all(named.values()):
+    with_tpus = {given for given, found in named.items() if any(each.status != "partial" for each in found)}
+    if len(with_tpus) < len(named):
         warn(
             *(
                 f"not every zone could be searched for the name: {each}"
@@ -89,10 +90,10 @@ def report_namesakes(providers: Mapping[str, Provider], named: Named, *, must_be
         for other in others:
             if (other.whole.name, other.whole.project) == (target.name, target.project):
                 is_exact = given.is_full_name or given != target
-                if must_be_gone and not (named[given] or is_exact or other.status in OVER):
+                if must_be_gone and not (given in with_tpus or is_exact or other.status in OVER):
                     missed.append(other)
                 else:
                     warn(f"{other} has that name too, and is left {other.state}; {other.deleting_command} deletes it")
     if missed:
-        cause = f"nothing of that name was deleted, but {'; '.join(each.condition for each in missed)}"
+        cause = f"no TPU of that name was deleted, but {'; '.join(each.condition for each in missed)}"
         raise InputError(cause, f"If that is the one, run {' and '.join(each.deleting_command for each in missed)}.")

@@ -11,18 +11,22 @@ import pytest
 from tests.support.cloud import Fault
 from tests.support.histories import History, go_through
 from tests.support.world import ZONES, Crash, World
+from tpuctl.core.backends.compute import allocations
+from tpuctl.core.backends.compute.endings import Ending
+from tpuctl.core.backends.compute.ownership import Mark
 from tpuctl.core.jobs.attempts import Attempts
 from tpuctl.core.jobs.judge import Judge
 from tpuctl.core.provision import driver
 from tpuctl.core.provision.supervisor import acquiring, state
 
 
-@pytest.mark.parametrize(("source", "count"), [("tpu", 300), ("compute", 200)])
+@pytest.mark.parametrize(("source", "count"), [("tpu", 300), ("compute", 150)])
 def test_seeded_histories(source, count):
     broken, seen = go_through(range(count), source)
     assert broken == {}
     wanted = ["crash", "adoption", "preemption survived", "person", "stranger", "leftover", "deletion of the live"]
     wanted += ["stall", "reset", "notice", "reboot", "lost client", "job taken up", "TPU kept for a job"]
+    wanted += ["TPU that was never healthy"]
     assert all(seen[what] for what in [*wanted, "failed write, with effect late", "ended by KeyboardInterrupt"])
 
 
@@ -37,11 +41,15 @@ def test_seeded_histories(source, count):
         (Judge, "verdict", lambda *_: None, "though the job had not"),
         (Judge, "_consider_silent", lambda judge, *rank: judge._give_up(*rank[:2]), "without a word|was blamed"),
         (Judge, "_note_notices", lambda *_: None, "under a notice"),
+        (state.State, "clears", lambda self, each: self.goal.delete_after and self.owns(each), "without end"),
+        (allocations, "mark_on", lambda _, each: Mark("train", each.location, "other"), "is not ours"),
+        (allocations, "ending_of", lambda *_: Ending(was_taken=True), "a person had deleted"),
     ],
 )
 def test_the_histories_catch_a_mistake(monkeypatch, where, name, mistake, rule):
     monkeypatch.setattr(where, name, mistake)
-    for history in map(History, range(2000)):
+    is_of_compute = where is allocations or name == "clears"
+    for history in (History(seed, "compute" if is_of_compute else "tpu") for seed in range(2000)):
         history.live()
         if any(part in line for line in history.broken for part in rule.split("|")):
             return

@@ -63,12 +63,12 @@ def remove(state: State, allocation: Allocation) -> State:
     if earlier and isinstance(earlier.error, HeldError) and earlier.answers >= _TRIES_IF_HELD:
         return give_up(state, InputError(f"{allocation} cannot be deleted: {earlier.error}", earlier.error.hint))
     if earlier and (earlier.operation or state.now < earlier.repeat_at or state.now >= state.ends_at):
-        condition = f"{allocation} is not deleted yet{f': {earlier.error}' if earlier.error else ''}"
+        subject = f"a part of {state.goal.name}" if allocation.status == "partial" else allocation
+        condition = f"{subject} is not deleted yet{f': {earlier.error}' if earlier.error else ''}"
         return wait(state, condition, ApiError if isinstance(earlier.error, ApiError) else NotReadyError)
-    if earlier:
-        removal = earlier._replace(allocation=allocation, sends=earlier.sends + 1)
-    else:
-        removal, state = Removal(allocation), state.with_news(f"deleting {allocation}, which is {allocation.state}")
+    removal = earlier._replace(allocation=allocation, sends=earlier.sends + 1) if earlier else Removal(allocation)
+    if not earlier and allocation.status != "partial":
+        state = state.with_news(f"deleting {allocation}, which is {allocation.state}")
     key = f"{state.goal.run_id} {allocation.identity} {allocation.removal} {removal.answers}"
     return state._replace(removal=removal, action=Delete(allocation, key))
 
