@@ -28,6 +28,7 @@ def test_a_name_in_several_zones_or_in_one_out_of_reach(tpuctl, cloud, service):
     tpuctl("delete twin --zone z-2,z-3 --yes")
     cloud.routes = {"GET .*/-/nodes": lambda *_: {"unreachable": ["z-3"]}} | cloud.routes
     tpuctl.fails(7, "delete other --all-zones --yes")
+    tpuctl("delete other --zone us-east5 --yes")
     assert list(service.states()) == ["z-1/twin"]
 
 

@@ -59,7 +59,8 @@ def find_dead(providers: Mapping[str, Provider], seconds: float) -> list[Allocat
 
 def _check_was_looked_for(errors: Sequence[TpuctlError | None], *, has_found: bool = False) -> None:
     first = errors[0]
-    if first and not has_found and (all(errors) or not isinstance(first, _OUT_OF_USE)):
+    is_excused = isinstance(first, _OUT_OF_USE) or (has_found and isinstance(first, AccessError))
+    if first and (all(errors) or not is_excused):
         raise first
     for error in filter(None, errors):
         (detail if isinstance(error, _OUT_OF_USE) else warn)(f"one source was not searched: {error}")
@@ -75,14 +76,9 @@ def report_namesakes(providers: Mapping[str, Provider], named: Named, *, must_be
 
     answers = in_parallel(search, list(providers.values()))
     with_tpus = {given for given, found in named.items() if any(each.status != "partial" for each in found)}
-    if len(with_tpus) < len(named):
-        warn(
-            *(
-                f"not every zone could be searched for the name: {each}"
-                for each in answers
-                if isinstance(each, ApiError)
-            )
-        )
+    for answer in answers:
+        if isinstance(answer, ApiError) and len(with_tpus) < len(named):
+            warn(f"not every zone could be searched for the name: {answer}")
     meant = {identity for found in named.values() for each in found for identity in each.identities}
     others = [each for found in answers if isinstance(found, list) for each in found if each.identity not in meant]
     missed = []

@@ -244,7 +244,7 @@ class CloudTpuProvider(Provider):
         if not all(map(is_one_zone, zones)):
             search = self._search(str(target.project))
             if not (zones := tuple(filter(target.may_be_in, search.zones_of(target)))):
-                search.check_is_absent(target.name)
+                search.check_is_absent(target)
         read, closed = refusals.read_zones(
             lambda zone: self._at(replace(target, zone=checked_zone(zone))), zones, Target.source
         )

@@ -148,8 +148,8 @@ class CloudTpuSource(Inventory):
         if target.zone == ALL_ZONES:
             search = searches[str(target.project), target.queued]
             resource = search.find(target)
-            if search.unreachable:
-                self.notes.add(f"some zones could not be searched for another {target}: {search.unreachable}")
+            if unreachable := search.unreachable(target):
+                self.notes.add(f"some zones could not be searched for another {target}: {unreachable}")
             zone = checked_zone(resources.target_of(resource).zone or "")
             target = self._located[given] = replace(target, zone=zone)
         elif (answer := self.client.find(target)) is not None:
@@ -186,10 +186,14 @@ class AllZones:
     """A project's nodes or queued resources, by name."""
 
     def __init__(self, page: resources.Page) -> None:
-        self.unreachable = ", ".join(page.unreachable)
+        self._unreachable = page.unreachable
         self._by_name: dict[str, list[Field]] = defaultdict(list)
         for resource in page.resources:
             self._by_name[resources.short_name(resource)].append(resource)  # the rest is read only if it is asked for
+
+    def unreachable(self, target: Target) -> str:
+        """The zones that it may be in, and that could not be searched."""
+        return ", ".join(filter(target.may_be_in, self._unreachable))
 
     def zones_of(self, target: Target) -> list[str]:
         return sorted({str(resources.target_of(match).zone) for match in self._by_name.get(target.name, [])})
@@ -203,13 +207,13 @@ class AllZones:
         if matches:
             cause = f"{target} is in several zones: {', '.join(self.zones_of(target))}"
             raise InputError(cause, "Choose one with `zone`.")
-        self.check_is_absent(str(target))
+        self.check_is_absent(target)
         raise _not_found(target)
 
-    def check_is_absent(self, what: str) -> None:
+    def check_is_absent(self, target: Target) -> None:
         """Not finding something shows that it is absent only if every zone could be searched."""
-        if self.unreachable:
-            cause = f"{what} was not found, but some zones could not be searched: {self.unreachable}"
+        if unreachable := self.unreachable(target):
+            cause = f"{target} was not found, but some zones could not be searched: {unreachable}"
             raise TransientApiError(cause, "Try again, or give `zone`.")
 
 

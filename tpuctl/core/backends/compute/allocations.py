@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 
-from tpuctl.core.backends.compute import lookup, slices, verdicts
+from tpuctl.core.backends.compute import lookup, refusals, slices
 from tpuctl.core.backends.compute.client import ComputeClient
-from tpuctl.core.backends.compute.endings import Ending, ending_of
+from tpuctl.core.backends.compute.endings import Ending, ending_of, explained
 from tpuctl.core.backends.compute.failures import Failure, quota_first, read_failure
 from tpuctl.core.backends.compute.names import GROUPS, VMS, Resource, scopes_of
 from tpuctl.core.backends.compute.orders import BOOT_DISKS, hosts_of, quota_of
@@ -17,7 +17,6 @@ from tpuctl.core.backends.compute.slices import GroupDetails
 from tpuctl.core.base.arguments import timestamp
 from tpuctl.core.base.errors import InputError, NotFoundError, TpuctlError
 from tpuctl.core.base.threads import all_in_parallel
-from tpuctl.core.cluster.listing import Tier
 from tpuctl.core.cluster.model import OVER, Status, Tpu
 from tpuctl.core.cluster.targets import Target
 from tpuctl.core.gcp.names import is_one_zone
@@ -70,9 +69,8 @@ class Reader:
         gone = held._replace(status="dead", state="gone", removal=None, failure=ending.failure)
         if ending.by_person:
             return gone._replace(ended_by="person")
-        return gone._replace(
-            ended_by="service" if ending.was_taken or ending.had_fault or ending.failure else "unknown"
-        )
+        is_googles = ending.was_taken or ending.had_fault or ending.failure
+        return gone._replace(ended_by="service" if is_googles else "unknown")
 
     def _read(self, wanted: Sequence[Resource]) -> dict[Resource, Field]:
         answers = zip(wanted, all_in_parallel(self._find, wanted), strict=True)
@@ -82,9 +80,8 @@ class Reader:
         """For what has one of our names, but is neither a TPU nor a part of ours."""
         makes_groups = {hosts_of(each.size).number > 1 for each in self._orders if each.size.generation in BOOT_DISKS}
         for other in others:
-            if (other.collection != VMS) in makes_groups and not (
-                other.collection == GROUPS and "regions/" in other.scope
-            ):
+            is_regional_group = other.collection == GROUPS and not is_one_zone(other.location)
+            if (other.collection != VMS) in makes_groups and not is_regional_group:
                 cause = f"{other} in {other.location} is in the way, and is not tpuctl's to replace"
                 raise InputError(cause, "Use another name.")
 
@@ -125,7 +122,7 @@ class Reader:
             delete_after=labels.get(DELETE_AFTER_LABEL),
             differences=self._differences(record, [tpu]),
         )
-        return self._judged(allocation, [vm], vm.machine.tier, None)
+        return self._judged(allocation, [vm])
 
     def _of_group(self, bare: Allocation, details: GroupDetails, record: Field) -> Allocation:
         reports = details.reports()
@@ -135,21 +132,21 @@ class Reader:
         is_empty = status in OVER and not details.vms
         is_unmade = not bare.machines and (status == "waiting" or is_empty)
         failures = (details.failures or self._listed_failures(details)) if is_unmade else []
-        failure = verdicts.of_waiting_group(failures, self._metadata)
+        failure = refusals.of_waiting_group(failures, self._metadata)
         if failures and is_empty:
-            failure = failure or verdicts.of_failure(failures[0], self._metadata)
+            failure = failure or refusals.of_failure(failures[0], self._metadata)
         state = "empty" if is_empty else str(report.tpu.state)
+        if failures:
+            state += f": {failure.reason if failure else details.said(failures[0])}".rstrip(".")
         allocation = bare._replace(
             status=status,
-            state=f"{state}: {failure.reason if failure else details.said(failures[0])}".rstrip(".")
-            if failures
-            else state,
+            state=state,
             hardware=report.tpu.accelerator_type or "",
             failure=failure,
             never_expires=not bare.machines and (details.group.is_filling or status == "waiting"),
             differences=self._differences(self._settings_of(details), [each.tpu for each in reports]),
         )
-        return self._judged(allocation, details.vms, details.machine and details.machine.tier, details)
+        return self._judged(allocation, details.vms, details)
 
     def _listed_failures(self, details: GroupDetails) -> list[Failure]:
         """The list is a history, which may go back to an earlier group of the name. Only the last try counts."""
@@ -174,9 +171,7 @@ class Reader:
             return ()
         return differences(setup_of(settings, tpus), self._orders) if settings else ("its template cannot be read",)
 
-    def _judged(
-        self, allocation: Allocation, vms: Sequence[Vm], tier: Tier | None, group: GroupDetails | None
-    ) -> Allocation:
+    def _judged(self, allocation: Allocation, vms: Sequence[Vm], group: GroupDetails | None = None) -> Allocation:
         """With the ids of its VMs if it is ready, and with who ended it if it is over."""
         ids = frozenset(vm.id for vm in vms if vm.id)
         allocation = allocation._replace(term_ends=min(filter(None, (vm.term_ends for vm in vms)), default=None))
@@ -185,25 +180,7 @@ class Reader:
         if allocation.status not in OVER:
             return allocation
         ending = self._ending(allocation._replace(machines=allocation.machines | ids))
-        if ending.is_being_deleted:
-            allocation = allocation._replace(status="deleting", state="being deleted", never_expires=False)
-            return allocation._replace(removal=None, ended_by="person")
-        if ending.by_person or (ending.was_resized and group and group.group.size == 0):
-            return allocation._replace(status="stopped") if vms else allocation._replace(ended_by="person")
-        if failure := allocation.failure or ending.failure:
-            return allocation._replace(failure=failure)
-        if ending.was_taken:
-            return allocation._replace(state=f"{allocation.state}, since Google took it back")
-        has_failed = group is not None and any(state == slices.FAILED for _, state in group.group.topologies)
-        if ending.had_fault and not (has_failed or tier == "spot"):  # so Google starts it again
-            return allocation._replace(status="degraded")
-        running = sum(vm.status == slices.RUNNING for vm in vms)
-        has_broken_links = has_failed and group is not None and running == group.hosts_in_a_slice
-        if ending.had_fault or has_broken_links or (tier == "flex-start" and not vms):
-            return allocation
-        if allocation.status == "dead" and vms and tier != "spot":  # Google does not stop those, and it has its disks
-            return allocation._replace(status="stopped")
-        return allocation._replace(ended_by="unknown")
+        return explained(allocation, ending, vms, group)
 
     def _ending(self, allocation: Allocation) -> Ending:
         assert isinstance(allocation.target, ComputeTarget)
@@ -220,17 +197,11 @@ def _status_of(details: GroupDetails, state: str, record: Field, *, was_ready: b
         return status
     if not was_ready and (group.is_filling or not actions.isdisjoint(slices.CREATING)):
         return "provisioning" if sum(vm.status != slices.PENDING for vm in vms) == needed else "waiting"
-    is_repaired = not actions.isdisjoint(slices.RENEWING) or any(
-        each == slices.REACTIVATING for _, each in group.topologies
-    )
-    is_settled = was_ready or group.size == 0 or record["status"]["isStable"].flag()
-    if is_settled and len(vms) < needed and not is_repaired:
+    if not actions.isdisjoint(slices.RENEWING) or group.is_in(slices.REACTIVATING):
+        return "degraded"
+    if len(vms) < needed and (was_ready or group.size == 0 or record["status"]["isStable"].flag()):
         return "dead"
-    return (
-        "degraded"
-        if is_repaired or (status == "waiting" and any(vm.status == slices.RUNNING for vm in vms))
-        else status
-    )
+    return "degraded" if status == "waiting" and details.running else status
 
 
 def _of_part(resource: Resource, record: Field, mark: Mark) -> Allocation:

@@ -1,16 +1,18 @@
 """Who ended a TPU. A VM that was preempted looks like one that was stopped, and only the zone's operations tell."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from tpuctl.core.backends.compute import verdicts
+from tpuctl.core.backends.compute import refusals
 from tpuctl.core.backends.compute.client import ComputeClient
 from tpuctl.core.backends.compute.names import GROUPS, VMS, Resource
+from tpuctl.core.backends.compute.resources import Vm
+from tpuctl.core.backends.compute.slices import FAILED, GroupDetails
 from tpuctl.core.base.errors import AccessError, InputError, NotFoundError
 from tpuctl.core.base.messages import detail
 from tpuctl.core.inputs.fields import Field
-from tpuctl.core.provision.provider import Refusal
+from tpuctl.core.provision.provider import Allocation, Refusal
 
 _PREEMPTED = "compute.instances.preempted"
 _ENDS = ("stop", "suspend", "delete")
@@ -44,7 +46,7 @@ def ending_of(
     # A preempted VM is shut down from inside too.
     by_person = bool(ends) or ("guestTerminate" in kinds and not was_taken)
     inserts = (each for kind, each in ours if kind == "insert" and each["targetId"].text() == own_id)
-    failures = (verdicts.of_operation(each, metadata) for each in inserts)
+    failures = (refusals.of_operation(each, metadata) for each in inserts)
     return Ending(
         by_person=by_person,
         was_resized=any(kind == "resize" and _is_a_persons(each) for kind, each in ours),
@@ -53,6 +55,29 @@ def ending_of(
         is_being_deleted=any(kind == "delete" and each["targetId"].text() == own_id for kind, each in ends),
         failure=next(filter(None, failures), None),
     )
+
+
+def explained(allocation: Allocation, ending: Ending, vms: Sequence[Vm], group: GroupDetails | None) -> Allocation:
+    """For one that is over. Only what Google is known to have ended keeps `ended_by` as the service."""
+    machine = group.machine if group else vms[0].machine
+    tier, has_failed = machine and machine.tier, group and group.group.is_in(FAILED)
+    if ending.is_being_deleted:
+        allocation = allocation._replace(status="deleting", state="being deleted", never_expires=False)
+        return allocation._replace(removal=None, ended_by="person")
+    if ending.by_person or (ending.was_resized and group and group.group.size == 0):
+        return allocation._replace(status="stopped") if vms else allocation._replace(ended_by="person")
+    if failure := allocation.failure or ending.failure:
+        return allocation._replace(failure=failure)
+    if ending.was_taken:
+        return allocation._replace(state=f"{allocation.state}, since Google took it back")
+    if ending.had_fault and not (has_failed or tier == "spot"):  # so Google starts it again
+        return allocation._replace(status="degraded")
+    has_broken_links = has_failed and group and group.running == group.hosts_in_a_slice
+    if ending.had_fault or has_broken_links or (tier == "flex-start" and not vms):
+        return allocation
+    if allocation.status == "dead" and vms and tier != "spot":  # Google does not stop those, and it has its disks
+        return allocation._replace(status="stopped")
+    return allocation._replace(ended_by="unknown")
 
 
 def _operations(client: ComputeClient, whole: Resource, matching: str) -> list[Field]:

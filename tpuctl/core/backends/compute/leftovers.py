@@ -11,7 +11,7 @@ from tpuctl.core.backends.compute.client import ComputeClient
 from tpuctl.core.backends.compute.names import GROUPS, POLICIES, TEMPLATES
 from tpuctl.core.backends.compute.ownership import PART_NAMES, Mark, mark_on
 from tpuctl.core.backends.compute.slices import LEFTOVER
-from tpuctl.core.base.errors import AccessError, NotFoundError
+from tpuctl.core.base.errors import AccessError, NotFoundError, TpuctlError
 from tpuctl.core.base.frozen import FrozenDict
 from tpuctl.core.base.messages import detail
 from tpuctl.core.base.threads import all_in_parallel
@@ -76,7 +76,11 @@ def with_deaths(client: ComputeClient, rows: Sequence[ListedTpu]) -> list[Listed
     """Each of ours that is not ready is read as `delete` would read it."""
 
     def judged(row: ListedTpu) -> ListedTpu:
-        found = Reader(client).at(Target(row.name, row.project, row.zone))
+        try:
+            found = Reader(client).at(Target(row.name, row.project, row.zone))
+        except TpuctlError as error:
+            detail(f"it is not known whether {row.name} is dead: {error}")
+            return row
         is_over = any(is_dead(each) for each in found if each.status != "partial")
         return replace(row, dead=True, phase="gone") if is_over else row
 

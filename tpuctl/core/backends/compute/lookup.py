@@ -43,7 +43,7 @@ def search(client: ComputeClient, target: Target) -> Search:
         if record["name"].value == target.name
     }
     wanted = (each for each in records if target.may_be_in(each.location) or any(map(each.may_be_in, target.among)))
-    unreachable = sorted({scope for page in pages for scope in page.unreachable})
+    unreachable = sorted({scope for page in pages for scope in page.unreachable if target.may_be_in(scope)})
     return Search({resource: records[resource] for resource in wanted}, unreachable)
 
 

@@ -5,8 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tpuctl.core.backends import refusals
-from tpuctl.core.backends.compute import bodies, leftovers, lookup, resources, verdicts
+from tpuctl.core.backends.compute import bodies, leftovers, lookup, refusals, resources
 from tpuctl.core.backends.compute.allocations import Reader, is_dead
 from tpuctl.core.backends.compute.client import EVERYWHERE, ComputeClient, name_if_running
 from tpuctl.core.backends.compute.names import GROUPS, NAME, VMS, parse_full_name, parse_link
@@ -14,6 +13,7 @@ from tpuctl.core.backends.compute.orders import BOOT_DISKS, LONGEST_WAIT, check_
 from tpuctl.core.backends.compute.ownership import ComputeTarget
 from tpuctl.core.backends.compute.source import ComputeSource
 from tpuctl.core.backends.context import Context
+from tpuctl.core.backends.refusals import finished, read_zones, unless_all_closed
 from tpuctl.core.base.errors import InputError, TpuctlError, TransientApiError
 from tpuctl.core.base.messages import warn
 from tpuctl.core.base.threads import all_in_parallel
@@ -60,9 +60,8 @@ class ComputeProvider(Provider):
             raise InputError(cause, "Leave it out.")
         is_a_group = hosts_of(order.size).number > 1
         target = ComputeTarget(order.name, order.project, collection=GROUPS if is_a_group else VMS)
-        return Choice(
-            str(order.size), target, LONGEST_WAIT if queues(order) and not is_a_group else math.inf, is_a_group
-        )
+        longest_wait = LONGEST_WAIT if queues(order) and not is_a_group else math.inf
+        return Choice(str(order.size), target, longest_wait, has_parts=is_a_group)
 
     def connect(self) -> None:
         _ = self._source.client
@@ -73,18 +72,11 @@ class ComputeProvider(Provider):
 
         def offering(machine_type: str) -> list[str]:
             page = client.list_all(project, EVERYWHERE, _MACHINE_TYPES, f'name = "{machine_type}"')
-            warn(
-                *(
-                    f"{zone} is left out, since it could not be reached"
-                    for zone in page.unreachable
-                    if is_among(zone, places)
-                )
-            )
-            listed = (
-                resources.resource_of(each, _MACHINE_TYPES)
-                for each in page.records
-                if each["name"].value == machine_type
-            )
+            for zone in page.unreachable:
+                if is_among(zone, places):
+                    warn(f"{zone} is left out, since it could not be reached")
+            records = (each for each in page.records if each["name"].value == machine_type)
+            listed = (resources.resource_of(each, _MACHINE_TYPES) for each in records)
             return [each.location for each in listed if is_among(each.location, places)]
 
         return all_in_parallel(offering, [hosts_of(size).machine_type for size in sizes])
@@ -96,12 +88,10 @@ class ComputeProvider(Provider):
         """Operations are read first, so that what is seen is no older than what they say."""
         try:
             reader = Reader(self._client_for(seconds), self._orders, look.held)
-            finished = refusals.finished(look.operations, self._outcome)
-            found, closed = refusals.read_zones(
-                lambda zone: reader.at(replace(look.target, zone=zone)), look.zones, COMPUTE
-            )
+            ended = finished(look.operations, self._outcome)
+            found, closed = read_zones(lambda zone: reader.at(replace(look.target, zone=zone)), look.zones, COMPUTE)
             is_looked_for = look.held and look.held.zone in look.zones and not closed
-            return Seen(found, finished, closed, reader.vanished(found) if is_looked_for else None)
+            return Seen(found, ended, closed, reader.vanished(found) if is_looked_for else None)
         except TpuctlError as error:
             return Unread(error)
 
@@ -138,12 +128,12 @@ class ComputeProvider(Provider):
         try:
             path = write.path.removeprefix(bodies.ROOT)
             operation = self._client_for(seconds).change(write.method, path, write.query, write.body)
-            if refusal := verdicts.of_operation(operation, self._metadata):
+            if refusal := refusals.of_operation(operation, self._metadata):
                 return Refused(refusal)
             name = name_if_running(operation)
             return Accepted(name and resource.operation(name))
         except TpuctlError as error:
-            return verdicts.of_error(error, self._metadata, makes=isinstance(action, Ask))
+            return refusals.of_error(error, self._metadata, makes=isinstance(action, Ask))
 
     def _client_for(self, seconds: float) -> ComputeClient:
         self._context.deadline.restart(seconds)
@@ -151,7 +141,7 @@ class ComputeProvider(Provider):
 
     def _outcome(self, path: str) -> tuple[bool, Refusal | None]:
         operation = self._source.client.get(path)
-        return name_if_running(operation) is None, verdicts.of_operation(operation, self._metadata)
+        return name_if_running(operation) is None, refusals.of_operation(operation, self._metadata)
 
     def _named(self, client: ComputeClient, target: Target) -> list[Allocation]:
         if exact := parse_full_name(target.name):
@@ -172,8 +162,8 @@ class ComputeProvider(Provider):
 
     def _in_zones(self, client: ComputeClient, target: Target, zones: Sequence[str]) -> list[Allocation]:
         reader = Reader(client)
-        found, closed = refusals.read_zones(lambda zone: reader.at(replace(target, zone=zone)), zones, COMPUTE)
-        return refusals.unless_all_closed(found, closed, zones)
+        found, closed = read_zones(lambda zone: reader.at(replace(target, zone=zone)), zones, COMPUTE)
+        return unless_all_closed(found, closed, zones)
 
 
 def _search(client: ComputeClient, target: Target) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -81,6 +81,9 @@ class Group(NamedTuple):
     may_have_tpus: bool = True  # as far as can be told with no VM and no template
     created: str | None = None
 
+    def is_in(self, state: str) -> bool:
+        return any(each == state for _, each in self.topologies)
+
 
 class Member(NamedTuple):
     """A group's record of one of its VMs, which may not exist yet."""

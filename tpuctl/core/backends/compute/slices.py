@@ -202,7 +202,7 @@ class GroupDetails:
     def _filling(self, needed: int) -> SliceReport:
         behind = (self._status(member) for member in self.members if self._status(member) != RUNNING)
         state = next(filter(None, behind), PENDING)
-        running = sum(vm.status == RUNNING for vm in self.vms)
+        running = self.running
         if self.group.size == 0 and not self.members:
             return self._unready(state, "has a target size of 0")
         if running > needed:
@@ -217,6 +217,10 @@ class GroupDetails:
             "Waiting will not cure that: ask Google for more of it." if failure and failure.code == NO_QUOTA else ""
         )
         return SliceReport(replace(self.bare, state=state, phase=phase_in(state)), condition, advice)
+
+    @property
+    def running(self) -> int:
+        return sum(vm.status == RUNNING for vm in self.vms)
 
     @property
     def failures(self) -> list[Failure]:

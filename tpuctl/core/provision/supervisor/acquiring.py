@@ -62,10 +62,8 @@ def acquire(state: State) -> State:
     if request and request.refusal:
         limit = request.ask.valid_for
         has_expired = request.has_waited and limit is not None and state.now >= request.asked_at + limit
-        has_time = state.ends_at - state.now > 2 * _SECONDS_FOR_A_REASON
-        is_worth_repeating = request.refusal.is_worth_repeating or (
-            has_expired and has_time and not state.goal.valid_for
-        )
+        may_wait_again = state.goal.valid_for is None and state.ends_at - state.now > 2 * _SECONDS_FOR_A_REASON
+        is_worth_repeating = request.refusal.is_worth_repeating or (has_expired and may_wait_again)
         return _move_on(state, request.ask.choice, request.refusal._replace(is_worth_repeating=is_worth_repeating))
     return _ask(state)
 

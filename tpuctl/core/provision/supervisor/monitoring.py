@@ -136,9 +136,8 @@ def _reason_to_withdraw(state: State, request: Request, allocation: Allocation) 
         return None
     if allocation.never_expires and (failure := request.refusal or allocation.failure):
         return failure
-    if limit is None or state.now < request.asked_at + limit + (
-        0 if allocation.never_expires else _SECONDS_PAST_EXPIRY
-    ):
+    grace = 0 if allocation.never_expires else _SECONDS_PAST_EXPIRY
+    if limit is None or state.now < request.asked_at + limit + grace:
         return None
     return Refusal(f"it was not granted within {limit:.0f} s, and is {allocation.state}")
 
