@@ -31,25 +31,31 @@ def test_seeded_histories(source, count):
 
 
 @pytest.mark.parametrize(
-    ("where", "name", "mistake", "rule"),
+    ("where", "name", "mistake", "rule", "source", "first_seed"),  # which only saves the time of getting to it
     [
-        (state.State, "has_pending_write", False, "two at once|not reported"),
-        (acquiring, "obstacle", lambda state: None, "is not ours|deleted while"),
-        (driver, "leftovers", lambda state: [], "not reported"),
-        (Attempts, "_survey", lambda _, runner, ranks: (runner.jobs() and {}, set()), "twice at once"),
-        (Attempts, "check_is_idle", lambda _, runner: runner.jobs(), "deleted under a job"),
-        (Judge, "verdict", lambda *_: None, "though the job had not"),
-        (Judge, "_consider_silent", lambda judge, *rank: judge._give_up(*rank[:2]), "without a word|was blamed"),
-        (Judge, "_note_notices", lambda *_: None, "under a notice"),
-        (state.State, "clears", lambda self, each: self.goal.delete_after and self.owns(each), "without end"),
-        (allocations, "mark_on", lambda _, each: Mark("train", each.location, "other"), "is not ours"),
-        (allocations, "ending_of", lambda *_: Ending(was_taken=True), "a person had deleted"),
+        (state.State, "has_pending_write", False, "two at once|not reported", "tpu", 18),
+        (acquiring, "obstacle", lambda state: None, "is not ours|deleted while", "tpu", 0),
+        (driver, "leftovers", lambda state: [], "not reported", "tpu", 3),
+        (Attempts, "_survey", lambda _, runner, ranks: (runner.jobs() and {}, set()), "twice at once", "tpu", 2),
+        (Attempts, "check_is_idle", lambda _, runner: runner.jobs(), "deleted under a job", "tpu", 15),
+        (Judge, "verdict", lambda *_: None, "though the job had not", "tpu", 2),
+        (Judge, "_consider_silent", lambda judge, *rank: judge._give_up(*rank[:2]), "without a word|blamed", "tpu", 6),
+        (Judge, "_note_notices", lambda *_: None, "under a notice", "tpu", 50),
+        (
+            state.State,
+            "clears",
+            lambda self, it: self.goal.delete_after and self.owns(it),
+            "without end",
+            "compute",
+            36,
+        ),
+        (allocations, "mark_on", lambda _, it: Mark("train", it.location, "other"), "is not ours", "compute", 197),
+        (allocations, "ending_of", lambda *_: Ending(was_taken=True), "a person had deleted", "compute", 54),
     ],
 )
-def test_the_histories_catch_a_mistake(monkeypatch, where, name, mistake, rule):
+def test_the_histories_catch_a_mistake(monkeypatch, where, name, mistake, rule, source, first_seed):
     monkeypatch.setattr(where, name, mistake)
-    is_of_compute = where is allocations or name == "clears"
-    for history in (History(seed, "compute" if is_of_compute else "tpu") for seed in range(2000)):
+    for history in (History(seed, source) for seed in range(first_seed, 2000)):
         history.live()
         if any(part in line for line in history.broken for part in rule.split("|")):
             return
