@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from tpuctl.core.base.errors import InputError, blaming, quoted
+from tpuctl.core.base.errors import InputError, advising, blaming, quoted
 from tpuctl.core.base.limits import MAX_LABELS, MAX_METADATA_BYTES, MAX_METADATA_VALUE_BYTES, MAX_SLICES, MAX_TYPES
 from tpuctl.core.cluster import OUR_LABELS
 from tpuctl.core.cluster.listing import Tier
@@ -24,7 +24,7 @@ _TIERS: dict[str, Tier] = {
 _LONGEST_FLEX_START = 7 * 86_400
 _NAME = r"[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?"  # Google's rule for most things that are named
 _STARTUP_SCRIPT = "startup-script"
-PROJECT = r"(?:https://[\w.]+/compute/\w+/)?(?P<project>projects/[a-z0-9][a-z0-9.:-]*)"
+_PROJECT = r"(?:https://[\w.]+/compute/\w+/)?(?P<project>projects/[a-z0-9][a-z0-9.:-]*)"
 _SCOPES = "https://www.googleapis.com/auth/"
 ALL_SCOPES = f"{_SCOPES}cloud-platform"
 _LONGEST_DESCRIPTION = 512
@@ -215,19 +215,20 @@ def _checked_metadata(spec: TpuSpec) -> dict[str, str]:
 def _check_texts(spec: TpuSpec, places: Sequence[str]) -> None:
     """Those that are sent as they were given."""
     if spec.network is not None:
-        _matched(spec.network, f"(?:{PROJECT}/global/networks/)?{_NAME}", "a network's name or path")
+        _matched(spec.network, f"(?:{_PROJECT}/global/networks/)?{_NAME}", "a network's name or path")
     if spec.subnetwork is not None:
-        path = f"(?:(?:{PROJECT}/)?regions/(?P<region>{_NAME})/subnetworks/)?{_NAME}"
+        path = f"(?:(?:{_PROJECT}/)?regions/(?P<region>{_NAME})/subnetworks/)?{_NAME}"
         region = _matched(spec.subnetwork, path, "a subnetwork's name or path")["region"]
         if outside := [place for place in places if region not in (None, region_of(place))]:
             raise InputError(f"the subnetwork is in {region}, and {outside[0]} is not", "Give zones of its region.")
     if spec.service_account is not None:
         _matched(spec.service_account, r"[\w.+-]+@[\w.-]+", "a service account's address")
     if spec.reservation is not None:
-        path = f"(?:{PROJECT}/reservations/)?{_NAME}(?:/reservationBlocks/{_NAME})?"
+        path = f"(?:{_PROJECT}/reservations/)?{_NAME}(?:/reservationBlocks/{_NAME})?"
         _matched(spec.reservation, path, "a reservation's name or path")
     if spec.image is not None:
-        _matched(spec.image, f"(?:{PROJECT}/global/images/)?(?:family/)?{_NAME}", "a VM image's name or path")
+        with advising("Correct it. For a container's image, name the workload jobset/NAME."):
+            _matched(spec.image, f"(?:{_PROJECT}/global/images/)?(?:family/)?{_NAME}", "a VM image's name or path")
     for tag in spec.tags:
         _matched(tag, _NAME, "a network tag")
     if len(spec.description or "") > _LONGEST_DESCRIPTION:
@@ -247,7 +248,7 @@ def _checked_disk(text: str, project: str, zone: str) -> Disk:
     Disk(path='projects/demo/zones/us-east5-a/disks/data', is_read_only=True)
     """
     parts = sorted((part.strip() for part in text.split(",")), key=lambda part: part.startswith("mode="))
-    source = f"(?:source=)?(?:{PROJECT}/zones/(?P<zone>{_NAME})/disks/)?(?P<name>{_NAME})"
+    source = f"(?:source=)?(?:{_PROJECT}/zones/(?P<zone>{_NAME})/disks/)?(?P<name>{_NAME})"
     form = f"{source}(?:,mode=(?i:read[-_](?P<mode>only|write)))?"
     disk = _matched(",".join(parts), form, "a disk, such as source=data,mode=read-only")
     if disk["zone"] not in (None, zone):

@@ -174,7 +174,11 @@ def test_a_patch_that_makes_no_sense(tpuctl, patch, said):
         ("job/a --service-account a@b.com", "Kubernetes service account"),
         ("job/a --detach --retries 1", "Nothing starts a Job again"),
         ("jobset/a --detach --retries 1 --max-preemptions 1", "only one kind"),
-        ("train --zone us-east5-b --project p", "--image is for a workload on GKE"),
+        ("train --zone us-east5-b --project p", "--image does not apply to the Cloud TPU API"),
+        ("train --zone us-east5-b --project p --image python:3.12", "name the workload jobset/NAME"),
+        ("train --zone us-east5-b --project p --queue q", "--queue is for a workload on GKE"),
+        ("jobset/a -t v6e-16,v6e-8", "not a list"),
+        ("jobset/a --boot-disk-size 200", "--boot-disk-size does not apply on GKE"),
     ],
 )
 def test_what_cannot_apply(tpuctl, words, said):

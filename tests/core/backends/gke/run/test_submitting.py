@@ -63,7 +63,7 @@ def test_the_variables_are_those_of_a_vm(tpuctl, gke, name, options):
         text = text.replace(worker["internal_ip"], worker["hostname"])
     wanted = dict(shlex.split(line)[1].split("=", 1) for line in text.splitlines() if line.startswith("export"))
     wanted |= {"TPUCTL_RANK": str(rank), "TPUCTL_WORKERS": str(count), "TPUCTL_ATTEMPT": "0", "PYTHONUNBUFFERED": "1"}
-    wanted |= {"TPUCTL_JOB": job_id, "TPUCTL_JOB_MARK": f"{job_id}.{rank}"}
+    wanted |= {"TPUCTL_JOB": job_id, "TPUCTL_JOB_MARK": f"{job_id}.{rank}", "TPUCTL_ACCELERATOR_TYPE": "v6e-16"}
     wait_until((tpuctl.folder / f"shared/{rank}.done").exists)
     given = dict(line.split("=", 1) for line in (tpuctl.folder / f"shared/{rank}").read_text().splitlines())
     assert {name: given.get(name) for name in wanted} == wanted and "TPU_WORKER_HOSTNAMES" in wanted
