@@ -8,6 +8,7 @@ from functools import partial
 from tpuctl.core.backends.compute import resources, slices
 from tpuctl.core.backends.compute.names import GROUPS, POLICIES, VMS, Resource
 from tpuctl.core.backends.compute.resources import Group, Vm
+from tpuctl.core.backends.compute.runtime_metadata import stated_topology
 from tpuctl.core.backends.compute.slices import GroupDetails, lone_vm_report
 from tpuctl.core.base.errors import InputError
 from tpuctl.core.cluster import COMPUTE
@@ -98,7 +99,7 @@ def _saved(
 
 def _group_as_its_vms_tell(resource: Resource, vms: Sequence[Vm]) -> Group | None:
     """None where they could be one slice as well as several."""
-    topology = slices.stated_topology(vms)
+    topology = stated_topology(vms)
     if not topology and vms[0].machine.may_be_part_of_a_slice and not vms[0].machine.is_gke_node:
         return None
     return Group(resource, size=len(vms), topologies=((topology, None),) if topology else ())

@@ -2,12 +2,9 @@
 
 A group whose topology takes several hosts is one slice, and its members are judged before the topology is: with a
 TERMINATED member, a topology that is INCOMPLETE will never recover. Any other group is a separate slice for each VM.
-
-No field of the API gives the order of a slice's workers. The keys that the runtime reads in a VM's metadata do.
 """
 
 import hashlib
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,12 +12,12 @@ from functools import cached_property
 from tpuctl.core.backends.compute.failures import NO_QUOTA, Failure, quota_first
 from tpuctl.core.backends.compute.names import Resource
 from tpuctl.core.backends.compute.resources import Group, Machine, Member, Policy, Vm
+from tpuctl.core.backends.compute.runtime_metadata import in_worker_order, stated_topology
 from tpuctl.core.backends.secrets import without_metadata
 from tpuctl.core.base.errors import InputError, coming_from, counted
 from tpuctl.core.cluster import COMPUTE
-from tpuctl.core.cluster.model import Phase, Status, Tpu, WorkerOrder, phase_of
+from tpuctl.core.cluster.model import Phase, Status, Tpu, phase_of
 from tpuctl.core.cluster.source import SliceReport
-from tpuctl.core.hardware import runtime_vars
 from tpuctl.core.hardware.gke import type_of
 from tpuctl.core.hardware.topology import parse_topology
 
@@ -174,7 +171,7 @@ class GroupDetails:
         vms, worker_order = in_worker_order(self.vms)
         is_degraded = topology_state == DEGRADED
         tpu = replace(
-            self.bare,
+            self._bare,
             workers=tuple(vm.worker(number) for number, vm in enumerate(vms)),
             state=topology_state or RUNNING,
             phase="ready",
@@ -216,7 +213,7 @@ class GroupDetails:
         advice = (
             "Waiting will not cure that: ask Google for more of it." if failure and failure.code == NO_QUOTA else ""
         )
-        return SliceReport(replace(self.bare, state=state, phase=phase_in(state)), condition, advice)
+        return SliceReport(replace(self._bare, state=state, phase=phase_in(state)), condition, advice)
 
     @property
     def running(self) -> int:
@@ -227,7 +224,7 @@ class GroupDetails:
         return quota_first([*self.group.failures, *(each for member in self.members for each in member.failures)])
 
     @property
-    def bare(self) -> Tpu:
+    def _bare(self) -> Tpu:
         tpu = bare_slice(self.group.resource, self.machine, self.topology)
         return replace(tpu, zone=self.vms[0].resource.location) if self.vms else tpu
 
@@ -265,39 +262,3 @@ def _id_of(vms: Sequence[Vm]) -> str | None:
     """A group outlives its VMs, so a slice is known by theirs."""
     ids = sorted(vm.id for vm in vms if vm.id)
     return hashlib.sha256(" ".join(ids).encode()).hexdigest()[:16] if len(ids) == len(vms) else None
-
-
-def in_worker_order(vms: Sequence[Vm]) -> tuple[list[Vm], WorkerOrder]:
-    """By each VM's own number, or else by the list that they all have. Either must place every VM exactly once."""
-    by_name = sorted(vms, key=lambda vm: vm.resource.name)
-    for place_of in (_own_number, _place_in_list):
-        by_place = {place_of(vm): vm for vm in vms}
-        if by_place.keys() == set(range(len(vms))):
-            return [by_place[place] for place in range(len(vms))], "reported"
-    return by_name, "assumed" if len(vms) > 1 else "reported"
-
-
-def stated_topology(vms: Sequence[Vm]) -> str | None:
-    """The one that they all state."""
-    topology, *others = {_tpu_env(vm, runtime_vars.TOPOLOGY) for vm in vms} or {""}
-    return topology if not others and re.fullmatch(r"[0-9]{1,4}(x[0-9]{1,4}){1,2}", topology) else None
-
-
-def _own_number(vm: Vm) -> int | None:
-    metadata = vm.machine.metadata
-    number = metadata.get("agent-worker-number") or metadata.get("worker-id") or _tpu_env(vm, runtime_vars.WORKER_ID)
-    return int(number) if re.fullmatch(r"\s*[0-9]{1,6}\s*", number) else None
-
-
-def _place_in_list(vm: Vm) -> int | None:
-    """An entry is a bare name, or NAME:ID:ADDRESS as on a Cloud TPU."""
-    entries = vm.machine.metadata.get("worker-network-endpoints", "").split(",")
-    hosts = [entry.strip().rpartition(":")[2] for entry in entries]
-    own = (vm.resource.name, vm.worker(0).internal_ip)
-    return next((place for place, host in enumerate(hosts) if host in own or host.partition(".")[0] in own), None)
-
-
-def _tpu_env(vm: Vm, name: str) -> str:
-    """Some keys have lost the TPU_ before them."""
-    values = runtime_vars.parse_tpu_env(vm.machine.metadata.get("tpu-env", ""))
-    return values.get(name) or values.get(name.removeprefix("TPU_"), "")
