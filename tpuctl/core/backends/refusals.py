@@ -5,7 +5,7 @@ docs/unverified.md lists them.
 """
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from tpuctl.core.base.errors import AccessError, ApiError, InputError, NotFoundError, TpuctlError
 from tpuctl.core.base.threads import in_parallel
@@ -92,10 +92,9 @@ def read_zones(
     return tuple(found.values()), closed
 
 
-def unless_all_closed(
-    found: Sequence[Allocation], closed: Mapping[tuple[str, str], Refusal], zones: Sequence[str]
-) -> list[Allocation]:
-    """For a delete, which takes the zones that a search took."""
+def read_open_zones(read: Callable[[str], Iterable[Allocation]], zones: Sequence[str], source: str) -> list[Allocation]:
+    """For a delete, which takes the zones that a search took. It fails only if the project may use none of them."""
+    found, closed = read_zones(read, zones, source)
     if closed and len(closed) == len(zones):
         raise next(refusal.error for refusal in closed.values() if refusal.error)
     return list(found)

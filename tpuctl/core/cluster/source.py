@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import ClassVar, NamedTuple
 
-from tpuctl.core.base.errors import InputError, TpuctlError
+from tpuctl.core.base.errors import InputError, TpuctlError, TransientApiError
 from tpuctl.core.cluster.listing import Listing
 from tpuctl.core.cluster.model import Membership, Tpu
 from tpuctl.core.cluster.targets import Target
@@ -145,6 +145,16 @@ class NotConfiguredError(InputError):
 def deleted_report(tpu: Tpu, subject: object) -> SliceReport:
     """For what was seen at an earlier look, and is not there now."""
     return SliceReport(replace(tpu, phase="gone"), f"{subject} was deleted during the wait", "Request a new one.")
+
+
+def ambiguous_name_error(name: str, full_names: Iterable[str]) -> InputError:
+    cause = f"several have the name {name}: {', '.join(full_names)}"
+    return InputError(cause, "Give one of these full names, or `zone`.")
+
+
+def incomplete_search_error(subject: object, unreachable: Iterable[str]) -> TransientApiError:
+    cause = f"{subject} was not found, but some zones could not be searched: {', '.join(unreachable)}"
+    return TransientApiError(cause, "Try again, or give `zone`.")
 
 
 def check_distinct(subjects: Iterable[Hashable]) -> None:

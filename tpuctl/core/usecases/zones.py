@@ -59,10 +59,11 @@ def list_zones(
 
     def quotas_of(source: str) -> Sequence[int | None]:
         quota, zones = backends.provider(source).quota_for(size, tier), offering[source]
-        read = partial(chips_allowed, project=project, quota=quota, zones=zones) if quota else None
-        return (read and _if_readable(backends, QUOTAS_API, f"the quota of the source {source}", read)) or [None] * len(
-            zones
-        )
+        unknown = [None] * len(zones)
+        if not quota:
+            return unknown
+        read = partial(chips_allowed, project=project, quota=quota, zones=zones)
+        return _if_readable(backends, QUOTAS_API, f"the quota of the source {source}", read) or unknown
 
     if not offering:
         warn(f"no zone that was searched offers {size}")

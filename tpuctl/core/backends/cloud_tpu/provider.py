@@ -18,6 +18,7 @@ from tpuctl.core.base.messages import warn
 from tpuctl.core.base.threads import all_in_parallel, in_parallel
 from tpuctl.core.cluster.listing import ListedQueuedResource, Tier, dead_ones
 from tpuctl.core.cluster.places import Place
+from tpuctl.core.cluster.source import ambiguous_name_error
 from tpuctl.core.cluster.targets import Target
 from tpuctl.core.gcp.names import ALL_ZONES, checked_zone, is_among, is_one_zone, is_resource_id
 from tpuctl.core.gcp.operations import name_of
@@ -69,7 +70,7 @@ class CloudTpuProvider(Provider):
             raise InputError(f"{generation} is not in the Cloud TPU API", hint)
         of_vms = {"`image`": spec.image, "`boot_disk_size`": spec.boot_disk_size is not None}
         of_vms["a path as `reservation`"] = "/" in (spec.reservation or "")
-        for option in filter(of_vms.get, of_vms):
+        if option := next((name for name, is_given in of_vms.items() if is_given), None):
             hint = "Leave it out, or ask Compute Engine with `source='compute'`. Here the image is a `runtime_version`."
             raise InputError(f"{option} does not apply to the Cloud TPU API, where {order.size} would be made", hint)
         if spec.flex_start and generation not in (None, *_FLEX_START_GENERATIONS):
@@ -245,18 +246,16 @@ class CloudTpuProvider(Provider):
             search = self._search(str(target.project))
             if not (zones := tuple(filter(target.may_be_in, search.zones_of(target)))):
                 search.check_is_absent(target)
-        read, closed = refusals.read_zones(
+        found = refusals.read_open_zones(
             lambda zone: self._at(replace(target, zone=checked_zone(zone))), zones, Target.source
         )
-        found = refusals.unless_all_closed(read, closed, zones)
         if target.queued:
             found = [each for each in found if each.target.queued]
         elif target.is_full_name:
             nodes = [each for each in found if not each.target.queued]
             found = nodes or [each for each in found if each.removal != "plain" and each.slices == (target,)]
         if len(found) > 1:
-            cause = f"several have the name {target.name}: {', '.join(each.target.full_name for each in found)}"
-            raise InputError(cause, "Give one of these full names, or `zone`.")
+            raise ambiguous_name_error(target.name, (each.target.full_name for each in found))
         return found[0] if found else None
 
     def _search(self, project: str, seconds: float | None = None) -> AllZones:

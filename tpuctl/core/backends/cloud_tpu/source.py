@@ -16,12 +16,19 @@ from typing import TYPE_CHECKING
 
 from tpuctl.core.backends.cloud_tpu import NoSuchMethodError, resources, states
 from tpuctl.core.backends.context import Context
-from tpuctl.core.base.errors import AccessError, InputError, NotFoundError, TpuctlError, TransientApiError
+from tpuctl.core.base.errors import AccessError, InputError, NotFoundError, TpuctlError
 from tpuctl.core.base.threads import in_parallel
 from tpuctl.core.cluster import API_VERSIONS
 from tpuctl.core.cluster.listing import Listing, in_zones, merged
 from tpuctl.core.cluster.places import Place
-from tpuctl.core.cluster.source import Inventory, LoginKeys, SliceOrError, SliceReport, check_distinct
+from tpuctl.core.cluster.source import (
+    Inventory,
+    LoginKeys,
+    SliceOrError,
+    SliceReport,
+    check_distinct,
+    incomplete_search_error,
+)
 from tpuctl.core.cluster.targets import Target, not_a_name
 from tpuctl.core.gcp.names import ALL_ZONES, checked_zone, is_resource_id
 from tpuctl.core.inputs.fields import Field
@@ -149,7 +156,7 @@ class CloudTpuSource(Inventory):
             search = searches[str(target.project), target.queued]
             resource = search.find(target)
             if unreachable := search.unreachable(target):
-                self.notes.add(f"some zones could not be searched for another {target}: {unreachable}")
+                self.notes.add(f"some zones could not be searched for another {target}: {', '.join(unreachable)}")
             zone = checked_zone(resources.target_of(resource).zone or "")
             target = self._located[given] = replace(target, zone=zone)
         elif (answer := self.client.find(target)) is not None:
@@ -191,9 +198,9 @@ class AllZones:
         for resource in page.resources:
             self._by_name[resources.short_name(resource)].append(resource)  # the rest is read only if it is asked for
 
-    def unreachable(self, target: Target) -> str:
+    def unreachable(self, target: Target) -> list[str]:
         """The zones that it may be in, and that could not be searched."""
-        return ", ".join(filter(target.may_be_in, self._unreachable))
+        return list(filter(target.may_be_in, self._unreachable))
 
     def zones_of(self, target: Target) -> list[str]:
         return sorted({str(resources.target_of(match).zone) for match in self._by_name.get(target.name, [])})
@@ -213,8 +220,7 @@ class AllZones:
     def check_is_absent(self, target: Target) -> None:
         """Not finding something shows that it is absent only if every zone could be searched."""
         if unreachable := self.unreachable(target):
-            cause = f"{target} was not found, but some zones could not be searched: {unreachable}"
-            raise TransientApiError(cause, "Try again, or give `zone`.")
+            raise incomplete_search_error(target, unreachable)
 
 
 def _not_found(target: Target) -> NotFoundError:

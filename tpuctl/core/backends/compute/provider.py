@@ -13,12 +13,13 @@ from tpuctl.core.backends.compute.orders import BOOT_DISKS, LONGEST_WAIT, check_
 from tpuctl.core.backends.compute.ownership import ComputeTarget
 from tpuctl.core.backends.compute.source import ComputeSource
 from tpuctl.core.backends.context import Context
-from tpuctl.core.backends.refusals import finished, read_zones, unless_all_closed
-from tpuctl.core.base.errors import InputError, TpuctlError, TransientApiError
+from tpuctl.core.backends.refusals import finished, read_open_zones, read_zones
+from tpuctl.core.base.errors import InputError, TpuctlError
 from tpuctl.core.base.messages import warn
 from tpuctl.core.base.threads import all_in_parallel
 from tpuctl.core.cluster import COMPUTE
 from tpuctl.core.cluster.listing import Tier
+from tpuctl.core.cluster.source import ambiguous_name_error, incomplete_search_error
 from tpuctl.core.cluster.targets import Target
 from tpuctl.core.gcp.names import ALL_ZONES, is_among, is_one_zone
 from tpuctl.core.gcp.quotas import Quota
@@ -153,17 +154,14 @@ class ComputeProvider(Provider):
             zones, unreachable = _search(client, target)
         found = self._in_zones(client, target, zones)
         if len(wholes := [each.target.full_name for each in found if each.status != "partial"]) > 1:
-            cause = f"several have the name {target.name}: {', '.join(wholes)}"
-            raise InputError(cause, "Give one of these full names, or `zone`.")
+            raise ambiguous_name_error(target.name, wholes)
         if unreachable and not wholes:
-            cause = f"{target.name} was not found, but some zones could not be searched: {', '.join(unreachable)}"
-            raise TransientApiError(cause, "Try again, or give `zone`.")
+            raise incomplete_search_error(target.name, unreachable)
         return found
 
     def _in_zones(self, client: ComputeClient, target: Target, zones: Sequence[str]) -> list[Allocation]:
         reader = Reader(client)
-        found, closed = read_zones(lambda zone: reader.at(replace(target, zone=zone)), zones, COMPUTE)
-        return unless_all_closed(found, closed, zones)
+        return read_open_zones(lambda zone: reader.at(replace(target, zone=zone)), zones, COMPUTE)
 
 
 def _search(client: ComputeClient, target: Target) -> tuple[tuple[str, ...], tuple[str, ...]]:

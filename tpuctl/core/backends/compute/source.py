@@ -10,7 +10,7 @@ from tpuctl.core.backends.compute.names import GROUPS, NAME, Resource, parse_ful
 from tpuctl.core.backends.compute.resources import Vm
 from tpuctl.core.backends.compute.slices import GroupDetails
 from tpuctl.core.backends.context import Context
-from tpuctl.core.base.errors import AccessError, InputError, NotFoundError, TpuctlError, TransientApiError
+from tpuctl.core.base.errors import AccessError, NotFoundError, TpuctlError
 from tpuctl.core.base.threads import in_parallel
 from tpuctl.core.cluster.listing import Listing, in_zones
 from tpuctl.core.cluster.model import Tpu
@@ -21,8 +21,10 @@ from tpuctl.core.cluster.source import (
     NotConfiguredError,
     SliceOrError,
     SliceReport,
+    ambiguous_name_error,
     check_distinct,
     deleted_report,
+    incomplete_search_error,
 )
 from tpuctl.core.cluster.targets import Target
 from tpuctl.core.gcp.compute import COMPUTE_API
@@ -105,8 +107,7 @@ class ComputeSource(Inventory):
         read = {each: lookup.read_if_tpu(client, each, record) for each, record in search.records.items()}
         tpus = {each: tpu for each, tpu in read.items() if tpu}
         if len(tpus) > 1:
-            cause = f"several have the name {target.name}: {', '.join(each.path for each in tpus)}"
-            raise InputError(cause, "Give one of these full names, or `zone`.")
+            raise ambiguous_name_error(target.name, (each.path for each in tpus))
         if not tpus:
             raise _absence(target, exact, search)
         ((self._found[target], tpu),) = tpus.items()
@@ -132,8 +133,7 @@ def _group_of(client: ComputeClient, vm: Vm) -> GroupDetails | None:
 def _absence(target: Target, exact: Resource | None, search: lookup.Search) -> TpuctlError:
     hint = "`tpuctl list --all` shows every TPU within reach."
     if search.unreachable:
-        cause = f"{target} was not found, but some zones could not be searched: {', '.join(search.unreachable)}"
-        return TransientApiError(cause, "Try again, or give `zone`.")
+        return incomplete_search_error(target, search.unreachable)
     if search.records:
         return NotFoundError(f"{next(iter(search.records))} has no TPUs", hint)
     if exact:
