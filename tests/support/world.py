@@ -49,6 +49,10 @@ class Crash(BaseException):
     """SIGKILL: nothing more is done or said."""
 
 
+def throw(error):
+    raise error
+
+
 class Clock(FakeClock):
     def __init__(self, on_sleep):
         super().__init__()

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.machines import REQUEST, Runner
-from tests.support.world import World
+from tests.support.world import World, throw
 from tpuctl.core import ApiError, GoneError, JobRequest, WorkerError, listening
 from tpuctl.core.jobs.follow import Follower
 from tpuctl.core.jobs.runner import JobPlan
@@ -42,10 +42,6 @@ class Followed(World):
             output=output or (lambda *message: self.heard.append(message)), news=self.news, warning=self.news
         ):
             self.follower.own()
-
-
-def throw(error):
-    raise error
 
 
 def test_the_first_failure_stops_the_others_and_is_named():

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.support.cloud import Fault
-from tests.support.world import MARK, ZONES, Crash, World
+from tests.support.world import MARK, ZONES, Crash, World, throw
 from tpuctl.core.base.errors import AccessError, ApiError, NotReadyError, Signalled, WorkerError
 from tpuctl.core.jobs.model import InUseError
 from tpuctl.core.jobs.request import JobRequest
@@ -16,10 +16,7 @@ COMMAND = f"`tpuctl delete train --project demo --zone {A}` deletes it"
 
 
 def in_state(world, state, exception):
-    def throw():
-        raise exception
-
-    world.when(lambda: world.service.states().get(f"{A}/train") == state, throw)
+    world.when(lambda: world.service.states().get(f"{A}/train") == state, lambda: throw(exception))
 
 
 @pytest.mark.parametrize("state", ["CREATING", "WAITING_FOR_RESOURCES", "PROVISIONING", "ACTIVE", "DELETING"])
@@ -111,10 +108,6 @@ def test_a_bug_of_ours_leaves_the_job_and_its_tpu():
     with pytest.raises(ZeroDivisionError):
         world.run()
     assert world.machines.running() and world.service.sent() == [f"POST {A}"]
-
-
-def throw(error):
-    raise error
 
 
 def test_a_request_that_is_to_be_deleted_expires_with_the_wait():

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.cloud import Fault
 from tests.support.compute_service import GROUPS, METRIC, POLICIES, TEMPLATES, VMS
-from tests.support.world import ZONES, Crash, World
+from tests.support.world import ZONES, Crash, World, throw
 from tpuctl.core.base.errors import AccessError, GoneError, InputError, NotReadyError, Signalled
 
 A, B, C = ZONES
@@ -29,10 +29,6 @@ def waiting(**options):
     world = creating(**options)
     world.service.zones[A].has_capacity = False
     return world
-
-
-def throw(error):
-    raise error
 
 
 def once_filling(world, ending):

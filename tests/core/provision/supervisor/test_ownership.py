@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.cloud import Fault
-from tests.support.world import MARK, ZONES, Crash, World
+from tests.support.world import MARK, ZONES, Crash, World, throw
 
 A = ZONES[0]
 LABELS = {"tpuctl-owner": "x-1", "tpuctl-give-back": MARK}
@@ -123,7 +123,3 @@ def test_a_request_that_does_not_echo_its_labels_is_still_ours(upset):
         world.when(lambda: world.starts, lambda: throw(Crash()))
         assert isinstance(world.run(), Crash)
     assert (world.run() is None, world.service.states()) == (upset != "no capacity", {})
-
-
-def throw(error):
-    raise error
