@@ -5,7 +5,7 @@ import base64
 import pytest
 from google.oauth2.credentials import Credentials
 
-from tests.support.cloud import DROP, Fault
+from tests.support.cloud import DROP, HANG, Fault
 from tests.support.logins import ACCOUNT, OS_LOGIN_USER
 from tests.support.workers import USER, make_key
 from tpuctl.core import JobRequest, TpuQuery, run
@@ -66,8 +66,19 @@ def test_another_update_of_the_node_is_waited_out(tpuctl, cloud, pod, monkeypatc
     pod.logins.patch_faults = [(Fault(409), False)] * 12
     run(JobRequest(command=["true"]), TpuQuery(names="train"), tpuctl.settings())
     pod.logins.patch_faults = [(Fault(409), False)] * 99
-    error = tpuctl.fails(7, "run train --ssh-user alice --timeout 1.5 -- true")
+    # Time must not run out during a write, which is another error. So the read after the next conflict never ends.
+    writes = len(pod.logins.writes)
+    cloud.routes["GET (/v2/.*/nodes/train)"] = lambda match, query, _: (
+        HANG if len(pod.logins.writes) > writes else cloud.answer(match[1], query, {})
+    )
+    error = tpuctl.fails(7, "run train --ssh-user alice --timeout 4 -- true")
     assert "is being changed by somebody else" in error and "--api-endpoint" not in error
+
+
+def test_a_write_that_the_timeout_cuts_short_is_not_said_to_have_failed(tpuctl, pod):
+    pod.logins.patch_faults = [(HANG, True)]
+    error = tpuctl.fails(7, "run train --timeout 4 -- true")
+    assert "it is not known whether the change to" in error and "was not published" not in error
 
 
 def test_os_login_is_asked_about_the_owner_of_the_token(tpuctl, cloud, pod):
