@@ -5,7 +5,7 @@ BIN := .venv/bin
 # Without bytecode, each of pytest's processes would compile every test again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs bench peers lab record record-kubectl install-check
+.PHONY: demo test lint docs bench fit peers lab record record-kubectl install-check
 
 demo: .venv/.installed
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh
@@ -25,6 +25,9 @@ docs: .venv/.developing
 
 bench: .venv/.developing $(if $(filter kubernetes,$(or $(ONLY),kubernetes)),.peers/kubernetes/.installed) $(if $(filter gke,$(or $(ONLY),gke)),.peers/lab/image.tar)
 	$(BIN)/python -m benchmarks $(ONLY)
+
+fit: .venv/.developing
+	$(BIN)/python -m benchmarks.fitting
 
 peers: .venv/.developing .peers/tensorflow/.installed .peers/jax/.libtpu .peers/torch_xla/.wheel .peers/ansible/.installed .peers/maxtext/.installed .peers/orbax/.installed .peers/kubernetes/.installed .peers/gcloud/.installed
 	$(BIN)/pytest -q -rs --override-ini addopts= --timeout 3600 tests/peers

@@ -20,6 +20,7 @@ GROUPS = (
     "selecting",
     "quality",
     "training",
+    "planning",
     "histories",
 )
 

@@ -59,13 +59,23 @@ def _typed_type(ctx: click.Context) -> str | None:
 
 
 def baselines(ctx: click.Context, parameter: click.Parameter, typed: str) -> "list[CompletionItem]":
+    from tpuctl.core.placement import BASELINES
+
+    return _names_or_files(BASELINES, typed)
+
+
+def models(ctx: click.Context, parameter: click.Parameter, typed: str) -> "list[CompletionItem]":
+    from tpuctl.core.planning.models.known import KNOWN
+
+    return _names_or_files(KNOWN, typed)
+
+
+def _names_or_files(names: Iterable[str], typed: str) -> "list[CompletionItem]":
     """The shells offer either words or files, so files come once no name fits."""
     from click.shell_completion import CompletionItem
 
-    from tpuctl.core.placement import BASELINES
-
-    names = [CompletionItem(name) for name in BASELINES if name.startswith(typed)]
-    return names or [CompletionItem(typed, type="file")]
+    fitting = [CompletionItem(name) for name in names if name.startswith(typed)]
+    return fitting or [CompletionItem(typed, type="file")]
 
 
 @_completer

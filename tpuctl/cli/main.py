@@ -44,6 +44,7 @@ _COMMANDS = {
         "list": ("list_tpus", "List a project's TPUs and queued resources, in one zone or all."),
     },
     "Place replicas": {
+        "plan": ("plan", "Find the slices and meshes that a model fits on, with their time and cost."),
         "assign": ("assign", "Print which device runs which replica."),
         "verify": ("verify", "Check a placement from anywhere, and give its figures."),
         "types": ("types", "Show the generations, the sizes of one, or all about one type."),

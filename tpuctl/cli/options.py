@@ -56,10 +56,15 @@ def warn_of_idle(options: dict[str, object], reason: str) -> None:
             warn(f"{flag} has no effect {reason}")
 
 
-def _by_axis(ctx: click.Context, parameter: click.Parameter, pairs: Sequence[tuple[str, float]]) -> dict[str, float]:
-    if len(dict(pairs or ())) < len(pairs or ()):
-        raise click.BadParameter("an axis is given two weights.")
-    return dict(pairs or ())
+def as_mapping(repeated: str) -> Callable[[click.Context, click.Parameter, Sequence[tuple[str, float]]], object]:
+    """The callback of an option that gives a name its number. `repeated` is the error for a name that comes twice."""
+
+    def callback(ctx: click.Context, parameter: click.Parameter, pairs: Sequence[tuple[str, float]]) -> object:
+        if len(dict(pairs or ())) < len(pairs or ()):
+            raise click.BadParameter(repeated)
+        return dict(pairs or ())
+
+    return callback
 
 
 def _add_to_query(ctx: click.Context, parameter: click.Parameter, value: object) -> None:
@@ -189,7 +194,7 @@ weight_option = click.option(
     "weights",
     type=values.WEIGHT,
     multiple=True,
-    callback=_by_axis,
+    callback=as_mapping("an axis is given two weights."),
     help="How busy an axis is; the others then weigh 1. [default: each 4 times the one before]",
 )
 all_to_all_option = click.option(

@@ -37,6 +37,21 @@ def _weight(text: str) -> tuple[str, float]:
     return axis.strip(), _within(float(weight), 0)
 
 
+def _price(text: str) -> tuple[str, float]:
+    return _weight(text.replace("=$", "="))
+
+
+def _amount(text: str) -> float:
+    """As people write a count of tokens.
+
+    >>> [_amount(text) for text in ("100e9", "100B", "1.5t", "2,000,000")]
+    [100000000000.0, 100000000000.0, 1500000000000.0, 2000000.0]
+    """
+    scale = {"k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}.get(text[-1:].lower())
+    digits = re.sub(r",(?=[0-9]{3}\b)", "", text[:-1] if scale else text)
+    return _within(float(digits) * (scale or 1), 1)
+
+
 def _label(text: str) -> tuple[str, str | None]:
     key, equals, value = text.partition("=")
     if not key:
@@ -79,6 +94,8 @@ AXES = Parsed("a,b", "names of axes", lambda text: tuple(map(str.strip, text.spl
 WORDS = Parsed("a,b", "a list", lambda text: tuple(filter(None, map(str.strip, text.split(",")))))
 RATIO = Parsed("ratio", "a ratio above 0, such as 1.1", lambda text: _within(float(text), math.ulp(0)))
 WEIGHT = Parsed("axis=w", "an axis and a weight from 0 up, such as model=8", _weight)
+PRICE = Parsed("generation=per_chip_hour", "a generation and a price, such as v6e=1.35", _price)
+AMOUNT = Parsed("n", "a number such as 100e9, 100B or 1.5T", _amount)
 LABEL = Parsed("k[=v]", "a label such as team=vision", _label)
 JOB_NAME = Parsed("name", "a job name: a letter, then letters, digits and underscores", _job_name)
 RANKS = Parsed("ranks", "a list of ranks such as 0,2-5", _ranks)

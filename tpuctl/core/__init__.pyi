@@ -42,6 +42,9 @@ from .placement.program.timing import CollectiveTime as CollectiveTime, StepTime
 from .placement.request import PlacementRequest as PlacementRequest
 from .placement.verify.rules import CostCheck as CostCheck, Report as Report
 from .placement.verify.signature import Signature as Signature, Tensor as Tensor
+from .planning.models.model import Model as Model
+from .planning.plans import Plan as Plan, Planning as Planning
+from .planning.request import PlanRequest as PlanRequest
 from .provision.provider import Resource as Resource, Write as Write
 from .selector import DEFERRED_ORDINAL as DEFERRED_ORDINAL
 from .selector.facade import Cores as Cores, OrdinalSelector as OrdinalSelector, Selection as Selection
@@ -60,6 +63,7 @@ from .usecases.delete import DeleteResult as DeleteResult, delete as delete
 from .usecases.doctor import doctor as doctor
 from .usecases.jobs import cancel as cancel, list_jobs as list_jobs, logs as logs
 from .usecases.list_tpus import list_tpus as list_tpus
+from .usecases.plan import plan as plan
 from .usecases.programs import read_program as read_program
 from .usecases.resolve import resolve as resolve
 from .usecases.run import RunResult as RunResult, run as run

@@ -14,6 +14,7 @@ CHIP_STATES = {
     "out-of-service": BAD,
     "unavailable": "dim",
 }
+VERDICTS = {"fits": GOOD, "tight": UNSETTLED, "too-big": BAD}
 MESSAGES = {"error": BAD, "warning": f"bold {UNSETTLED}", "hint": QUIET}
 
 

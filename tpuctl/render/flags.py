@@ -9,14 +9,15 @@ from collections.abc import Mapping
 
 # Parameters whose flag is their own name, with dashes.
 _SAME_NAME = """
-    all_to_all allow_partial api_endpoint api_version at_most baseline batch_axes boot_disk_size chips computation_shape
-    computation_stride compute_endpoint context cores_per_replica create dcn dead delete_after description detach
-    discovery_url dry_run env external fetch fetch_to flex_start force grace image independent internal_ips keep_going
-    keep_hosts label manifest_patch max_preemptions megascale_port mesh metadata namespace network no_auth no_fetch
-    no_queue no_startup_wait order ordinal owner place program project python queue queued_resource rank replicas
-    require_healthy reservation reserved retries runtime_version scopes secure_boot self_contained service_account setup
-    silence_limit slices source spot ssh_key ssh_port ssh_user startup_script state_dir strategy subnetwork sync tags
-    time_limit timeout topology ttl valid_for wait within_lease workdir workers zone
+    accumulate all_to_all allow_partial api_endpoint api_version at_most baseline batch batch_axes boot_disk_size
+    cache_precision chips computation_shape computation_stride compute_endpoint context cores_per_replica create dcn
+    dead delete_after description detach discovery_url dry_run env external fetch fetch_to flex_start force grace image
+    independent internal_ips keep_going keep_hosts label manifest_patch max_preemptions megascale_port mesh metadata
+    namespace network no_auth no_fetch no_queue no_startup_wait optimizer order ordinal owner place precision program
+    project prompt python queue queued_resource rank remat replicas require_healthy reservation reserved retries
+    runtime_version scopes secure_boot self_contained seq serve service_account setup silence_limit slices source spot
+    ssh_key ssh_port ssh_user startup_script state_dir strategy subnetwork sync tags time_limit timeout tokens topology
+    ttl valid_for wait within within_lease workdir workers zone
 """
 FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME.split()} | {
     "accelerator_type": "-t",
@@ -25,8 +26,10 @@ FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME.split()} | {
     "data_disks": "--data-disk",
     "from_file": "--from",
     "names": "NAME",
+    "prices": "--price",
     "request_id": "--request",
     "ssh_options": "--ssh-option",
+    "types": "-t",
     "weights": "--weight",
 }
 # What is a function, an attribute or a value in the library, and a format or a flag of its own on the command line.

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from tpuctl.core.cluster.listing import Listing
     from tpuctl.core.jobs.model import JobResult
     from tpuctl.core.placement.verify.rules import Report
+    from tpuctl.core.planning.plans import Planning
     from tpuctl.core.selector.model import Lease
     from tpuctl.core.selector.status import HostStatus
     from tpuctl.core.ssh.doctor import Diagnosis
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from tpuctl.render import catalog, cores, diagnosis, documents, job_list, leases, listing, offers, workers
     from tpuctl.render.placement import assignment, comparison, exports, grid, report, svg
     from tpuctl.render.placement.view import AssignmentView
+    from tpuctl.render.planning import explanation, next_steps, plans, plot
     from tpuctl.render.workers import ClusterView
 else:
     catalog, cores, diagnosis, documents = map(_LazyModule, ["catalog", "cores", "diagnosis", "documents"])
@@ -39,6 +41,9 @@ else:
     )
     assignment, comparison, exports, grid, report, svg = (
         _LazyModule(f"placement.{name}") for name in ["assignment", "comparison", "exports", "grid", "report", "svg"]
+    )
+    explanation, next_steps, plans, plot = (
+        _LazyModule(f"planning.{name}") for name in ["explanation", "next_steps", "plans", "plot"]
     )
 
 
@@ -114,6 +119,15 @@ VERIFY_FORMATS: "dict[str, Format[Report]]" = {
     "table": Format(lambda found, colour: report.table(found, colour)),
     "json": _json(lambda found: report.document(found)),
     "yaml": _yaml(lambda found: report.document(found)),
+}
+PLAN_FORMATS: "dict[str, Format[Planning]]" = {
+    "table": Format(lambda planning, colour: plans.table(planning, colour)),
+    "json": _json(lambda planning: plans.document(planning)),
+    "yaml": _yaml(lambda planning: plans.document(planning)),
+    "explain": Format(lambda planning, colour: explanation.explanation(planning, colour)),
+    "maxtext": Format(lambda planning, _: next_steps.maxtext(planning)),
+    "vllm": Format(lambda planning, _: next_steps.vllm(planning)),
+    "svg": Format(lambda planning, _: plot.svg(planning)),
 }
 TYPES_FORMATS: "dict[str, Format[dict[str, Any]]]" = {
     "table": Format(lambda document, colour: catalog.table(document, colour)),

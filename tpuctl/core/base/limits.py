@@ -3,6 +3,9 @@
 MAX_FILE_BYTES = 64 << 20
 MAX_FILES = 256  # that describe one cluster
 MAX_CONFIG_BYTES = 1 << 20
+MAX_MODEL_BYTES = 4 << 20  # of the file that gives a model's shape
+MAX_LAYERS = 1024
+MAX_MODEL_SIZE = 1 << 24  # of any width or count in a model, and of a sequence or a batch
 MAX_WIRE_BYTES = 8 << 20  # of a proto, or of XLA's text
 MAX_PROGRAM_BYTES = 256 << 20  # of HLO text, also once it is unpacked
 MAX_GROUP_MEMBERS = 4_000_000  # a program's devices, times the different ways in which it groups them

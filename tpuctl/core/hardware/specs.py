@@ -10,6 +10,9 @@ SHAPES_SOURCE = (
     "xpk's system_characteristics.py and the Cloud TPU documentation; the wraparound of v2 and v3 is assumed"
 )
 GKE_SOURCE = "xpk 1.16.0, system_characteristics.py, and the machine types of GKE's cluster autoscaler"
+# Where no source gives a generation's own: of one link, and of one chip to other slices.
+USUAL_GB_PER_SECOND = 100
+USUAL_DCN_GB_PER_SECOND = 6.25
 
 
 class Specs(NamedTuple):

@@ -22,6 +22,7 @@ _WHAT_FITS = {
     PROGRAM_READER: HOW_TO_GET_A_PROGRAM,
     "resolve": f"Give the output of {_DESCRIBE} or of `tpuctl resolve NAME -o json`.",
     "assign": f"Give the output of {_DESCRIBE}, or of `python -c 'import jax; print(jax.devices())'` on the TPU.",
+    "plan": "Give a Hugging Face config.json or its folder, or a model's file from MaxText.",
     "verify": "Give the output of `tpuctl assign -o json`, an XLA assignment, or what JAX prints for mesh.devices.",
 }
 
@@ -86,6 +87,12 @@ _KINDS = (  # the first whose sign is found counts, so those that may quote anot
         "a list of a worker's variables",
         hint="Run tpuctl on that worker with no `from_file`, or with those variables exported.",
     ),
+    _Kind(_key("(model_type|num_hidden_layers|base_emb_dim)"), "a model's config", ("plan",)),
+    _Kind(
+        _key("(weight_map|tokenizer_class|added_tokens|base_model_name_or_path)"),
+        "a checkpoint's file, but not its config",
+    ),
+    _Kind(r"\Aversion https://git-lfs", "a pointer of Git LFS", hint="Fetch the file itself with `git lfs pull`."),
     _Kind(_key("clusters"), "a config file of tpuctl", hint="Give it as `config_path`."),
 )
 _PACKED = {GZIP_MAGIC: "gzip", b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd"}

@@ -74,7 +74,7 @@ class PlacementRequest:
             self,
             replicas=optional(whole_number),
             cores_per_replica=optional(whole_number),
-            mesh=optional(_mesh_argument),
+            mesh=optional(mesh_argument),
             allow_partial=flag,
             strategy=optional(text),
             computation_shape=optional(sequence_of(whole_number)),
@@ -83,7 +83,7 @@ class PlacementRequest:
             within_host=optional(whole_number),
             weights=mapping_of(number),
             prefer=text,
-            dcn=optional(_mesh_argument),
+            dcn=optional(mesh_argument),
             baseline=optional(_baseline_argument),
             program=optional(program_argument),
             all_to_all=axis_names,
@@ -181,7 +181,7 @@ def _axis(item: str | int | tuple[str, int], default_name: str) -> Axis:
     return axis
 
 
-def _mesh_argument(name: str, mesh: Any) -> MeshArgument:
+def mesh_argument(name: str, mesh: Any) -> MeshArgument:
     if isinstance(mesh, str):
         return text(name, mesh)
     if isinstance(mesh, Mapping):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from tpuctl.core.hardware.generations import Coords
 from tpuctl.core.hardware.slices import Device, Slice
-from tpuctl.core.hardware.specs import SPECS
+from tpuctl.core.hardware.specs import SPECS, USUAL_DCN_GB_PER_SECOND, USUAL_GB_PER_SECOND
 from tpuctl.core.hardware.topology import Topology
 from tpuctl.core.placement.cost.all_to_all import all_to_all_load
 from tpuctl.core.placement.cost.axes import cut_into_slices
@@ -17,9 +17,6 @@ from tpuctl.core.placement.mesh import Mesh
 from tpuctl.core.placement.program.model import GATHERS, PERMUTE, Collective, Program
 
 LATENCY_FLOOR = 4.5e-6  # seconds; about the least that has been reported from a TPU
-# Where no source gives a generation's own: of one link, and of one chip to other slices.
-_USUAL_GB_PER_SECOND = 100
-_USUAL_DCN_GB_PER_SECOND = 6.25
 
 
 @dataclass(frozen=True)
@@ -78,14 +75,14 @@ def time_per_byte(kind: str, groups: Rings, topology: Topology) -> float:
 
 def link_bandwidth(tpu_slice: Slice) -> float:
     """In bytes a second."""
-    return (_stated_bandwidths(tpu_slice)[0] or _USUAL_GB_PER_SECOND) * 1e9
+    return (_stated_bandwidths(tpu_slice)[0] or USUAL_GB_PER_SECOND) * 1e9
 
 
 def bandwidth_notes(slices: Sequence[Slice]) -> list[str]:
     link, dcn = _stated_bandwidths(slices[0])
-    assumed = [] if link else [("of this slice's links", f"{_USUAL_GB_PER_SECOND} GB/s")]
+    assumed = [] if link else [("of this slice's links", f"{USUAL_GB_PER_SECOND} GB/s")]
     if len(slices) > 1 and not dcn:
-        assumed.append(("between these slices", f"{_USUAL_DCN_GB_PER_SECOND} GB/s for each chip"))
+        assumed.append(("between these slices", f"{USUAL_DCN_GB_PER_SECOND} GB/s for each chip"))
     return [f"the bandwidth {where} is not known, so the seconds assume {figure}" for where, figure in assumed]
 
 
@@ -118,7 +115,7 @@ def _collective_time(
     groups = [[devices[member] for member in group] for group in collective.groups]
     parts, slices_crossed = cut_into_slices(slices, groups)
     within = max(time_per_byte(collective.kind, *part) for part in parts) / link_bandwidth(slices[0])
-    dcn_bandwidth = (_stated_bandwidths(slices[0])[1] or _USUAL_DCN_GB_PER_SECOND) * 1e9
+    dcn_bandwidth = (_stated_bandwidths(slices[0])[1] or USUAL_DCN_GB_PER_SECOND) * 1e9
     between = _crossing_share(collective.kind, groups) / dcn_bandwidth if slices_crossed > 1 else 0.0
     return CollectiveTime(
         collective.kind,

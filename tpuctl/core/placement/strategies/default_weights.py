@@ -23,12 +23,12 @@ from tpuctl.core.placement.cost.axes import Limit
 from tpuctl.core.placement.cost.figures import is_a_gain
 from tpuctl.core.placement.mesh import DATA_AXES, Mesh
 from tpuctl.core.placement.request import PlacementRequest
-from tpuctl.core.placement.strategies.auto.blocks import Block, candidate_blocks, devices_at
+from tpuctl.core.placement.strategies.auto.blocks import candidate_blocks, devices_at, whole_block
 from tpuctl.core.placement.strategies.auto.digit_choices import all_free, digit_choices
 from tpuctl.core.placement.strategies.auto.digit_costs import digit_figures
 from tpuctl.core.placement.strategies.auto.digits import CORE, AxisDigits, Digit, Line, lay_out, ring_cells
 from tpuctl.core.placement.strategies.auto.rules import axis_rules, limit_of
-from tpuctl.core.placement.strategies.auto.search import best_layout
+from tpuctl.core.placement.strategies.auto.search import Layout, best_layout
 from tpuctl.core.placement.strategies.convention import (
     conventional_cells,
     conventional_digits,
@@ -43,21 +43,33 @@ _FLATTER_STEP = 2  # from one axis's weight to the next
 
 def place(tpu_slice: Slice, mesh: Mesh, request: PlacementRequest) -> tuple[list[Device], list[str]]:
     """For a mesh that has a conventional placement."""
+    (block, axes), is_conventional = default_layout(tpu_slice, mesh, request)
+    lines = block.lines
+    if len(axes) == 2 or is_in_host_order(tpu_slice):  # on those slices, JAX has rings of its own
+        orders = [ring_cells(digits, lines) for digits in axes[:-1]]
+    elif is_conventional:
+        orders = list(map(conventional_cells, axes[:-1]))
+    else:
+        from tpuctl.core.placement.strategies.auto.side_costs import counted_cells
+
+        orders = [counted_cells(digits, lines) for digits in axes[:-1]]
+    return devices_at(tpu_slice, block, lay_out(axes, [*orders, ring_cells(axes[-1], lines)], lines)), []
+
+
+def default_layout(tpu_slice: Slice, mesh: Mesh, request: PlacementRequest) -> tuple[Layout, bool]:
+    """The groups that `place` gives, and whether the conventional ones stayed. The slice need list no devices."""
     search = _DefaultSearch(tpu_slice, mesh, request)
     lines, axes = search.block.lines, search.conventional
     limits, best = search.best()
-    orders = list(map(conventional_cells, axes[:-1]))
     if search.gains(best, "gather") or search.gains(best, "all_to_all"):
-        from tpuctl.core.placement.strategies.auto.side_costs import counted_cells, union_gathers, with_least_side_costs
+        from tpuctl.core.placement.strategies.auto.side_costs import union_gathers, with_least_side_costs
 
         best = with_least_side_costs(best, lines, axis_rules(tpu_slice, mesh, limits))
         # An axis that carries all-to-all is also gathered over, with others.
         unions = zip(union_gathers(best, lines), union_gathers(axes, lines), strict=True)
         if search.gains(best, "gather") or all(new <= old for new, old in unions):
-            axes, orders = best, [counted_cells(digits, lines) for digits in best[:-1]]
-    if len(axes) == 2 or is_in_host_order(tpu_slice):  # on those slices, JAX has rings of its own
-        orders = [ring_cells(digits, lines) for digits in axes[:-1]]
-    return devices_at(tpu_slice, search.block, lay_out(axes, [*orders, ring_cells(axes[-1], lines)], lines)), []
+            return Layout(search.block, best), False
+    return Layout(search.block, axes), True
 
 
 def default_limits(tpu_slice: Slice, mesh: Mesh, request: PlacementRequest) -> list[Limit] | None:
@@ -75,7 +87,7 @@ class _DefaultSearch:
         self._slice = tpu_slice
         self._mesh = mesh
         self._is_all_to_all = [mesh.names[axis] in mesh.all_to_all for axis in mesh.long_axes]
-        self.block: Block = candidate_blocks(tpu_slice, mesh.size)[0]
+        self.block = whole_block(tpu_slice)
         self.conventional = tuple(conventional_digits([mesh.sizes[axis] for axis in mesh.long_axes], tpu_slice))
 
     def best(self) -> tuple[list[Limit], Axes]:

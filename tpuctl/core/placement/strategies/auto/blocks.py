@@ -29,7 +29,7 @@ def fewest_hosts(tpu_slice: Slice, device_count: int) -> int:
 def candidate_blocks(tpu_slice: Slice, device_count: int) -> list[Block]:
     """One block of each shape that has one. The search settles ties by this order."""
     if device_count == len(tpu_slice.devices) and not tpu_slice.has_holes:
-        return [_block(tpu_slice, (0, 0, 0, 0), tpu_slice.bounds)]
+        return [whole_block(tpu_slice)]
     hosts = fewest_hosts(tpu_slice, device_count)
     # A bit for each device that is there, so that one `&` tests a whole block of thousands.
     present = sum(1 << device_id(device.position, tpu_slice.bounds) for device in tpu_slice.devices)
@@ -42,6 +42,10 @@ def candidate_blocks(tpu_slice: Slice, device_count: int) -> list[Block]:
         if corner is not None and _hosts_under(tpu_slice, corner, sides) == hosts:
             blocks.append(_block(tpu_slice, corner, sides))
     return blocks
+
+
+def whole_block(tpu_slice: Slice) -> Block:
+    return _block(tpu_slice, (0, 0, 0, 0), tpu_slice.bounds)
 
 
 def devices_at(tpu_slice: Slice, block: Block, places: Iterable[Sequence[int]]) -> list[Device]:

@@ -1,0 +1,144 @@
+"""A layout: some slices, a mesh over them, and what its collectives cost on the placement that `assign` gives."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+from tpuctl.core.hardware.catalog import Accelerator
+from tpuctl.core.hardware.slices import Slice
+from tpuctl.core.placement.cost.bounds import lower_bounds
+from tpuctl.core.placement.mesh import Mesh, make_mesh
+from tpuctl.core.placement.request import PlacementRequest
+from tpuctl.core.placement.strategies.auto.blocks import whole_block
+from tpuctl.core.placement.strategies.auto.digit_costs import digit_all_to_all, digit_figures
+from tpuctl.core.placement.strategies.auto.side_costs import union_gather
+from tpuctl.core.placement.strategies.convention import conventional_digits
+from tpuctl.core.placement.strategies.default_weights import default_layout
+from tpuctl.core.placement.task import share_of_slice
+from tpuctl.core.planning.chips import CHIPS
+
+
+class Sizes(NamedTuple):
+    """A size for each axis, in MaxText's order, which has the busiest last."""
+
+    pipeline: int = 1
+    data: int = 1
+    fsdp: int = 1
+    context: int = 1
+    tensor: int = 1
+    expert: int = 1
+
+    @property
+    def long(self) -> dict[str, int]:
+        return {name: size for name, size in zip(self._fields, self, strict=True) if size > 1}
+
+
+AXES = Sizes._fields
+
+
+class Hardware:
+    """Some slices of one type. A search asks for its figures many times, so they are worked out once."""
+
+    def __init__(self, accelerator: Accelerator, slices: int) -> None:
+        self.accelerator, self.slices = accelerator, slices
+        self.chip = CHIPS[accelerator.generation.name]
+        self.chips = accelerator.topology.chips * slices
+        self.devices = self.chips * accelerator.generation.devices_per_chip
+        self._gathers: dict[int, float] = {}
+
+    def least_gather(self, size: int) -> float:
+        """Of an axis of that size within a slice."""
+        if size not in self._gathers:
+            cores = self.accelerator.generation.devices_per_chip
+            self._gathers[size] = lower_bounds(size, self.accelerator.topology, cores).gather
+        return self._gathers[size]
+
+
+class Links(NamedTuple):
+    """The time of each collective within a slice, in its bytes over one link's bandwidth, as in docs/placement.md."""
+
+    weights: float = 0  # a gather over fsdp, context and expert, which all hold parts of a dense weight
+    expert_weights: float = 0  # over fsdp and context
+    data: float = 0
+    context: float = 0
+    tensor: float = 0
+    expert: float = 0  # an all-to-all
+    pipeline: float = 0  # a shift
+
+
+class Layout(NamedTuple):
+    """`crossing` has the factor of each axis that runs between slices."""
+
+    hardware: Hardware
+    mesh: Sizes
+    crossing: Sizes
+    links: Links
+
+    @property
+    def within(self) -> Sizes:
+        return Sizes(*map(int.__floordiv__, self.mesh, self.crossing))
+
+
+def crossing_of(mesh: Sizes, slices: int) -> Sizes | None:
+    """The leading axes take the slices. None if some would be left to context, tensor or expert.
+
+    >>> crossing_of(Sizes(data=2, fsdp=64, tensor=4), slices=4).long
+    {'data': 2, 'fsdp': 2}
+    """
+    factors = []
+    for size in (mesh.pipeline, mesh.data, mesh.fsdp):
+        factors.append(math.gcd(size, slices))
+        slices //= factors[-1]
+    return Sizes(*factors) if slices == 1 else None
+
+
+def at_best(hardware: Hardware, mesh: Sizes, crossing: Sizes) -> Layout:
+    """With links that no placement can beat."""
+    _, data, fsdp, context, tensor, expert = map(int.__floordiv__, mesh, crossing)
+    sizes = (fsdp * context * expert, fsdp * context, data, context, tensor, expert)
+    return Layout(hardware, mesh, crossing, Links(*map(hardware.least_gather, sizes)))
+
+
+def conventional(layout: Layout) -> Layout:
+    """With the links of JAX's placement, which is far quicker to find than `assign`'s and seldom much worse."""
+    return _with_links(layout, is_searched=False)
+
+
+@lru_cache(maxsize=256)
+def placed(layout: Layout) -> Layout:
+    """With the links of the placement that `assign` gives by default."""
+    return _with_links(layout, is_searched=True)
+
+
+def _with_links(layout: Layout, *, is_searched: bool) -> Layout:
+    within, accelerator = layout.within.long, layout.hardware.accelerator
+    if not within:
+        return layout._replace(links=Links())
+    tpu_slice = Slice(accelerator.topology, accelerator.generation.devices_per_chip, (), accelerator.generation)
+    if is_searched:
+        (block, axes), _ = default_layout(tpu_slice, _share(layout), PlacementRequest())
+    else:
+        block, axes = whole_block(tpu_slice), tuple(conventional_digits(list(within.values()), tpu_slice))
+    names, lines = list(within), block.lines
+
+    def gather(*over: str) -> float:
+        chosen = [names.index(name) for name in over if name in within]
+        if len(chosen) > 1:
+            return union_gather(axes, chosen, lines)
+        return digit_figures(axes[chosen[0]], lines).gather if chosen else 0
+
+    gathers = (
+        gather("fsdp", "context", "expert"),
+        gather("fsdp", "context"),
+        *map(gather, ("data", "context", "tensor")),
+    )
+    all_to_all = digit_all_to_all(axes[-1], lines) if "expert" in within else 0
+    shift = digit_figures(axes[0], lines).load if "pipeline" in within else 0
+    return layout._replace(links=Links(*gathers)._replace(expert=all_to_all, pipeline=shift))
+
+
+def _share(layout: Layout) -> Mesh:
+    whole = layout.mesh.long
+    return share_of_slice(
+        make_mesh(list(whole), list(whole.values())), [getattr(layout.crossing, name) for name in whole]
+    )
