@@ -29,7 +29,7 @@ bench: .venv/.developing $(if $(filter kubernetes,$(or $(ONLY),kubernetes)),.pee
 fit: .venv/.developing
 	$(BIN)/python -m benchmarks.fitting
 
-peers: .venv/.developing .peers/tensorflow/.installed .peers/jax/.libtpu .peers/torch_xla/.wheel .peers/ansible/.installed .peers/maxtext/.installed .peers/orbax/.installed .peers/kubernetes/.installed .peers/gcloud/.installed
+peers: .venv/.developing .peers/tensorflow/.installed .peers/jax/.libtpu .peers/torch_xla/.wheel .peers/ansible/.installed .peers/maxtext/.installed .peers/orbax/.installed .peers/transformers/.installed .peers/kubernetes/.installed .peers/gcloud/.installed
 	$(BIN)/pytest -q -rs --override-ini addopts= --timeout 3600 tests/peers
 
 # The tests that use `cluster`, on a real Kubernetes, and those in tests/lab. It needs root. ONLY='-k evict' narrows it.
@@ -37,7 +37,7 @@ lab: .venv/.developing .peers/lab/image.tar .peers/xpk/.installed .peers/jobset/
 	$(BIN)/python -m tests.support.kubernetes.lab -- $(BIN)/pytest -q -rs --timeout 300 -m lab \
 		--override-ini addopts='--ignore=tests/peers --ignore=tests/recording' $(ONLY)
 
-record: .venv/.developing .peers/tensorflow/.installed .peers/jax/.libtpu
+record: .venv/.developing .peers/tensorflow/.installed .peers/jax/.libtpu .peers/transformers/.installed
 	$(BIN)/python -m tests.recording.answers $(ONLY)
 
 record-kubectl: .venv/.developing .peers/kubernetes/.installed

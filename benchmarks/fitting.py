@@ -14,14 +14,17 @@ from scipy.optimize import least_squares
 
 from tests.support.command import ROOT
 from tests.support.published_runs import RUNS, model_of
-from tpuctl.core.planning.constants import Constants, Error, Serving, Training
+from tpuctl.core.hardware.catalog import find_accelerator
+from tpuctl.core.planning.constants import Constants, MeasuredError, Serving, Training
+from tpuctl.core.planning.layout import Hardware, Sizes, at_best, placed
 from tpuctl.core.planning.planner import estimator_for
 
 GUESSES = Constants(
     Training(*[0.8] * 5, 1.8, 0.8, 0.5, 2000, 10, 1, 0.5, 3),
-    Serving(prefill_share=0.3, server_seconds=1e-2, sequence_seconds=1e-6, routing_seconds=3e-5),
+    Serving(prefill_trips=50, server_seconds=1e-2, sequence_seconds=1e-6, routing_seconds=3e-5),
 )
-_PULL = 0.05  # of a guess, where a run has 1
+_PULL = 0.5  # a constant that is e times its guess counts as a run that is 5% off
+_OLD_WEIGHT = 1 / 3  # of a row in the tables of 2023, which have each job on about three counts of slices
 _LINEAR_PAST = 0.1
 TIMED = [run for run in RUNS if run.seconds]
 
@@ -37,14 +40,19 @@ def fit(runs, start=GUESSES):
 def _fit_job(job, runs):
     guess = getattr(GUESSES, job)
     plannings = [run.planning(GUESSES) for run in runs]  # which settle the mesh and the remat where a source is silent
+    layouts = [_layout(each.plans[0]) for each in plannings]
     published = numpy.log([_target(run) for run in runs])
+    weights = numpy.array([_OLD_WEIGHT if run.is_from_old_tables else 1 for run in runs])
 
     def residuals(logarithms):
         constants = GUESSES._replace(**{job: type(guess)(*map(math.exp, logarithms))})
-        predicted = [_seconds(each, constants) for each in plannings]
-        return [*(numpy.log(predicted) - published), *(_PULL * (logarithms - numpy.log(guess)))]
+        predicted = [_seconds(*each, constants) for each in zip(plannings, layouts, strict=True)]
+        errors = (numpy.log(predicted) - published) / _LINEAR_PAST
+        # Each of these, when squared, is its run's weight times 2 (sqrt(1 + error^2) - 1).
+        softened = errors * numpy.sqrt(2 * weights / (1 + numpy.hypot(1, errors)))
+        return [*softened, *(_PULL * (logarithms - numpy.log(guess)))]
 
-    found = least_squares(residuals, numpy.log(guess), loss="soft_l1", f_scale=_LINEAR_PAST, ftol=1e-7).x
+    found = least_squares(residuals, numpy.log(guess), ftol=1e-10).x
     return type(guess)(*(float(f"{math.exp(each):.3g}") for each in found))
 
 
@@ -53,11 +61,16 @@ def _target(run):
     return math.sqrt(run.seconds * run.request.batch / run.tokens_per_second) if run.request.serve else run.seconds
 
 
-def _seconds(planning, constants):
-    chosen, estimator = planning.plans[0].estimate, estimator_for(planning.model, planning.request, constants)
+def _layout(plan):
+    hardware = Hardware(find_accelerator(plan.type), plan.slices)
+    return placed(at_best(hardware, Sizes(**plan.mesh), Sizes(**plan.dcn)))
+
+
+def _seconds(planning, layout, constants):
+    plan, estimator = planning.plans[0], estimator_for(planning.model, planning.request, constants)
     if planning.request.serve:
-        return estimator.best(chosen.layout, 1).seconds
-    return estimator.estimate(chosen.layout, chosen.remat, chosen.batch, chosen.accumulate).seconds
+        return estimator.best(layout, 1).seconds
+    return estimator.estimate(layout, plan.remat, plan.batch, plan.accumulate).seconds
 
 
 def held_out_plans():
@@ -85,7 +98,8 @@ def errors_by_kind(held_out):
         if not run.is_from_old_tables:
             by_kind[plan.error.kind].append(error_of(run, plan))
     return [
-        Error(kind, len(each), round(statistics.median(each), 3), round(max(each), 3)) for kind, each in by_kind.items()
+        MeasuredError(kind, len(each), round(statistics.median(each), 3), round(max(each), 3))
+        for kind, each in by_kind.items()
     ]
 
 
@@ -98,12 +112,12 @@ def source(constants, errors):
         )
 
     rows = "".join(
-        f'    Error("{each.kind}", runs={each.runs}, median={each.median}, worst={each.worst}),\n'
+        f'    MeasuredError("{each.kind}", runs={each.runs}, median={each.median}, worst={each.worst}),\n'
         for each in sorted(errors)
     )
     return (
         '"""The fitted constants, and the errors that were measured with them. `make fit` writes this file."""\n\n'
-        "from tpuctl.core.planning.constants import Constants, Error, Serving, Training\n\n"
+        "from tpuctl.core.planning.constants import Constants, MeasuredError, Serving, Training\n\n"
         f"FITTED = Constants(\n    {block(constants.training)},\n    {block(constants.serving)},\n)\n"
         f"_ERRORS = (\n{rows})\nERRORS = {{each.kind: each for each in _ERRORS}}\n"
     )

@@ -23,6 +23,9 @@ show tpuctl resolve --from "$examples/two-slices.yaml" --rank 3 -o env
 show tpuctl resolve --from "$examples/group.yaml" --from "$examples/instances.yaml"
 show tpuctl resolve --from "$examples/jobset.yaml"
 
+say "Which slice a model fits on, with which mesh, and at what cost."
+show tpuctl plan llama3.1-70b --seq 8192 --batch 512 --tokens 100e9 --within 7d
+
 say "Which device runs which replica."
 show tpuctl assign -t v5p-32 --replicas 4 --cores-per-replica 4
 show tpuctl assign -t v6e-64 --mesh data=-1,model=8 -o grid

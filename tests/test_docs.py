@@ -46,6 +46,7 @@ def test_the_library_page_gives_every_parameter():
         "SshOptions",
         "TpuSpec",
         "PlacementRequest",
+        "PlanRequest",
         "CoreRequest",
         "Settings",
         "Cores",
@@ -70,6 +71,7 @@ def test_the_architecture_page_names_real_modules():
     [
         ("library.md", "Resolving", "10.0.0.9:8482 .*'MEGASCALE_SLICE_ID': '1'"),
         ("library.md", "Placing", r"^14 \[3\]\nDeviceAssignment\{replica_count=4, computation_count=1"),
+        ("library.md", "Planning", "^v6e-256 {'fsdp': 256} fits\n$"),
         ("tuning.md", "tune_mesh", "^{'fsdp': 1, 'tensor': 4}\n$"),
         ("library.md", "Selecting cores", "^run on 2\n2,3\n$"),
         ("library.md", "Messages and errors", "regular groups were given up.*\nsweep PREEMPTED gone\n$"),

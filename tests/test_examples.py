@@ -30,7 +30,9 @@ def test_shellcheck(tpuctl):
 def test_the_demo(tpuctl):
     result = tpuctl.program(EXAMPLES / "demo.sh")
     assert result.code == 0 and "2,3" in result.lines and not (tpuctl.folder / "state").exists()
-    assert all(words in result.out for words in ("ironwood-7kq2", "llm-slice-job-1", "valid: ", "queuedResources"))
+    assert all(
+        words in result.out for words in ("ironwood-7kq2", "llm-slice-job-1", "valid: ", "cheapest", "queuedResources")
+    )
 
 
 def test_train(tpuctl, train):

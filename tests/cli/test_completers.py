@@ -16,6 +16,7 @@ CASES = {
     "assign -o tpu-replicate-": "tpu-replicate-2017",
     "assign -t v6e-2": "v6e-256",
     "assign -t v5p-1024 --topology 4x8": "4x8x16",
+    "plan mixtral-8x2": "mixtral-8x22b",
     "resolve pr": "prod",
     "list --source c": "compute",
     "resolve --config other.yaml ni": "nightly",

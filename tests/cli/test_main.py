@@ -39,6 +39,7 @@ def imported(result, among=HEAVY):
         (f"resolve --from {ROOT}/examples/two-slices.yaml", {"yaml"}),
         (f"resolve --from {ROOT}/examples/jobset.yaml", {"yaml"}),
         (f"verify {ROOT}/examples/signature.yaml", {"yaml", "google.protobuf"}),
+        ("plan qwen3-8b -t v6e-8", set()),
         ("select-core --defer", set()),
         ("select-core -t v6e-4 -- true", {"sqlite3"}),
         ("cores -t v6e-4", {"sqlite3"}),

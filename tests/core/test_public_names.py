@@ -41,6 +41,7 @@ def results(tpuctl, cloud):
         *(request, assignment, *assignment.costs, *assignment.select(), *library.input_feeds(assignment, 8)),
         *(library.verify(ROOT / "examples/signature.yaml"), library.verify(tpuctl.folder / "bad.json")),
         *(timed, timed.step),
+        *(library.plan(name, library.PlanRequest(types="v5p-8")) for name in ("deepseek2-16b", "qwen3.5-9b")),
         library.Settings(ROOT / "examples/config.yaml").config,
         *selecting,
     ]

@@ -13,6 +13,7 @@ from tests.support.peers import needs_libtpu, needs_recorded_jax
         pytest.param("slices.jsonl", marks=needs_libtpu),
         "tensorflow_assignments.jsonl",
         "wire.jsonl",
+        "architectures.jsonl",
         pytest.param("meshes.jsonl", marks=needs_recorded_jax),
         pytest.param("step_times.jsonl", marks=needs_recorded_jax),
     ],

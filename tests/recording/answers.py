@@ -92,12 +92,19 @@ def record_step_times(tpuctl, rows):
     return fresh
 
 
+def record_architectures(tpuctl, rows):
+    configs = [row["config"] for row in rows]
+    answers = ask(tpuctl, "transformers", [HERE / "in_transformers.py"], configs, {"HF_HUB_OFFLINE": "1"})
+    return [{"config": config} | answer for config, answer in zip(configs, answers, strict=True)]
+
+
 RECORDERS = {
     "slices.jsonl": record_slices,
     "tensorflow_assignments.jsonl": record_tensorflow_assignments,
     "wire.jsonl": record_wire,
     "meshes.jsonl": record_meshes,
     "step_times.jsonl": record_step_times,
+    "architectures.jsonl": record_architectures,
 }
 
 if __name__ == "__main__":

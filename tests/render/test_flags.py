@@ -37,7 +37,7 @@ def test_each_parameter_and_each_flag_exists():
     flags = {flag for command in program.commands.values() for each in command.params for flag in each.opts}
     assert set(FLAGS.values()) - flags == {"NAME"}
     takers = ["TpuQuery", "PlacementRequest", "CoreRequest", "Settings", "Cores", "find_slices", "launch_environment"]
-    takers += ["input_feeds", "verify"]
+    takers += ["input_feeds", "verify", "PlanRequest"]
     functions = [*(getattr(library, name) for name in takers), library.Cores.release, library.Cluster.addresses]
     functions += [library.JobRequest, library.SshOptions, library.TpuSpec, library.delete, library.doctor]
     assert set(FLAGS) <= {name for function in functions for name in inspect.signature(function).parameters}

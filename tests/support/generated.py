@@ -20,6 +20,7 @@ SINGLE_COMMANDS = {
     "completions/tpuctl.zsh": "completion zsh",
     "completions/tpuctl.fish": "completion fish",
     "docs/placement.svg": "assign -t v5p-128 --mesh data=8,model=8 -o svg",
+    "docs/plans.svg": "plan llama3.1-70b --seq 8192 --batch 512 --tokens 100e9 --within 7d -o svg",
 }
 REFERENCE = "docs/reference.md"
 PAGES = ["README.md", "CHANGELOG.md", *(f"docs/{path.name}" for path in sorted((ROOT / "docs").glob("*.md")))]

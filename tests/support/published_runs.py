@@ -1,22 +1,16 @@
 """Others' published runs, their models, and what the planner makes of each."""
 
-import json
 from functools import cache
 from typing import NamedTuple
 
-from tests.support.command import ROOT
+from tests.support.command import recorded
 from tpuctl.core import PlanRequest
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.planning.fitted import FITTED
 from tpuctl.core.planning.models.hugging_face import read_config
 from tpuctl.core.planning.planner import make_plans
 
-
-def _rows(name):
-    return [json.loads(line) for line in (ROOT / "tests/data" / name).read_text().splitlines()]
-
-
-MODELS = {row["name"]: row for row in _rows("models.jsonl")}
+MODELS = {row["name"]: row for row in recorded("models.jsonl")}
 
 
 @cache
@@ -54,4 +48,4 @@ def _run(row):
     return Run(row["id"], row["model"], request, row["outcome"] == "ran", seconds, rate)
 
 
-RUNS = [_run(row) for row in _rows("published_runs.jsonl")]
+RUNS = [_run(row) for row in recorded("published_runs.jsonl")]

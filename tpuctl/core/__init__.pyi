@@ -42,7 +42,14 @@ from .placement.program.timing import CollectiveTime as CollectiveTime, StepTime
 from .placement.request import PlacementRequest as PlacementRequest
 from .placement.verify.rules import CostCheck as CostCheck, Report as Report
 from .placement.verify.signature import Signature as Signature, Tensor as Tensor
-from .planning.models.model import Model as Model
+from .planning.constants import MeasuredError as MeasuredError
+from .planning.models.model import (
+    GroupedAttention as GroupedAttention,
+    LatentAttention as LatentAttention,
+    Layer as Layer,
+    LinearAttention as LinearAttention,
+    Model as Model,
+)
 from .planning.plans import Plan as Plan, Planning as Planning
 from .planning.request import PlanRequest as PlanRequest
 from .provision.provider import Resource as Resource, Write as Write

@@ -67,4 +67,4 @@ def plan(invocation: Invocation, /, model: str, format_name: str, **request_opti
     planning = core.plan(model, core.PlanRequest(**request_options))
     show(PLAN_FORMATS[format_name], planning)
     if planning.problem:
-        raise PlacementError(planning.problem, "Leave more to the search, or see what would help with -o explain.")
+        raise PlacementError(planning.problem, "Allow more hardware, or ask for less. -o explain says what would help.")

@@ -16,7 +16,7 @@ from tpuctl.core.placement.mesh import mesh_text
 from tpuctl.core.placement.request import FILL, requested_axes
 from tpuctl.core.planning.chips import CHIPS
 from tpuctl.core.planning.layout import AXES, Hardware, Sizes, crossing_of
-from tpuctl.core.planning.models.model import Latent, Model
+from tpuctl.core.planning.models.model import LatentAttention, Model
 from tpuctl.core.planning.request import PlanRequest
 from tpuctl.core.planning.training import MOST_STEP_TOKENS, batch_shards
 
@@ -75,7 +75,7 @@ class Candidates:
         self._named = {each.accelerator for each in wanted}
         attentions = [layer.attention for layer in model.kinds]
         self._heads = math.gcd(*(each.heads for each in attentions))
-        self._kv_heads = {each.heads if isinstance(each, Latent) else each.kv_heads for each in attentions}
+        self._kv_heads = {each.heads if isinstance(each, LatentAttention) else each.kv_heads for each in attentions}
         narrowest = min(layer.expert_width or layer.width for layer in model.kinds)
         self._most_tensor = (
             _MOST_SERVING_TENSOR if request.serve else min(_MOST_TRAINING_TENSOR, narrowest // _NARROWEST_PRODUCT or 1)
@@ -213,15 +213,11 @@ class Candidates:
             return InputError(problem, "Change that size in `mesh`, or leave it out to have it searched for.")
         where = " or ".join(each.name for each in self._wanted)
         where = f"{request.slices} slices of {where}" if (request.slices or 1) > 1 else where
-        hardware = self.hardware
-        if not hardware:
+        first = self._wanted[0]
+        devices = Hardware(first.accelerator or next(_all_types(first.generation)), request.slices or 1).devices
+        if devices > MAX_DEVICES:
             return InputError(f"{where} would be past the limit of {MAX_DEVICES:,} devices", "Ask for fewer `slices`.")
-        devices = hardware[0].devices
-        has = (
-            f", which has {counted(devices, 'device')},"
-            if self._wanted[0].accelerator and len(self._wanted) == 1
-            else ""
-        )
+        has = f", which has {counted(devices, 'device')}," if first.accelerator and len(self._wanted) == 1 else ""
         mesh = f"mesh with {mesh_text(list(given), list(given.values()))}" if given else "mesh"
         job = f"the model and a batch of {request.batch}" if request.batch else "the model"
         hint = "The sizes must multiply to the devices of all slices, and only pipeline, data and fsdp cross slices."

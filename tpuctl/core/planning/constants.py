@@ -22,7 +22,7 @@ class Training(NamedTuple):
 
 
 class Serving(NamedTuple):
-    prefill_share: float  # of the peak FLOPs
+    prefill_trips: float  # the work on a prompt's token between the products of a layer, as trips through HBM
     server_seconds: float  # that its host takes for scheduling and sampling, in each step
     sequence_seconds: float  # for the attention kernel to start on one sequence, in each layer
     routing_seconds: float  # in each layer of experts, for each doubling of the devices that hold them
@@ -33,7 +33,7 @@ class Constants(NamedTuple):
     serving: Serving
 
 
-class Error(NamedTuple):
+class MeasuredError(NamedTuple):
     """How far the times of one `kind` were from those of published `runs`, as shares, with each model left out."""
 
     kind: str

@@ -73,7 +73,6 @@ class Floor(NamedTuple):
     """What no mesh on some hardware could beat."""
 
     fill: float
-    seconds: float  # of a step
     token_seconds: float
 
 

@@ -4,8 +4,9 @@ import math
 from typing import NamedTuple
 
 from tpuctl.core.base.errors import InputError
+from tpuctl.core.hardware.catalog import find_accelerator
 from tpuctl.core.planning.estimate import FITS
-from tpuctl.core.planning.layout import AXES
+from tpuctl.core.planning.layout import AXES, Sizes
 from tpuctl.core.planning.models.maxtext import model_settings
 from tpuctl.core.planning.plans import Plan, Planning
 
@@ -20,32 +21,35 @@ class Export(NamedTuple):
 
 
 def maxtext_settings(planning: Planning, plan: Plan) -> Export:
-    request, layout = planning.request, plan.estimate.layout
+    request, crossing = planning.request, Sizes(**plan.dcn)
+    within = Sizes(**plan.mesh).over(crossing)
     if request.serve:
         raise InputError("MaxText's settings are for training", "With `serve`, use `-o vllm`.")
     if request.optimizer == "adafactor":
         raise InputError("MaxText has no Adafactor", "Use `optimizer='adamw-bf16'`, which is the nearest that it has.")
+    if plan.remat == "none" and "pipeline" in plan.mesh:
+        raise InputError("MaxText's pipeline cannot do without remat", "Use `remat='minimal'`.")
     settings, notes = model_settings(planning.model)
     values: dict[str, object] = {**settings}
-    for prefix, sizes in (("ici", layout.within), ("dcn", layout.crossing)):
+    for prefix, sizes in (("ici", within), ("dcn", crossing)):
         for axis, size in zip(AXES, sizes, strict=True):
             key = f"{prefix}_{axis}_parallelism"
             # MaxText gives the rest to fsdp within a slice, and to data between slices, unless it is told otherwise.
             if size > 1 or key in (*settings, "ici_fsdp_parallelism", "dcn_data_parallelism"):
                 values[key] = size
-    if len(layout.within.long) > 1:
+    if len(within.long) > 1:
         values["allow_split_physical_axes"] = "true"
     in_pass = plan.batch // (plan.accumulate or 1)
-    values["per_device_batch_size"] = _per_device(in_pass, layout.hardware.devices)
+    values["per_device_batch_size"] = _per_device(in_pass, plan.devices)
     values |= {"gradient_accumulation_steps": plan.accumulate, "max_target_length": request.seq}
     values["remat_policy"] = _REMAT_POLICIES.get(str(plan.remat), plan.remat)
     if plan.remat == "offload":
-        projections = ("query_proj", "key_proj", "value_proj") if plan.estimate.offloads_projections else ()
+        projections = ("query_proj", "key_proj", "value_proj") if plan.offloads_projections else ()
         values |= dict.fromkeys(("decoder_layer_input", *projections), "offload")
     if (
         plan.verdict != FITS
         and "logits" in plan.memory_parts
-        and in_pass * request.seq % (_LOSS_TILES * layout.hardware.devices) == 0
+        and in_pass * request.seq % (_LOSS_TILES * plan.devices) == 0
     ):
         values["num_vocab_tiling"] = _LOSS_TILES
     if request.optimizer == "adamw-bf16":
@@ -70,19 +74,18 @@ def _per_device(sequences: int, devices: int) -> float:
 def compile_settings(planning: Planning, plan: Plan) -> Export:
     """For MaxText's `train_compile`, which knows a type by its generation's own name."""
     words, notes = maxtext_settings(planning, plan)
-    generation = plan.estimate.layout.hardware.accelerator.generation
-    topology = f"{generation.name}-{plan.type.rpartition('-')[2]}"
+    topology = f"{plan.generation}-{plan.type.rpartition('-')[2]}"
     return Export([*words, f"compile_topology={topology}", f"compile_topology_num_slices={plan.slices}"], notes)
 
 
 def vllm_flags(planning: Planning, plan: Plan) -> Export:
     """For the server of one slice."""
-    model, request, layout = planning.model, planning.request, plan.estimate.layout
+    model, request = planning.model, planning.request
     if not request.serve:
         raise InputError("vLLM's settings are for serving", "Add `serve=True`, or use `-o maxtext`.")
-    mesh, notes = layout.mesh, []
+    mesh, notes = Sizes(**plan.mesh), []
     replica = mesh.tensor * mesh.expert
-    words = [f"--tensor-parallel-size={replica}", f"--data-parallel-size={layout.within.data}"]
+    words = [f"--tensor-parallel-size={replica}", f"--data-parallel-size={mesh.data // plan.slices}"]
     if replica > 1 and model.experts and model.experts % replica == 0:
         words.append("--enable-expert-parallel")
     if mesh.expert > 1:
@@ -96,6 +99,6 @@ def vllm_flags(planning: Planning, plan: Plan) -> Export:
         notes.append(f"the plan is for {request.precision} weights, so give vLLM a checkpoint that has them")
     if plan.slices > 1:
         notes.append(f"these are for one slice, so start a server on each of the {plan.slices}")
-    if layout.hardware.accelerator.fewest_hosts > 1:
+    if find_accelerator(plan.type).fewest_hosts > 1:
         notes.append(f"a {plan.type} has several hosts, which vLLM must be set up to span")
     return Export(words, notes)

@@ -1,34 +1,34 @@
 """The fitted constants, and the errors that were measured with them. `make fit` writes this file."""
 
-from tpuctl.core.planning.constants import Constants, Error, Serving, Training
+from tpuctl.core.planning.constants import Constants, MeasuredError, Serving, Training
 
 FITTED = Constants(
     Training(
-        v4=0.793,
-        v5e=0.958,
-        v5p=0.834,
-        v6e=0.725,
-        tpu7x=0.844,
-        eight_bit_gain=1.76,
-        expert_share=0.951,
-        attention_share=0.554,
-        wasted_keys=1570.0,
-        routing_trips=14.6,
-        exposed_weights=1.04,
-        exposed_activations=0.415,
-        dcn_slowdown=3.14,
+        v4=0.792,
+        v5e=0.971,
+        v5p=0.895,
+        v6e=0.764,
+        tpu7x=0.861,
+        eight_bit_gain=1.91,
+        expert_share=0.886,
+        attention_share=0.579,
+        wasted_keys=2960.0,
+        routing_trips=10.9,
+        exposed_weights=1.12,
+        exposed_activations=0.782,
+        dcn_slowdown=3.05,
     ),
     Serving(
-        prefill_share=0.146,
-        server_seconds=0.00996,
-        sequence_seconds=7.74e-07,
-        routing_seconds=4.58e-05,
+        prefill_trips=129.0,
+        server_seconds=0.0101,
+        sequence_seconds=7.73e-07,
+        routing_seconds=4.57e-05,
     ),
 )
 _ERRORS = (
-    Error("decoding alone", runs=14, median=0.076, worst=0.466),
-    Error("dense training", runs=50, median=0.052, worst=0.321),
-    Error("serving", runs=20, median=0.132, worst=0.647),
-    Error("training with experts", runs=14, median=0.125, worst=0.416),
+    MeasuredError("decoding alone", runs=14, median=0.056, worst=0.467),
+    MeasuredError("dense training", runs=50, median=0.055, worst=0.321),
+    MeasuredError("serving", runs=20, median=0.104, worst=0.676),
+    MeasuredError("training with experts", runs=14, median=0.13, worst=0.413),
 )
 ERRORS = {each.kind: each for each in _ERRORS}

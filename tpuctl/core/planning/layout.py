@@ -32,6 +32,9 @@ class Sizes(NamedTuple):
     def long(self) -> dict[str, int]:
         return {name: size for name, size in zip(self._fields, self, strict=True) if size > 1}
 
+    def over(self, factors: "Sizes") -> "Sizes":
+        return Sizes(*map(int.__floordiv__, self, factors))
+
 
 AXES = Sizes._fields
 
@@ -76,7 +79,7 @@ class Layout(NamedTuple):
 
     @property
     def within(self) -> Sizes:
-        return Sizes(*map(int.__floordiv__, self.mesh, self.crossing))
+        return self.mesh.over(self.crossing)
 
 
 def crossing_of(mesh: Sizes, slices: int) -> Sizes | None:
@@ -94,7 +97,7 @@ def crossing_of(mesh: Sizes, slices: int) -> Sizes | None:
 
 def at_best(hardware: Hardware, mesh: Sizes, crossing: Sizes) -> Layout:
     """With links that no placement can beat."""
-    _, data, fsdp, context, tensor, expert = map(int.__floordiv__, mesh, crossing)
+    _, data, fsdp, context, tensor, expert = mesh.over(crossing)
     sizes = (fsdp * context * expert, fsdp * context, data, context, tensor, expert)
     return Layout(hardware, mesh, crossing, Links(*map(hardware.least_gather, sizes)))
 

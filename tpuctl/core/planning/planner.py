@@ -89,7 +89,7 @@ def _problem(best: Plan, request: PlanRequest) -> str | None:
 def _notes(model: Model, request: PlanRequest, plans: Sequence[Plan]) -> Iterator[str]:
     if request.serve and model.quantization not in (None, request.precision):
         yield f"the checkpoint is quantized ({model.quantization}), and its weights are counted as {request.precision}"
-    chips = dict.fromkeys(each.estimate.layout.hardware.chip for each in plans)
+    chips = dict.fromkeys(CHIPS[each.generation] for each in plans)
     slow = [chip.generation for chip in chips if request.precision not in ("bf16", *chip.faster_precisions)]
     if slow and not request.serve:
         yield f"{request.precision} products are no faster than bf16 ones on {' or '.join(slow)}"

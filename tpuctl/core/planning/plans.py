@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from tpuctl.core.base.frozen import FrozenDict
 from tpuctl.core.planning.chips import PRICE_DATE
-from tpuctl.core.planning.constants import Error
+from tpuctl.core.planning.constants import MeasuredError
 from tpuctl.core.planning.estimate import TIME_PARTS, Estimate
 from tpuctl.core.planning.models.model import Model
 from tpuctl.core.planning.request import PlanRequest
@@ -19,22 +19,26 @@ class Plan:
     """One way to run a job. Its fields are those of `tpuctl plan -o json`, which docs/plan.md describes."""
 
     reasons: tuple[str, ...]
+    generation: str
     type: str
     topology: str
     slices: int
     chips: int
+    devices: int
     mesh: Mapping[str, int]
     dcn: Mapping[str, int]
     batch: int
     remat: str | None
+    offloads_projections: bool
     accumulate: int | None
     verdict: str
     memory_bytes: int
+    lean_memory_bytes: int
     hbm_bytes: int
     step_seconds: float
     tokens_per_second: float
     bound: str
-    error: Error
+    error: MeasuredError
     days: float | None
     cost: float | None
     cost_per_million_tokens: float
@@ -44,7 +48,6 @@ class Plan:
     most_sequences: int | None
     memory_parts: Mapping[str, int]
     time_parts: Mapping[str, float]
-    estimate: Estimate = field(repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class Planning:
     notes: tuple[str, ...]
 
 
-def make_plan(estimate: Estimate, reasons: Sequence[str], request: PlanRequest, error: Error) -> Plan:
+def make_plan(estimate: Estimate, reasons: Sequence[str], request: PlanRequest, error: MeasuredError) -> Plan:
     layout, seconds = estimate.layout, estimate.seconds
     hardware, rate = layout.hardware, estimate.tokens / seconds
     given_price = request.prices.get(hardware.chip.generation)
@@ -69,17 +72,21 @@ def make_plan(estimate: Estimate, reasons: Sequence[str], request: PlanRequest, 
     memory = FrozenDict((part, round(size)) for part, size in estimate.memory.items() if size)
     return Plan(
         reasons=tuple(reasons),
+        generation=hardware.chip.generation,
         type=hardware.accelerator.name,
         topology=str(hardware.accelerator.topology),
         slices=hardware.slices,
         chips=hardware.chips,
+        devices=hardware.devices,
         mesh=FrozenDict(layout.mesh.long or {"data": 1}),
         dcn=FrozenDict(layout.crossing.long),
         batch=estimate.batch,
         remat=estimate.remat,
+        offloads_projections=estimate.offloads_projections,
         accumulate=estimate.accumulate,
         verdict=estimate.verdict,
         memory_bytes=sum(memory.values()),
+        lean_memory_bytes=round(estimate.lean),
         hbm_bytes=hardware.chip.hbm,
         step_seconds=_rounded(seconds),
         tokens_per_second=_rounded(rate),
@@ -94,7 +101,6 @@ def make_plan(estimate: Estimate, reasons: Sequence[str], request: PlanRequest, 
         most_sequences=estimate.most_sequences,
         memory_parts=memory,
         time_parts=FrozenDict((part, _rounded(each)) for part, each in estimate.time.items() if each),
-        estimate=estimate,
     )
 
 

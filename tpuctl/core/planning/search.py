@@ -26,16 +26,15 @@ from tpuctl.core.planning.estimate import Estimate, Estimator, Floor
 from tpuctl.core.planning.layout import Hardware, Layout, at_best, conventional, placed
 
 PLACEMENTS = 16  # of meshes with several axes in a slice; one axis has no choice
-MESHES = 3000
+MESHES = 2000
 _ENDLESS = 1e30  # as a share of HBM
 
 
 class Figures(NamedTuple):
-    """What plans are compared by. `cost` and `token_seconds` are for one token, and `seconds` for a step."""
+    """What plans are compared by. `token_seconds` and `cost` are for one token."""
 
     hardware: Hardware
     fill: float
-    seconds: float
     token_seconds: float
     cost: float
     handicap: float  # each further axis must gain 1%, since a smaller gain is far within the model's error
@@ -105,9 +104,9 @@ class Search:
         return [_Candidate(self._of(self._estimator.best(linked, self.room)), None, layout)]
 
     def _of(self, estimate: Estimate) -> Figures:
-        layout, seconds = estimate.layout, estimate.seconds
+        layout = estimate.layout
         axes = len(layout.mesh.long) - (layout.crossing.data == layout.mesh.data > 1)
-        floor = Floor(estimate.fill, seconds, seconds / estimate.tokens)
+        floor = Floor(estimate.fill, estimate.seconds / estimate.tokens)
         return self._figures(layout.hardware, floor, 1 + LEAST_GAIN * max(0, axes - 1))
 
     def _figures(self, hardware: Hardware, floor: Floor, handicap: float) -> Figures:

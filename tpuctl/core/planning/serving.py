@@ -14,12 +14,13 @@ from tpuctl.core.planning.chips import Chip
 from tpuctl.core.planning.constants import Serving
 from tpuctl.core.planning.estimate import SAFE_SHARE, Estimate, Floor
 from tpuctl.core.planning.layout import Hardware, Layout
-from tpuctl.core.planning.models.model import Layer, Linear, Model
+from tpuctl.core.planning.models.model import Layer, LinearAttention, Model
 from tpuctl.core.planning.request import PlanRequest
 from tpuctl.core.planning.training_memory import BF16
 
 MOST_SEQUENCES = 256  # for a replica, in a batch that is chosen here; no published run has more
 _STATE_BYTES = 4  # linear attention keeps its state in f32
+_PREFILL_SHARE = 0.5  # of the peak FLOPs, about as in training; too few runs have long prompts to fit it
 _QUEUED_SHARE = 0.5  # of the batch, which may have to wait for room before the plan is too big
 
 
@@ -31,7 +32,7 @@ def cache_bytes(model: Model, request: PlanRequest, length: float, tensor: int, 
     """Of one sequence, on one of `tensor` devices."""
 
     def of_layer(layer: Layer) -> float:
-        if isinstance(attention := layer.attention, Linear):
+        if isinstance(attention := layer.attention, LinearAttention):
             return _STATE_BYTES * attention.state / tensor
         kept = min(length, attention.window) if attention.window and uses_windows else length
         return _value_bytes(request.cache_precision) * attention.cached(tensor) * kept
@@ -57,9 +58,8 @@ class ServingEstimator:
     def floor(self, hardware: Hardware) -> Floor:
         model, chip, devices = self._model, hardware.chip, hardware.devices
         read = self._weight * (model.layer_parameters + model.chosen_parameters) / devices / chip.hbm_rate
-        seconds = max(self._server, read)
-        token_seconds = seconds / (self._request.batch or MOST_SEQUENCES * devices)
-        return Floor(self._weight * model.parameters / devices / chip.hbm, seconds, token_seconds)
+        token_seconds = max(self._server, read) / (self._request.batch or MOST_SEQUENCES * devices)
+        return Floor(self._weight * model.parameters / devices / chip.hbm, token_seconds)
 
     def best(self, layout: Layout, room: float) -> Estimate:
         model, request, mesh, hbm = self._model, self._request, layout.mesh, layout.hardware.chip.hbm
@@ -91,7 +91,6 @@ class ServingEstimator:
         touched = model.total(lambda each: self._touched(each, sequences))
         reading = self._weight * (dense / mesh.tensor + touched / devices) / chip.hbm_rate
         products = 2 * (own * dense / mesh.tensor + sequences * model.chosen_parameters / devices) / self._rate(chip)
-        prefill_products = 2 * (model.layer_parameters + model.chosen_parameters) / self._rate(chip)
         cached, attention = own * cache / chip.hbm_rate, own * self._attention / mesh.tensor / chip.flops
         # A layer has two all-reduces, which are two gathers each, and a layer of experts has two all-to-alls.
         reduced = 4 * layers * BF16 * model.hidden * (own + prefill / mesh.expert) * layout.links.tensor
@@ -100,10 +99,7 @@ class ServingEstimator:
             # Products run as their operands arrive, so only the slower of the two counts.
             "weights" if reading > products else "products": max(reading, products),
             "cache" if cached > attention else "attention": max(cached, attention),
-            "prefill": prefill
-            * (prefill_products + self._prefill_attention / chip.flops)
-            / devices
-            / constants.prefill_share,
+            "prefill": prefill * self._prefill_seconds(chip, mesh.tensor) / mesh.expert,
             "tensor": max(reduced / chip.link_rate, 2 * layers * LATENCY_FLOOR * (mesh.tensor > 1)),
             "expert": max(sent / chip.link_rate, 2 * self._routed_layers * LATENCY_FLOOR * (mesh.expert > 1)),
             "kernels": own * layers * constants.sequence_seconds
@@ -112,6 +108,13 @@ class ServingEstimator:
         # The host prepares the next step while the devices run this one, so a long step hides most of its work.
         on_devices = sum(times.values())
         return times | {"server": math.hypot(on_devices, self._server) - on_devices}
+
+    def _prefill_seconds(self, chip: Chip, tensor: int) -> float:
+        """Of one token of a prompt. Between the products, each of the `tensor` devices has all of its values."""
+        model = self._model
+        products = 2 * (model.layer_parameters + model.chosen_parameters) / self._rate(chip)
+        moved = self._constants.prefill_trips * BF16 * model.hidden * len(model.layers)
+        return (products + self._prefill_attention / chip.flops) / _PREFILL_SHARE / tensor + moved / chip.hbm_rate
 
     def _touched(self, layer: Layer, tokens: float) -> float:
         """The parameters of the experts that some token chooses, if each chooses at random."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 
 from tpuctl.core.planning.candidates import Candidates, Wanted
-from tpuctl.core.planning.estimate import SAFE_SHARE, Estimate, Estimator
+from tpuctl.core.planning.estimate import SAFE_SHARE, TOO_BIG, Estimate, Estimator
 from tpuctl.core.planning.request import PlanRequest
 from tpuctl.core.planning.search import Figures, Search
 
@@ -35,22 +35,23 @@ def shortlist(
     nearest = Search(candidates, estimator, prices, 0).least(lambda each: each.fill, lambda each: True)
     if nearest is None:
         return []
+    if nearest[1].verdict == TOO_BIG:
+        return [(nearest[1], ["nearest"])]
     return _Chooser(Search(candidates, estimator, prices, nearest[0].fill * _ALIKE), request).nearest(nearest[1])
 
 
 def _cost(figures: Figures) -> tuple[float, float]:
-    return round(math.log(figures.cost * figures.handicap), 9), figures.seconds
+    return round(math.log(figures.cost * figures.handicap), 9), figures.token_seconds
+
+
+def _time(figures: Figures) -> float:
+    return figures.token_seconds * figures.handicap
 
 
 class _Chooser:
     def __init__(self, search: Search, request: PlanRequest) -> None:
         self._search = search
         self._slowest = request.within / request.tokens if request.within and request.tokens else math.inf
-        # Whoever waits for a server's answer cares for the time of a token, and not for how many others get theirs.
-        self._is_by_step = request.serve and not request.tokens
-
-    def _time(self, figures: Figures) -> float:
-        return (figures.seconds if self._is_by_step else figures.token_seconds) * figures.handicap
 
     def _least(
         self, key: Callable[[Figures], object], admits: Callable[[Figures], bool] = lambda each: True
@@ -62,10 +63,10 @@ class _Chooser:
 
     def _fastest(self, most_cost: float) -> tuple[Figures, Estimate] | None:
         """The cheapest of those that are about as fast as any."""
-        if not (fastest := self._least(self._time, lambda each: each.cost <= most_cost)):
+        if not (fastest := self._least(_time, lambda each: each.cost <= most_cost)):
             return None
-        longest = self._time(fastest[0]) * _ALIKE
-        return self._least(_cost, lambda each: self._time(each) <= longest) or fastest
+        longest = _time(fastest[0]) * _ALIKE
+        return self._least(_cost, lambda each: _time(each) <= longest) or fastest
 
     def _cheapest_of(self, wanted: Wanted) -> tuple[Figures, Estimate] | None:
         return self._least(_cost, lambda each: wanted.includes(each.hardware))
@@ -75,7 +76,7 @@ class _Chooser:
             return []
         found: dict[str, tuple[Figures, Estimate] | None] = {"cheapest": cheapest}
         faster, fastest = (self._fastest(cheapest[0].cost * most) or cheapest for most in (FASTER_COST, FASTEST_COST))
-        if self._time(fastest[0]) * _WORTH_NAMING <= self._time(faster[0]) <= self._time(cheapest[0]) / _WORTH_NAMING:
+        if _time(fastest[0]) * _WORTH_NAMING <= _time(faster[0]) <= _time(cheapest[0]) / _WORTH_NAMING:
             found["faster"] = faster
         found["fastest"] = fastest
         found["smallest"] = self._least(lambda each: (each.hardware.chips, _cost(each)))
@@ -90,7 +91,7 @@ class _Chooser:
 
     def late(self) -> Shortlist:
         self._slowest = math.inf
-        fastest = self._least(self._time)
+        fastest = self._least(_time)
         return [(fastest[1], ["fastest"])] if fastest else []
 
     def nearest(self, least_memory: Estimate) -> Shortlist:

@@ -54,7 +54,7 @@ class TrainingEstimator:
 
     def floor(self, hardware: Hardware) -> Floor:
         least = self._least_token_seconds(hardware.chip)
-        return Floor(self._memory.least_state(hardware.devices) / hardware.chip.hbm, 0, least / hardware.devices)
+        return Floor(self._memory.least_state(hardware.devices) / hardware.chip.hbm, least / hardware.devices)
 
     def _least_token_seconds(self, chip: Chip) -> float:
         remat = self._request.remat or "none"
@@ -63,7 +63,8 @@ class TrainingEstimator:
     def best(self, layout: Layout, room: float) -> Estimate:
         allowed = room * layout.hardware.chip.hbm
         passes, found = self._passes(layout.mesh), []
-        remats = [self._request.remat] if self._request.remat else REMATS
+        # MaxText's pipeline cannot do without remat.
+        remats = [self._request.remat] if self._request.remat else REMATS[layout.mesh.pipeline > 1 :]
         for remat in remats:
             if (fitting := self._first_that_fits(layout, remat, passes, allowed)) < len(passes):
                 found.append(self.estimate(layout, remat, *self._cut(layout.mesh, passes[fitting])))
@@ -149,8 +150,7 @@ class TrainingEstimator:
         model, mesh, rate = self._model, layout.mesh, layout.hardware.chip.hbm_rate
         used = BF16 * (model.dense_parameters + model.expert_parameters / mesh.expert) / mesh.tensor
         weight, moments = STATE_BYTES[self._optimizer]
-        held = model.parameters * mesh.data / layout.hardware.devices
-        updated = (3 * accumulate * weight + 2 * moments) * held
+        updated = (3 * accumulate * weight + 2 * moments) * self._memory.held(layout)
         return {"weights": 3 * accumulate * used / rate, "optimizer": updated / rate}
 
     def _link_times(self, layout: Layout, remat: str, tokens: float, accumulate: int, own: float) -> dict[str, float]:
@@ -161,7 +161,7 @@ class TrainingEstimator:
         # For each axis: its collectives in a layer, and their bytes in a step, times the link model's figure.
         traffic = {
             "fsdp": (3, 3 * accumulate * BF16 * weights / mesh.tensor),
-            "data": (0, 2 * BF16 * model.parameters * mesh.data / layout.hardware.devices * links.data),
+            "data": (0, 2 * BF16 * self._memory.held(layout) * links.data),
             "tensor": (4 * passes, 4 * passes * inputs * mesh.tensor * links.tensor),
             "expert": (2 * passes, 2 * passes * tokens * self._routed * links.expert),
             "context": (passes, passes * tokens * self._keys_and_values * mesh.context * links.context),

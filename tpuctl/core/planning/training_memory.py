@@ -55,10 +55,16 @@ class TrainingMemory:
     def least_state(self, devices: int) -> float:
         return (2 * self._weight + self._moments) * self._model.parameters / devices
 
+    def held(self, layout: Layout) -> float:
+        """The parameters of a device. Each stage of a pipeline has the tables."""
+        model, mesh = self._model, layout.mesh
+        tables = model.dense_parameters - model.layer_parameters
+        return (model.parameters + tables * (mesh.pipeline - 1)) * mesh.data / layout.hardware.devices
+
     def parts(self, layout: Layout, remat: str, tokens: float, accumulate: int) -> dict[str, float]:
         """For so many `tokens` on a device in each pass."""
         mesh, hardware = layout.mesh, layout.hardware
-        held = self._model.parameters * mesh.data / hardware.devices
+        held = self.held(layout)
         kept = self.kept[remat] * tokens
         if remat == "offload":
             kept = max(0, self.inputs * tokens - HOST_SHARE * hardware.chip.host_memory)

@@ -62,12 +62,12 @@ def _margin(plan: Plan) -> Iterator[str]:
     if plan.verdict != FITS:
         yield (
             f"That is over {SAFE_SHARE:.0%}. With a tiled loss, bf16 gradients and lean kernels, "
-            f"it would need at least {wording.gib(plan.estimate.lean)} GiB."
+            f"it could need as little as {wording.gib(plan.lean_memory_bytes)} GiB."
         )
 
 
 def _cache(planning: Planning, plan: Plan) -> Iterator[str]:
-    model, request, tensor = planning.model, planning.request, plan.estimate.layout.mesh.tensor
+    model, request, tensor = planning.model, planning.request, plan.mesh.get("tensor", 1)
     used, whole = (
         cache_bytes(model, request, request.seq, tensor, uses_windows=each) / (1 << 20) for each in (True, False)
     )

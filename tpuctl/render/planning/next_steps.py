@@ -64,14 +64,14 @@ def commands(planning: Planning) -> list[str]:
     best = planning.plans[0]
     if best.verdict == TOO_BIG:
         return []
-    accelerator, name = best.estimate.layout.hardware.accelerator, "serve" if planning.request.serve else "train"
+    name = "serve" if planning.request.serve else "train"
     where = f"-t {best.type}"
-    if accelerator.topology != find_accelerator(best.type).topology:
+    if best.topology != str(find_accelerator(best.type).topology):
         where += f" --topology {best.topology}"
     if best.slices > 1:
         where += f" --slices {best.slices}"
     dcn = f" --dcn {wording.mesh(best.dcn)}" if best.dcn else ""
     assign = f"tpuctl assign {where} --mesh {wording.mesh(best.mesh)}{dcn} -o summary"
-    if best.slices > 1 and not SPECS[accelerator.generation.name].default_runtime:  # only GKE joins such slices
+    if best.slices > 1 and not SPECS[best.generation].default_runtime:  # only GKE joins such slices
         return [assign, f"tpuctl run jobset/{name} --create {where} --image IMAGE -- COMMAND"]
     return [assign, f"tpuctl create {name} {where}"]

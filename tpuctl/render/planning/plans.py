@@ -59,7 +59,7 @@ def document(planning: Planning) -> dict[str, Any]:
 
 
 def _plan(planning: Planning, plan: Plan) -> dict[str, Any]:
-    record = {each.name: getattr(plan, each.name) for each in fields(plan) if each.compare}
+    record = {each.name: getattr(plan, each.name) for each in fields(plan)}
     record |= {"reasons": list(plan.reasons), "error": plan.error._asdict(), "compile_command": None}
     if plan.verdict == TIGHT:
         with suppress(InputError):

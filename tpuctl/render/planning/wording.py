@@ -31,7 +31,7 @@ def seconds(time: float) -> str:
 
 
 def step(plan: Plan) -> str:
-    return f"{seconds(plan.step_seconds)} ±{plan.error.median:.0%}"
+    return f"{seconds(plan.step_seconds)} +/-{plan.error.median:.0%}"
 
 
 def gib(size: float) -> str:
@@ -82,8 +82,7 @@ def caveats(planning: Planning) -> Iterator[str]:
         yield f"Few or none of them had {' or '.join(name for name, is_used in unseen.items() if is_used)}."
     by_date: dict[str | None, dict[str, float]] = {}
     for each in plans:
-        generation = each.estimate.layout.hardware.chip.generation
-        by_date.setdefault(each.price_date, {})[generation] = each.price_per_hour / each.chips
+        by_date.setdefault(each.price_date, {})[each.generation] = each.price_per_hour / each.chips
     for date, prices in by_date.items():
         listed = ", ".join(f"{name} ${price:,.2f}" for name, price in prices.items())
         source = f"on demand on {date}, unverified; --price overrides" if date else "as given"

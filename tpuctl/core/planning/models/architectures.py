@@ -20,8 +20,9 @@ class Architecture(NamedTuple):
     is_gated: bool = True
     has_positions: bool = False  # a learned table of them
     attention: Literal["grouped", "latent", "indexed", "hybrid", "gemma4"] = "grouped"
-    # Which layers slide if there is no `layer_types`: all, all but the last of a pattern, those from some layer on, ...
+    # Which layers slide if there is no `layer_types`: all, all but the last of each pattern, or the later ones.
     windows: Literal["none", "all", "pattern", "later", "chunks"] = "none"
+    ends_global: bool = False  # whatever the config says of the last layer
     experts: Literal["none", "every", "qwen", "deepseek", "llama4", "gemma4"] = "none"
 
 
@@ -75,6 +76,7 @@ ARCHITECTURES = {
         | {"hidden_size_per_layer_input": 256, "vocab_size_per_layer_input": 262144},
         attention="gemma4",
         windows="pattern",
+        ends_global=True,
         experts="gemma4",
     ),
     "glm": Architecture(_HEAD_128),

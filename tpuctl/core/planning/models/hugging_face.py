@@ -9,7 +9,14 @@ from tpuctl.core.base.frozen import FrozenDict
 from tpuctl.core.base.limits import MAX_LAYERS, MAX_MODEL_SIZE
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.planning.models.architectures import ARCHITECTURES, SAME_AS, Architecture
-from tpuctl.core.planning.models.model import Attention, Grouped, Latent, Layer, Linear, Model
+from tpuctl.core.planning.models.model import (
+    Attention,
+    GroupedAttention,
+    LatentAttention,
+    Layer,
+    LinearAttention,
+    Model,
+)
 
 _NESTINGS = ("thinker_config", "text_config", "llm_config", "language_config")
 _OTHER_SPELLINGS = {
@@ -24,6 +31,7 @@ _OTHER_SPELLINGS = {
 }
 _FULL, _SLIDING, _CHUNKED, _LINEAR = (f"{kind}_attention" for kind in ("full", "sliding", "chunked", "linear"))
 _INDEXED = ("indexed_attention", "deepseek_sparse_attention")
+TEXT_ONLY = "only the text model is counted, and no encoder of images or sound"
 UNCOUNTED_HINT = "No figure is guessed. docs/plan.md lists the architectures that can be counted."
 
 
@@ -48,8 +56,8 @@ class Config:
         return size
 
     def size_or_rule(self, key: str, usual: int) -> int:
-        """The `usual` rule holds only if the config or its architecture says null."""
-        return self.size(key, usual=usual if key in self._defaults or key in self.document else None)
+        """The `usual` rule holds only for an architecture that has it."""
+        return self.size(key, usual=usual if key in self._defaults else None)
 
     def count(self, key: str) -> int:
         return self.size(key, usual=0, least=0)
@@ -81,13 +89,12 @@ def read_config(document: Field, name: str) -> Model:
         if document["tie_word_embeddings"]:
             defaults["tie_word_embeddings"] = document["tie_word_embeddings"].flag()
     model = build(Config(text, defaults), name, model_type, architecture)
-    notes = ["only the text model is counted, and no encoder of images or sound"]
     quantization = (document["quantization_config"] or text["quantization_config"])["quant_method"]
     return replace(
         model,
         config=FrozenDict({**model.config, **_other_settings(text)}),
         quantization=quantization.optional_text(),
-        notes=tuple(notes if text is not document or document["vision_config"] else ()),
+        notes=(TEXT_ONLY,) if text is not document or document["vision_config"] else (),
     )
 
 
@@ -137,15 +144,17 @@ def _attentions(config: Config, architecture: Architecture, count: int) -> list[
     if unknown := [each for each in stated if each.text() not in kinds]:
         raise unknown[0].error(f"is {quoted(unknown[0].text())}, which cannot be counted here", UNCOUNTED_HINT)
     names = [each.text() for each in stated] or _usual_kinds(config, architecture, count)
+    if architecture.ends_global:
+        names[-1] = _FULL
     if architecture.attention == "gemma4":
-        return _gemma4_attentions(config, [*names[:-1], _FULL], kinds)
+        return _gemma4_attentions(config, names, kinds)
     return [kinds[name] for name in names]
 
 
-def _latent(config: Config, heads: int, has_index: bool) -> Latent:
+def _latent(config: Config, heads: int, has_index: bool) -> LatentAttention:
     sizes = map(config.size, ("kv_lora_rank", "qk_nope_head_dim", "qk_rope_head_dim", "v_head_dim"))
     index = map(config.size, ("index_n_heads", "index_head_dim") if has_index else ())
-    return Latent(heads, config.count("q_lora_rank"), *sizes, *index)
+    return LatentAttention(heads, config.count("q_lora_rank"), *sizes, *index)
 
 
 def _grouped_kinds(config: Config, architecture: Architecture, heads: int) -> dict[str, Attention]:
@@ -153,10 +162,10 @@ def _grouped_kinds(config: Config, architecture: Architecture, heads: int) -> di
     if heads % kv_heads:
         raise config["num_key_value_heads"].error(f"is {kv_heads}, which does not divide the {heads} heads")
     head_size = config.size("head_dim", usual=max(1, config.size("hidden_size") // heads))
-    full = Grouped(heads, kv_heads, head_size, has_gate=architecture.attention == "hybrid")
+    full = GroupedAttention(heads, kv_heads, head_size, has_gate=architecture.attention == "hybrid")
     if architecture.attention == "hybrid":
         sizes = ("num_value_heads", "num_key_heads", "key_head_dim", "value_head_dim", "conv_kernel_dim")
-        return {_FULL: full, _LINEAR: Linear(*(config.size(f"linear_{size}") for size in sizes))}
+        return {_FULL: full, _LINEAR: LinearAttention(*(config.size(f"linear_{size}") for size in sizes))}
     if architecture.windows == "chunks":
         return {
             _FULL: full,
@@ -188,7 +197,7 @@ def _gemma4_attentions(config: Config, names: Sequence[str], kinds: Mapping[str,
     attentions: list[Attention] = []
     for number, name in enumerate(names):
         attention = kinds[name]
-        assert isinstance(attention, Grouped)
+        assert isinstance(attention, GroupedAttention)
         if own := by_layer.get(str(number).lstrip("0")):
             own.allow_only(("head_dim", "num_key_value_heads"))
             sizes = Config(own, {"head_dim": attention.head_size, "num_key_value_heads": attention.kv_heads})
@@ -214,7 +223,7 @@ def _with_mlps(config: Config, architecture: Architecture, attentions: Sequence[
         else:
             width = config.size_or_rule("intermediate_size", 4 * config.size("hidden_size"))
             layer = Layer(attention, width, architecture.is_gated)
-        if isinstance(attention, Grouped) and not attention.kv_matrices and config.flag("use_double_wide_mlp"):
+        if isinstance(attention, GroupedAttention) and not attention.kv_matrices and config.flag("use_double_wide_mlp"):
             layer = replace(layer, width=2 * layer.width)
         layers.append(layer)
     return tuple(layers)

@@ -5,6 +5,7 @@ The keys and their defaults are those of MaxText 0.2.7. `make peers` has it buil
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from tpuctl.core.base.frozen import FrozenDict
 from tpuctl.core.base.limits import MAX_MODEL_SIZE
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.planning.models.architectures import ARCHITECTURES
-from tpuctl.core.planning.models.hugging_face import UNCOUNTED_HINT, Config, build
+from tpuctl.core.planning.models.hugging_face import TEXT_ONLY, UNCOUNTED_HINT, Config, build
 from tpuctl.core.planning.models.known import KNOWN, NOT_IN_MAXTEXT, known_model
 from tpuctl.core.planning.models.model import Model
 
@@ -90,6 +91,7 @@ _UNCOUNTED = dict.fromkeys(
 _UNCOUNTED |= dict.fromkeys(
     ("mhc_expansion_rate", "hc_count", "attention_output_dim", "moe_expert_input_dim"), ("1", "-1", "0")
 )
+_NOT_TEXT = "base_config|audio|image|multimodal|vision|_vit$"
 _PLAIN_WORD = r"[\w.,:/+\[\]-]+"  # which a shell passes on as it is
 _SAME_SHAPE = 0.001  # as a share of the parameters
 
@@ -107,15 +109,18 @@ def read_maxtext(document: Field, name: str) -> Model:
     keys: dict[str, Any] = {theirs: _size(document[ours], usual) for ours, theirs, usual in _SIZES}
     keys |= {theirs: document[ours].flag() for ours, theirs in _FLAGS.items()}
     _scale(keys, document["global_parameter_scale"])
-    model_type = _adapt(keys, block, document)
+    model_type = _adapt(keys, block, name, document)
     architecture = ARCHITECTURES[model_type]
     is_latent = architecture.attention in ("latent", "indexed")
     if (document["attention_type"].optional_text() or "global") != ("mla" if is_latent else "global"):
         raise document["attention_type"].error(f"cannot be counted in a {block} block", UNCOUNTED_HINT)
     activations = len(document["mlp_activations"].items(limit=2)) or 2
     config = Config(_Renamed(keys, document.origin), architecture.defaults)
-    model = build(config, name, model_type, architecture._replace(is_gated=activations == 2))
-    return replace(model, maxtext=FrozenDict(_plain_settings(document)))
+    windows = architecture.windows if architecture.windows in ("pattern", "chunks") else "none"
+    as_built = architecture._replace(is_gated=activations == 2, windows=windows, ends_global=False)
+    model = build(config, name, model_type, as_built)
+    has_more = document["use_multimodal"].flag() or document["use_audio"].flag() or document["audio_decoder_block"]
+    return replace(model, maxtext=FrozenDict(_plain_settings(document)), notes=(TEXT_ONLY,) if has_more else ())
 
 
 class _Renamed(Field):
@@ -156,7 +161,7 @@ def _scale(keys: dict[str, Any], field: Field) -> None:
     keys["num_hidden_layers"] <<= rounds
 
 
-def _adapt(keys: dict[str, Any], block: str, document: Field) -> str:
+def _adapt(keys: dict[str, Any], block: str, name: str, document: Field) -> str:
     """Put in the keys what MaxText has in a block's code, and return its architecture."""
     has_experts, width = keys["num_experts"] > 1, keys["moe_intermediate_size"] or keys["intermediate_size"]
     keys |= {"moe_intermediate_size": width, "enable_moe_block": has_experts}
@@ -164,7 +169,7 @@ def _adapt(keys: dict[str, Any], block: str, document: Field) -> str:
     keys["global_head_dim"] = keys["global_head_dim"] or keys["head_dim"]
     if block == "gemma2":  # one of its layers is a sliding and a global one
         keys["num_hidden_layers"] *= 2
-    elif block == "gemma4_small" and keys["num_hidden_layers"] % 6:  # the pattern ends with the last layer
+    elif block == "gemma4_small" and name == "gemma4-e2b":
         keys["sliding_window_pattern"] = 5
     elif block in ("llama4", "mixtral", "gpt_oss"):
         keys |= {"intermediate_size_mlp": keys["intermediate_size"], "intermediate_size": width}
@@ -174,8 +179,8 @@ def _adapt(keys: dict[str, Any], block: str, document: Field) -> str:
 
 
 def _plain_settings(document: Field) -> Settings:
-    """Those that can be passed on as words of a command line."""
-    texts = {key: _word(each.value) for key, each in document.entries() if each and key != "base_config"}
+    """Those of the text model that can be passed on as words of a command line."""
+    texts = {key: _word(each.value) for key, each in document.entries() if each and not re.search(_NOT_TEXT, key)}
     return {key: text for key, text in texts.items() if re.fullmatch(rf"\w+={_PLAIN_WORD}", f"{key}={text}", re.ASCII)}
 
 
@@ -188,28 +193,34 @@ def _word(value: object) -> str:
 def model_settings(model: Model) -> tuple[Settings, list[str]]:
     """What tells MaxText to build this model, and warnings. InputError if it cannot build one of this shape."""
     if model.name in KNOWN and model.name not in NOT_IN_MAXTEXT and _is_alike(model, known_model(model.name)):
-        return {"model_name": model.name} | _unscanned(model), []
+        return {"model_name": model.name} | _needs(model), []
     if model.maxtext:
-        return dict(model.maxtext) | _unscanned(model), []
+        return dict(model.maxtext) | _needs(model), []
     block = _block_for(model)
     settings = _shape_settings(model, block)
-    try:
-        is_same = _is_alike(model, read_maxtext(Field(_parsed(settings), "MaxText"), model.name))
-    except InputError:
-        is_same = False
-    if not is_same:
+    relative = _nearest_relative(model, block) if model.architecture in _BLOCKS[block] else None
+    built = None
+    with suppress(InputError):
+        built = read_maxtext(Field(_parsed(settings), "MaxText"), relative or "")
+    if not built or not _is_alike(model, built) or (block == "llama4" and model.config.get("num_experts_per_tok") != 1):
         raise InputError(f"MaxText cannot build a {model.architecture} model of this shape", "Use another trainer.")
     settings |= {ours: repr(model.config[theirs]) for ours, theirs in _OTHERS.items() if theirs in model.config}
-    if model.architecture not in _BLOCKS[block]:
-        return settings, [f"MaxText has no {model.architecture}, so this is a model of the same size in {block} blocks"]
-    relative = _nearest_relative(model, block)
-    note = f"what changes no size, such as the scaling of positions and the tokenizer, is that of MaxText's {relative}"
-    return {"model_name": relative, "override_model_config": "true"} | settings | _unscanned(model), [note]
+    if relative:
+        settings = {"model_name": relative, "override_model_config": "true"} | settings | _needs(model)
+        notes = [f"what changes no size, such as the scaling of positions, is as in MaxText's {relative}"]
+    else:
+        notes = [f"MaxText has no {model.architecture}, so this is a model of the same size in {block} blocks"]
+    if [each.attention.window for each in built.layers] != [each.attention.window for each in model.layers]:
+        notes.append("in MaxText, its layers do not have the sliding windows that the config gives them")
+    return settings, notes
 
 
-def _unscanned(model: Model) -> Settings:
-    """MaxText cannot loop over layers that borrow from each other."""
-    return {"scan_layers": "false"} if _block_for(model) == "gemma4_small" else {}
+def _needs(model: Model) -> Settings:
+    """MaxText cannot loop over layers that borrow from each other, and its usual attention cannot follow an index."""
+    block = _block_for(model)
+    if block == "deepseek" and "index_n_heads" in model.config:
+        return {"attention": "flash", "use_tokamax_splash": "true"}
+    return {"scan_layers": "false"} if block == "gemma4_small" else {}
 
 
 def _is_alike(first: Model, second: Model) -> bool:

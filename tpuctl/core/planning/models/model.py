@@ -19,7 +19,7 @@ def padded(size: int) -> int:
 
 
 @dataclass(frozen=True)
-class Grouped:
+class GroupedAttention:
     """Attention whose heads share `kv_heads` keys and values. A `window` is a sliding one, or the size of a chunk."""
 
     heads: int
@@ -49,7 +49,7 @@ class Grouped:
     def flops(self, seq: int, wasted_keys: float) -> float:
         """For one token, on average, under a causal mask. Each key takes a product for its score and one for its value.
 
-        >>> [Grouped(1, 1, 128, window).flops(1000, 0) / (4 * 128) for window in (None, 100)]
+        >>> [GroupedAttention(1, 1, 128, window).flops(1000, 0) / (4 * 128) for window in (None, 100)]
         [500.0, 95.0]
         """
         window = min(self.window or seq, seq)
@@ -63,7 +63,7 @@ class Grouped:
 
 
 @dataclass(frozen=True)
-class Latent:
+class LatentAttention:
     """DeepSeek's attention, whose keys and values come from one short vector. Its index is taken to skip no key."""
 
     heads: int
@@ -108,7 +108,7 @@ class Latent:
 
 
 @dataclass(frozen=True)
-class Linear:
+class LinearAttention:
     """A gated delta net, which keeps a state of fixed size in place of keys and values."""
 
     heads: int  # of values
@@ -142,7 +142,7 @@ class Linear:
         return 0
 
 
-Attention = Grouped | Latent | Linear
+Attention = GroupedAttention | LatentAttention | LinearAttention
 
 
 @dataclass(frozen=True)
