@@ -15,6 +15,7 @@ SEARCHES = (
     "deepseek3-671b --seq 4096 --batch 15360",
     "gpt-oss-120b --seq 8192 --batch 1280",
     "qwen3-235b-a22b --seq 32768 --batch 3840",
+    "qwen3-30b-a3b --seq 32768 --batch 1024 --tokens 100e9 --within 7d",
     "deepseek3-671b --serve --prompt 1024 --batch 512",
 )
 

@@ -8,18 +8,21 @@ from tests.support.command import ROOT, recorded
 from tests.support.peers import ask, installed_version
 from tests.support.published_runs import MODELS
 from tpuctl.core import InputError, PlanRequest, plan
-from tpuctl.core.planning.exports import compile_settings
+from tpuctl.core.hardware.catalog import chip_counts
+from tpuctl.core.hardware.generations import GENERATIONS
+from tpuctl.core.planning.chips import CHIPS
+from tpuctl.core.planning.exports import compile_settings, has_compile_topology
 from tpuctl.core.planning.models.known import KNOWN, NOT_IN_MAXTEXT
 from tpuctl.core.planning.models.reader import find_model
 
 pytestmark = pytest.mark.skipif(not installed_version("maxtext", "maxtext"), reason="MaxText needs Python 3.12")
+OFF_THE_CLOUD = {"DECOUPLE_GCLOUD": "TRUE", "HF_HUB_OFFLINE": "1"}
 ONE_SLICE = PlanRequest(types="v5p-16", mesh="fsdp=8", batch=8, remat="full")
 
 
 def maxtext(tpuctl, settings, build=True):
     questions = [{"words": words, "build": build} for words in settings]
-    env = {"DECOUPLE_GCLOUD": "TRUE", "HF_HUB_OFFLINE": "1"}
-    return ask(tpuctl, "maxtext", [ROOT / "tests/peers/in_maxtext.py"], questions, env)
+    return ask(tpuctl, "maxtext", [ROOT / "tests/peers/in_maxtext.py"], questions, OFF_THE_CLOUD)
 
 
 def wrongly_built(tpuctl, plannings):
@@ -82,6 +85,16 @@ def test_the_loader_refuses_what_is_wrong(tpuctl):
     assert all("refused" in each for each in answers)
 
 
+def test_a_compile_command_is_given_for_exactly_the_types_that_it_knows(peer):
+    script = "from maxtext.utils import accelerator_to_spec_map as known\n"
+    script += "print(json.dumps(list(known.UserFacingNameToSystemCharacteristics)))"
+    theirs = peer("maxtext", script, env=OFF_THE_CLOUD)
+    for generation in (each for each in GENERATIONS if each.name in CHIPS):
+        for chips in chip_counts(generation):
+            name = f"{generation.name}-{chips * generation.counted_per_chip}"
+            assert has_compile_topology(generation.name, chips) == (name in theirs), name
+
+
 def test_every_known_model_is_the_one_that_it_builds(tpuctl):
     assert not (wrong := wrongly_built(tpuctl, {name: plan(name, ONE_SLICE) for name in KNOWN})), wrong
 
@@ -111,7 +124,7 @@ def test_its_own_files_are_counted_as_it_builds_them_or_are_refused(tpuctl):
             continue
         if path.stem in KNOWN:
             assert model.layers == find_model(path.stem).layers and path.stem not in NOT_IN_MAXTEXT
-        elif model.parameters > 1e8:  # in its toy models, the biases count
+        if model.parameters > 1e8:  # in its toy models, the biases count
             plannings[path.stem] = plan(path, ONE_SLICE)
-    assert len(plannings) > 15
+    assert len(plannings) > 60
     assert not (wrong := wrongly_built(tpuctl, plannings)), wrong

@@ -106,6 +106,8 @@ def test_a_tight_plan_gives_the_command_that_settles_it(tpuctl):
     ]
     assert "num_vocab_tiling=8" in settings.lines and "the plan is tight" in settings.err
     assert "but MaxText has no Adafactor" in tpuctl(TIGHT, "--batch 48 --optimizer adafactor").out
+    odd = "plan llama3.1-8b -t v4-640 --mesh fsdp=320 --seq 8192 --batch 1920 --remat full --accumulate 1"
+    assert "but MaxText cannot compile for a v4-640" in tpuctl(odd).out
 
 
 def test_if_nothing_fits_the_nearest_plan_is_printed(tpuctl):
@@ -190,10 +192,14 @@ def test_a_maxtext_file_passes_on_its_plain_settings_and_no_shell_code(tpuctl):
     expected = {
         "base_emb_dim": "1024",
         "mlp_activations": "[gelu,linear]",
-        "ici_tensor_parallelism": "1",
         "rope_type": "yarn",
     }
-    assert expected.items() < found.items() and not re.search("marker|run_name", str(found))
+    assert expected.items() < found.items() and not re.search("marker|run_name|tensor|model_name", str(found))
+    own = "base_emb_dim: 4096\nbase_num_query_heads: 32\nbase_num_kv_heads: 32\nbase_mlp_dim: 11008\n"
+    tpuctl.write("llama2-7b.yml", f"{own}base_num_decoder_layers: 32\nrope_max_timescale: 1_000_000\n")
+    edited = tpuctl("plan llama2-7b.yml -t v6e-8 -o maxtext").variables
+    expected = {"model_name": "llama2-7b", "override_model_config": "true", "rope_max_timescale": "1_000_000"}
+    assert expected.items() < edited.items()
 
 
 def test_vllms_settings(tpuctl):

@@ -112,6 +112,7 @@ def test_a_folder_wins_over_a_name_only_if_it_has_a_config(tpuctl):
         (LLAMA | {"layer_types": ["mamba"] * 32}, r"layer_types\[0\] is 'mamba'"),
         (LLAMA | {"layer_types": ["full_attention"]}, "has 1 entries, for 32 layers"),
         (LLAMA | {"num_local_experts": 8}, "num_local_experts gives experts to an architecture that has none"),
+        (LLAMA | {"per_layer_config": {"3": {"head_dim": 64}}}, "per_layer_config gives layers sizes"),
         (LLAMA | {"add_cross_attention": True}, "attention to an encoder"),
         ({key: LLAMA[key] for key in LLAMA if key != "vocab_size"}, "vocab_size is missing"),
         (LLAMA | {"intermediate_size": None}, "intermediate_size is missing"),

@@ -137,6 +137,14 @@ def test_the_most_sequences_fit_and_more_wait():
     assert best("llama3.1-70b", **job, cache_precision="fp8").most_sequences // 2 == most
 
 
+def test_a_replica_with_no_sequence_adds_nothing():
+    one, two = (
+        best("llama3.1-8b", serve=True, types=f"v6e-{4 * data}", mesh=f"data={data},tensor=4", batch=1)
+        for data in (1, 2)
+    )
+    assert two.tokens_per_second == pytest.approx(one.tokens_per_second, rel=0.01)
+
+
 def test_a_long_prompt_slows_the_output():
     job = {"serve": True, "types": "v6e-4", "seq": 9216, "batch": 32}
     bare, short, long = (best("qwen3-8b", **job, prompt=prompt) for prompt in (None, 1024, 8192))

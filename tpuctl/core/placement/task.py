@@ -41,7 +41,7 @@ class Task:
     @cached_property
     def share(self) -> Mesh:
         """The part of the mesh that each slice holds."""
-        return share_of_slice(self.mesh, self.factors)
+        return _share_of_slice(self.mesh, self.factors)
 
     def fill(self, placer: Placer, name: str) -> Assignment:
         """The assignment that a strategy's `place` makes, under that `name`."""
@@ -214,7 +214,7 @@ def crossing_factors(mesh: Mesh, request: PlacementRequest, slice_count: int) ->
     return tuple(given.get(name, 1) for name in mesh.names)
 
 
-def share_of_slice(mesh: Mesh, factors: Sequence[int]) -> Mesh:
+def _share_of_slice(mesh: Mesh, factors: Sequence[int]) -> Mesh:
     """The mesh that each slice holds. An axis that only crosses slices sends nothing within one."""
     sizes = tuple(size // factor for size, factor in zip(mesh.sizes, factors, strict=True))
     weights = tuple(weight * (size > 1) for weight, size in zip(mesh.weights, sizes, strict=True))

@@ -199,8 +199,6 @@ class Candidates:
             return f"pipeline={mesh.pipeline} does not divide the model's {counted(len(model.layers), 'layer')}"
         if request.seq % mesh.context:
             return f"context={mesh.context} does not divide a sequence of {request.seq}"
-        if request.batch and request.serve and request.batch < mesh.data:
-            return f"a batch of {request.batch} leaves some of data={mesh.data} idle"
         if request.batch and not request.serve and request.batch // (request.accumulate or 1) % batch_shards(mesh):
             passes = f" in {request.accumulate} passes" if (request.accumulate or 1) > 1 else ""
             return f"a batch of {request.batch}{passes} cannot be cut into the {batch_shards(mesh)} parts of the mesh"

@@ -10,6 +10,7 @@ from tpuctl.core.hardware.generations import GENERATIONS
 from tpuctl.core.hardware.specs import SPECS, USUAL_DCN_GB_PER_SECOND
 
 GIB = 1 << 30
+BF16 = 2  # bytes
 PRICE_DATE = "2026-10-15"
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tpuctl.core.base.errors import InputError
 from tpuctl.core.hardware.catalog import find_accelerator
+from tpuctl.core.hardware.topology import CUBE_SIDE
 from tpuctl.core.planning.estimate import FITS
 from tpuctl.core.planning.layout import AXES, Sizes
 from tpuctl.core.planning.models.maxtext import model_settings
@@ -35,7 +36,7 @@ def maxtext_settings(planning: Planning, plan: Plan) -> Export:
         for axis, size in zip(AXES, sizes, strict=True):
             key = f"{prefix}_{axis}_parallelism"
             # MaxText gives the rest to fsdp within a slice, and to data between slices, unless it is told otherwise.
-            if size > 1 or key in (*settings, "ici_fsdp_parallelism", "dcn_data_parallelism"):
+            if size > 1 or key in ("ici_fsdp_parallelism", "dcn_data_parallelism"):
                 values[key] = size
     if len(within.long) > 1:
         values["allow_split_physical_axes"] = "true"
@@ -74,8 +75,19 @@ def _per_device(sequences: int, devices: int) -> float:
 def compile_settings(planning: Planning, plan: Plan) -> Export:
     """For MaxText's `train_compile`, which knows a type by its generation's own name."""
     words, notes = maxtext_settings(planning, plan)
+    if not has_compile_topology(plan.generation, plan.chips // plan.slices):
+        raise InputError(f"MaxText cannot compile for a {plan.type}", "Choose another size.")
     topology = f"{plan.generation}-{plan.type.rpartition('-')[2]}"
     return Export([*words, f"compile_topology={topology}", f"compile_topology_num_slices={plan.slices}"], notes)
+
+
+def has_compile_topology(generation: str, chips: int) -> bool:
+    """MaxText 0.2.7 lists few large sizes of v4, and leaves out some of the largest of the others."""
+    cubes = chips // CUBE_SIDE**3
+    if generation == "v4":
+        return cubes in (0, 1, 2, 3, 4, 8, 12, 16, 32)
+    largest = (108, 140) if generation == "v5p" else (108, 128, 140, 144)
+    return cubes in largest or (cubes <= 96 and cubes not in (67, 71, 73, 79, 83, 89))
 
 
 def vllm_flags(planning: Planning, plan: Plan) -> Export:

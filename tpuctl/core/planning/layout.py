@@ -14,7 +14,6 @@ from tpuctl.core.placement.strategies.auto.digit_costs import digit_all_to_all, 
 from tpuctl.core.placement.strategies.auto.side_costs import union_gather
 from tpuctl.core.placement.strategies.convention import conventional_digits
 from tpuctl.core.placement.strategies.default_weights import default_layout
-from tpuctl.core.placement.task import share_of_slice
 from tpuctl.core.planning.chips import CHIPS
 
 
@@ -55,6 +54,13 @@ class Hardware:
             cores = self.accelerator.generation.devices_per_chip
             self._gathers[size] = lower_bounds(size, self.accelerator.topology, cores).gather
         return self._gathers[size]
+
+    def least_all_to_all(self, size: int) -> float:
+        """A group has some side of s chips, whose middle link carries s/4 of a member's bytes, or s/8 round a ring."""
+        topology, cores = self.accelerator.topology, self.accelerator.generation.devices_per_chip
+        side = math.ceil((size / cores) ** (1 / topology.dimensions) - 1e-9)
+        rings = [each for each, wraps in zip(topology.shape, topology.wrap, strict=True) if wraps or topology.twisted]
+        return float(cores * min([side * side // 4 / side, *(each / 8 for each in rings)]))
 
 
 class Links(NamedTuple):
@@ -98,50 +104,50 @@ def crossing_of(mesh: Sizes, slices: int) -> Sizes | None:
 def at_best(hardware: Hardware, mesh: Sizes, crossing: Sizes) -> Layout:
     """With links that no placement can beat."""
     _, data, fsdp, context, tensor, expert = mesh.over(crossing)
-    sizes = (fsdp * context * expert, fsdp * context, data, context, tensor, expert)
-    return Layout(hardware, mesh, crossing, Links(*map(hardware.least_gather, sizes)))
+    gathers = map(hardware.least_gather, (fsdp * context * expert, fsdp * context, data, context, tensor))
+    return Layout(hardware, mesh, crossing, Links._make((*gathers, hardware.least_all_to_all(expert), 0)))
 
 
 def conventional(layout: Layout) -> Layout:
-    """With the links of JAX's placement, which is far quicker to find than `assign`'s and seldom much worse."""
-    return _with_links(layout, is_searched=False)
+    """With the links of JAX's placement, which is far quicker to find than `assign`'s, and often as good."""
+    return layout._replace(links=_links(layout.hardware.accelerator, share_of(layout), is_searched=False))
 
 
-@lru_cache(maxsize=256)
 def placed(layout: Layout) -> Layout:
     """With the links of the placement that `assign` gives by default."""
-    return _with_links(layout, is_searched=True)
+    return layout._replace(links=_links(layout.hardware.accelerator, share_of(layout), is_searched=True))
 
 
-def _with_links(layout: Layout, *, is_searched: bool) -> Layout:
-    within, accelerator = layout.within.long, layout.hardware.accelerator
-    if not within:
-        return layout._replace(links=Links())
+def share_of(layout: Layout) -> Mesh:
+    """The axes within a slice, with the weights that the whole mesh gives them. Only the ratios of those count."""
+    whole, within = layout.mesh.long, layout.within.long
+    weights = dict(zip(whole, make_mesh(list(whole), list(whole.values())).weights, strict=True))
+    lightest = min((weights[name] for name in within), default=1)
+    return make_mesh(list(within), list(within.values()), {name: weights[name] / lightest for name in within})
+
+
+@lru_cache(maxsize=1024)
+def _links(accelerator: Accelerator, mesh: Mesh, *, is_searched: bool) -> Links:
+    if not mesh.names:
+        return Links()
     tpu_slice = Slice(accelerator.topology, accelerator.generation.devices_per_chip, (), accelerator.generation)
     if is_searched:
-        (block, axes), _ = default_layout(tpu_slice, _share(layout), PlacementRequest())
+        (block, axes), _ = default_layout(tpu_slice, mesh, PlacementRequest())
     else:
-        block, axes = whole_block(tpu_slice), tuple(conventional_digits(list(within.values()), tpu_slice))
-    names, lines = list(within), block.lines
+        block, axes = whole_block(tpu_slice), tuple(conventional_digits(mesh.sizes, tpu_slice))
 
     def gather(*over: str) -> float:
-        chosen = [names.index(name) for name in over if name in within]
+        chosen = [axis for axis, name in enumerate(mesh.names) if name in over]
         if len(chosen) > 1:
-            return union_gather(axes, chosen, lines)
-        return digit_figures(axes[chosen[0]], lines).gather if chosen else 0
+            return union_gather(axes, chosen, block.lines)
+        return digit_figures(axes[chosen[0]], block.lines).gather if chosen else 0
 
-    gathers = (
-        gather("fsdp", "context", "expert"),
-        gather("fsdp", "context"),
-        *map(gather, ("data", "context", "tensor")),
-    )
-    all_to_all = digit_all_to_all(axes[-1], lines) if "expert" in within else 0
-    shift = digit_figures(axes[0], lines).load if "pipeline" in within else 0
-    return layout._replace(links=Links(*gathers)._replace(expert=all_to_all, pipeline=shift))
-
-
-def _share(layout: Layout) -> Mesh:
-    whole = layout.mesh.long
-    return share_of_slice(
-        make_mesh(list(whole), list(whole.values())), [getattr(layout.crossing, name) for name in whole]
+    return Links(
+        weights=gather("fsdp", "context", "expert"),
+        expert_weights=gather("fsdp", "context"),
+        data=gather("data"),
+        context=gather("context"),
+        tensor=gather("tensor"),
+        expert=digit_all_to_all(axes[-1], block.lines) if "expert" in mesh.names else 0,
+        pipeline=digit_figures(axes[0], block.lines).load if "pipeline" in mesh.names else 0,
     )

@@ -5,12 +5,12 @@ A candidate is known at first by figures that it cannot beat, and is refined whe
     hardware    its FLOPs and its HBM, as if the links were free                 microseconds
     a mesh      with each axis at the link model's lower bound, and endless HBM  tens of microseconds
     fitted      with the remat, accumulation and batch that fit                  a few times that
-    placed      with the links of the placement that `assign` would give         1 to 25 milliseconds
+    placed      with the links of the placement that `assign` would give         1 to 100 milliseconds
 
 So the first candidate to come up that cannot be refined is the best. Say that two meshes promise steps of 9.0 and
 9.2 s, and all else over 10. The first is placed and comes to 9.6, so the second is placed too. At 9.3, it wins.
 
-The work is limited by counts and never by the clock. Past `PLACEMENTS`, meshes are compared on JAX's placement, and
+The work is limited by counts and never by the clock. Past `PLACING`, meshes are compared on JAX's placement, and
 only the winner is placed. Past `MESHES`, further hardware is tried only with its plainest meshes.
 """
 
@@ -20,13 +20,13 @@ from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-from tpuctl.core.placement.cost.figures import LEAST_GAIN
+from tpuctl.core.placement.cost.figures import LEAST_GAIN, is_a_gain
 from tpuctl.core.planning.candidates import Candidates
 from tpuctl.core.planning.estimate import Estimate, Estimator, Floor
-from tpuctl.core.planning.layout import Hardware, Layout, at_best, conventional, placed
+from tpuctl.core.planning.layout import Hardware, Layout, at_best, conventional, placed, share_of
 
-PLACEMENTS = 16  # of meshes with several axes in a slice; one axis has no choice
-MESHES = 2000
+PLACING = 700  # in all; a placement takes about as much work as the slice's dimensions to the power of the mesh's axes
+MESHES = 1500
 _ENDLESS = 1e30  # as a share of HBM
 
 
@@ -61,7 +61,8 @@ class Search:
         self._candidates, self._estimator, self._prices = candidates, estimator, prices
         roots = (self._figures(each, estimator.floor(each), 1) for each in candidates.hardware)
         self._roots = [_Candidate(figures, partial(self._meshes, figures)) for figures in roots]
-        self._meshes_seen = self._placements = 0
+        self._meshes_seen = self._placing = 0
+        self._shares: set[object] = set()
 
     def least(
         self, key: Callable[[Figures], Any], admits: Callable[[Figures], bool]
@@ -96,12 +97,23 @@ class Search:
         ]
 
     def _fitted(self, layout: Layout) -> list[_Candidate]:
-        return [_Candidate(self._of(self._estimator.best(layout, self.room)), partial(self._placed, layout))]
+        figures = self._of(self._estimator.best(layout, self.room))
+        return [_Candidate(figures, partial(self._placed, layout, figures))]
 
-    def _placed(self, layout: Layout) -> list[_Candidate]:
-        self._placements += len(layout.within.long) > 1
-        linked = placed(layout) if self._placements <= PLACEMENTS else conventional(layout)
-        return [_Candidate(self._of(self._estimator.best(linked, self.room)), None, layout)]
+    def _placed(self, layout: Layout, at_least: Figures) -> list[_Candidate]:
+        figures = self._of(self._estimator.best(conventional(layout), self.room))
+        if is_a_gain(figures.token_seconds, at_least.token_seconds) and self._may_place(layout):
+            figures = self._of(self._estimator.best(placed(layout), self.room))
+        return [_Candidate(figures, None, layout)]
+
+    def _may_place(self, layout: Layout) -> bool:
+        """A slice's share of a mesh is placed once, however many slices there are."""
+        accelerator, share = layout.hardware.accelerator, share_of(layout)
+        work = accelerator.topology.dimensions ** len(share.names)
+        if (accelerator, share) not in self._shares and self._placing + work <= PLACING:
+            self._shares.add((accelerator, share))
+            self._placing += work
+        return (accelerator, share) in self._shares
 
     def _of(self, estimate: Estimate) -> Figures:
         layout = estimate.layout

@@ -10,13 +10,12 @@ and each step also reads its share of new prompts. With none, it is a bare loop 
 import math
 
 from tpuctl.core.placement.program.timing import LATENCY_FLOOR
-from tpuctl.core.planning.chips import Chip
+from tpuctl.core.planning.chips import BF16, Chip
 from tpuctl.core.planning.constants import Serving
 from tpuctl.core.planning.estimate import SAFE_SHARE, Estimate, Floor
 from tpuctl.core.planning.layout import Hardware, Layout
 from tpuctl.core.planning.models.model import Layer, LinearAttention, Model
 from tpuctl.core.planning.request import PlanRequest
-from tpuctl.core.planning.training_memory import BF16
 
 MOST_SEQUENCES = 256  # for a replica, in a batch that is chosen here; no published run has more
 _STATE_BYTES = 4  # linear attention keeps its state in f32
@@ -72,14 +71,14 @@ class ServingEstimator:
 
         batch = request.batch or mesh.data * max(1, min(room_for(full, room), MOST_SEQUENCES))
         own = math.ceil(batch / mesh.data / mesh.expert)
-        running = min(batch / mesh.data, max(1, room_for(mean)))  # a server queues the others
+        running = min(math.ceil(batch / mesh.data), max(1, room_for(mean)))  # a server queues the others
         return Estimate(
             layout,
             batch,
             memory={"weights": weights, "cache": own * full},
             lean=weights + max(full, (1 - _QUEUED_SHARE) * own * mean),
             time=self._times(layout, running, mean),
-            tokens=running * mesh.data,
+            tokens=min(batch, running * mesh.data),
             most_sequences=room_for(full) * mesh.data,
         )
 

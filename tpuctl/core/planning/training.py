@@ -11,13 +11,13 @@ from functools import cache
 from tpuctl.core.placement.factors import divisors
 from tpuctl.core.placement.program.timing import LATENCY_FLOOR
 from tpuctl.core.planning import REMATS
-from tpuctl.core.planning.chips import Chip
+from tpuctl.core.planning.chips import BF16, Chip
 from tpuctl.core.planning.constants import Training
 from tpuctl.core.planning.estimate import Estimate, Floor
 from tpuctl.core.planning.layout import AXES, Hardware, Layout, Sizes
 from tpuctl.core.planning.models.model import Model
 from tpuctl.core.planning.request import PlanRequest
-from tpuctl.core.planning.training_memory import BF16, HOST_SHARE, STATE_BYTES, TrainingMemory
+from tpuctl.core.planning.training_memory import HOST_SHARE, STATE_BYTES, TrainingMemory
 
 MOST_STEP_TOKENS = 1 << 24  # in a batch that is chosen here; Llama 3's largest had as many
 _ATTENTION_PASSES = 3.5  # the backward pass works out the scores again

@@ -16,10 +16,10 @@ Llama 3.1 8B with AdamW, fsdp=8, full remat and 16,384 tokens on each device, in
 27.5
 """
 
+from tpuctl.core.planning.chips import BF16
 from tpuctl.core.planning.layout import Layout
 from tpuctl.core.planning.models.model import Layer, Model
 
-BF16 = 2
 STATE_BYTES = {"adamw": (4, 8), "adamw-bf16": (2, 4), "adafactor": (2, 0)}  # of a weight, and of its moments
 HOST_SHARE = 0.8  # of a host's memory, which offloaded values may take
 _PASSING_BYTES = 3  # of a logit or a working value: it is in bf16, and so is its gradient for part of the time

@@ -129,6 +129,8 @@ def build(config: Config, name: str, model_type: str, architecture: Architecture
     for key in ("add_cross_attention", "is_encoder_decoder"):
         if config[key].flag():
             raise config[key].error("is true, and attention to an encoder cannot be counted", UNCOUNTED_HINT)
+    if architecture.attention != "gemma4" and config["per_layer_config"].entries():
+        raise config["per_layer_config"].error("gives layers sizes that cannot be counted", UNCOUNTED_HINT)
     vocabulary, is_tied = config.size("vocab_size"), config.flag("tie_word_embeddings")
     return Model(name, model_type, hidden, vocabulary, is_tied, layers, tables, matrices, FrozenDict(config.used))
 

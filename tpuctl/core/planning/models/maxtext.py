@@ -91,7 +91,7 @@ _UNCOUNTED = dict.fromkeys(
 _UNCOUNTED |= dict.fromkeys(
     ("mhc_expansion_rate", "hc_count", "attention_output_dim", "moe_expert_input_dim"), ("1", "-1", "0")
 )
-_NOT_TEXT = "base_config|audio|image|multimodal|vision|_vit$"
+_LEFT_OUT = "^(base_config|ici_|dcn_)|audio|image|multimodal|vision|_vit$"
 _PLAIN_WORD = r"[\w.,:/+\[\]-]+"  # which a shell passes on as it is
 _SAME_SHAPE = 0.001  # as a share of the parameters
 
@@ -179,8 +179,8 @@ def _adapt(keys: dict[str, Any], block: str, name: str, document: Field) -> str:
 
 
 def _plain_settings(document: Field) -> Settings:
-    """Those of the text model that can be passed on as words of a command line."""
-    texts = {key: _word(each.value) for key, each in document.entries() if each and not re.search(_NOT_TEXT, key)}
+    """Those of the text model that can be passed on as words of a command line. A plan has a mesh of its own."""
+    texts = {key: _word(each.value) for key, each in document.entries() if each and not re.search(_LEFT_OUT, key)}
     return {key: text for key, text in texts.items() if re.fullmatch(rf"\w+={_PLAIN_WORD}", f"{key}={text}", re.ASCII)}
 
 
@@ -192,10 +192,11 @@ def _word(value: object) -> str:
 
 def model_settings(model: Model) -> tuple[Settings, list[str]]:
     """What tells MaxText to build this model, and warnings. InputError if it cannot build one of this shape."""
+    named: Settings = {}
     if model.name in KNOWN and model.name not in NOT_IN_MAXTEXT and _is_alike(model, known_model(model.name)):
-        return {"model_name": model.name} | _needs(model), []
-    if model.maxtext:
-        return dict(model.maxtext) | _needs(model), []
+        named = {"model_name": model.name} | ({"override_model_config": "true"} if model.maxtext else {})
+    if named or model.maxtext:
+        return dict(model.maxtext) | named | _needs(model), []
     block = _block_for(model)
     settings = _shape_settings(model, block)
     relative = _nearest_relative(model, block) if model.architecture in _BLOCKS[block] else None
