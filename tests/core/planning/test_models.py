@@ -120,6 +120,7 @@ def test_a_folder_wins_over_a_name_only_if_it_has_a_config(tpuctl):
         (LLAMA | {"num_hidden_layers": 10**9}, "num_hidden_layers should be at most 1,024"),
         (LLAMA | {"num_key_value_heads": 5}, "does not divide the 32 heads"),
         (MODELS["mixtral-8x7b"]["config"] | {"num_experts_per_tok": 9}, "num_experts_per_tok should be at most 8"),
+        (MODELS["gemma4-e2b"]["config"] | {"num_kv_shared_layers": 35}, "num_kv_shared_layers should be at most 34"),
         ({"weight_map": {}}, "is a checkpoint's file, but not its config"),
         ({"networkEndpoints": []}, "is a TPU's description, which tpuctl plan cannot use"),
         ([1, 2], "does not give a model's shape"),

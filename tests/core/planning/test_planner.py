@@ -167,9 +167,19 @@ def test_a_mesh_may_be_whole_or_in_part(given, mesh, slices):
     assert all((each.mesh, each.slices) == (mesh, slices) for each in plans)
 
 
-def test_a_mesh_that_is_too_small_as_a_whole_is_completed():
-    plans = plan("llama3.1-70b", PlanRequest(batch=256, mesh="tensor=4", types="v6e")).plans
-    assert all(each.mesh["tensor"] == 4 and each.verdict == "fits" for each in plans)
+@pytest.mark.parametrize(
+    ("model", "job"),
+    [
+        ("qwen3-0.6b", {"mesh": "tensor=4"}),
+        ("llama3.1-70b", {"mesh": "fsdp=16"}),
+        ("qwen3-0.6b", {"mesh": "fsdp=4", "tokens": 1e11, "within": 86_400}),
+    ],
+)
+def test_with_no_type_a_mesh_is_completed_unless_it_will_do_as_a_whole(model, job):
+    planning = plan(model, PlanRequest(batch=256, types="v6e", **job))
+    axis, size = job["mesh"].split("=")
+    assert all(each.mesh[axis] == int(size) and each.verdict == "fits" for each in planning.plans)
+    assert not planning.problem and any(len(each.mesh) > 1 for each in planning.plans)
 
 
 def test_a_deadline_adds_slices_to_a_named_type():

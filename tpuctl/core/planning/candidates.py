@@ -4,65 +4,26 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
-from tpuctl.core.base.errors import InputError, blaming, counted, quoted, suggest
+from tpuctl.core.base.errors import InputError, counted
 from tpuctl.core.base.limits import MAX_DEVICES
-from tpuctl.core.hardware.catalog import Accelerator, chip_counts, find_accelerator, parse_type, shapes_of
+from tpuctl.core.hardware.catalog import Accelerator, chip_counts, shapes_of
 from tpuctl.core.hardware.generations import Generation
 from tpuctl.core.hardware.topology import usual_topology
 from tpuctl.core.placement.factors import divisors
 from tpuctl.core.placement.mesh import mesh_text
-from tpuctl.core.placement.request import FILL, requested_axes
-from tpuctl.core.planning.chips import CHIPS
-from tpuctl.core.planning.layout import AXES, Hardware, Sizes, crossing_of
+from tpuctl.core.placement.request import FILL
+from tpuctl.core.planning.layout import Hardware, Sizes, crossing_of
 from tpuctl.core.planning.models.model import LatentAttention, Model
 from tpuctl.core.planning.request import PlanRequest
 from tpuctl.core.planning.training import MOST_STEP_TOKENS, batch_shards
+from tpuctl.core.planning.wanted import Wanted
 
-SERVING_AXES = ("data", "tensor", "expert")
 # The bounds of a search. A size that is given may lie outside them.
 _MOST_SLICES = 64
 _MOST_TRAINING_TENSOR, _MOST_SERVING_TENSOR = 16, 64
 _NARROWEST_PRODUCT = 512  # of an MLP in training, on one device; the matrix unit is 256 wide, and idles on less
 _FEWEST_CONTEXT_TOKENS = 2048  # of a sequence, on one device
-
-
-class Wanted(NamedTuple):
-    """One of a request's `types`: a generation, and the type if it names one."""
-
-    generation: Generation
-    accelerator: Accelerator | None
-
-    @property
-    def name(self) -> str:
-        return self.accelerator.name if self.accelerator else self.generation.name
-
-    def includes(self, hardware: Hardware) -> bool:
-        return hardware.accelerator.generation is self.generation and self.accelerator in (None, hardware.accelerator)
-
-
-def read_types(types: Sequence[str]) -> list[Wanted]:
-    """With none, every generation."""
-    wanted = []
-    for text in [part for each in types for part in each.split(",")] or CHIPS:
-        with blaming("types"):
-            name = parse_type(text)
-            if name.generation.name not in CHIPS:
-                cause = f"no runs or prices are published for {name.generation.name}, so it cannot be planned for"
-                raise InputError(cause, f"Use one of: {', '.join(CHIPS)}.")
-            wanted.append(Wanted(name.generation, find_accelerator(text) if any(name[1:]) else None))
-    return list(dict.fromkeys(wanted))
-
-
-def read_mesh(request: PlanRequest) -> dict[str, int]:
-    known = SERVING_AXES if request.serve else AXES
-    given = {axis.name.lower(): axis.size for axis in requested_axes(request.mesh)} if request.mesh is not None else {}
-    for name, size in given.items():
-        if name not in known and (size != 1 or name not in AXES):
-            cause = f"`mesh`: {quoted(name)} is not an axis of a plan for {'serving' if request.serve else 'training'}"
-            raise InputError(cause, suggest(name, known))
-    return given
 
 
 class Candidates:
@@ -109,9 +70,9 @@ class Candidates:
             return hardware.devices == self._devices
         if (batch := self._request.batch) and not (self._request.serve or self._given):
             return batch * self._heads * self._request.seq % hardware.devices == 0  # each axis divides one of those
-        # Where the batch is ours to choose, other sizes would add thousands of plans that differ in little.
         if self._request.batch or self._given or hardware.accelerator in self._named:
             return True
+        # Where the batch is ours to choose, other sizes would add thousands of plans that differ in little.
         return (hardware.chips // (self._request.slices or 1)).bit_count() == 1
 
     def meshes(self, hardware: Hardware, *, only_plainest: bool = False) -> list[tuple[Sizes, Sizes]]:

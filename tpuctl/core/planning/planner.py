@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tpuctl.core.base.arguments import duration_text
-from tpuctl.core.base.errors import InputError, blaming
 from tpuctl.core.placement.request import FILL
-from tpuctl.core.planning.candidates import Candidates, read_mesh, read_types
+from tpuctl.core.planning.candidates import Candidates
 from tpuctl.core.planning.chips import CHIPS, GIB
 from tpuctl.core.planning.constants import Constants
-from tpuctl.core.planning.estimate import TOO_BIG, Estimator
+from tpuctl.core.planning.estimate import TOO_BIG, Estimate, Estimator
 from tpuctl.core.planning.fitted import ERRORS, FITTED
 from tpuctl.core.planning.models.model import Model
 from tpuctl.core.planning.plans import Plan, Planning, make_plan
@@ -17,14 +16,16 @@ from tpuctl.core.planning.request import PlanRequest
 from tpuctl.core.planning.serving import ServingEstimator
 from tpuctl.core.planning.shortlist import Shortlist, shortlist
 from tpuctl.core.planning.training import TrainingEstimator
+from tpuctl.core.planning.wanted import read_mesh, read_prices, read_types
 
 
 def make_plans(model: Model, request: PlanRequest, constants: Constants = FITTED) -> Planning:
     request = _with_defaults(model, request)
     estimator = estimator_for(model, request, constants)
-    error = ERRORS[estimator.kind]
-    plans = tuple(make_plan(*each, request, error) for each in _searched(model, request, estimator))
-    return Planning(model, request, plans, _problem(plans[0], request), (*model.notes, *_notes(model, request, plans)))
+    found = _searched(model, request, estimator)
+    plans = tuple(make_plan(*each, request, ERRORS[estimator.kind]) for each in found)
+    notes = (*model.notes, *_notes(model, request, plans))
+    return Planning(model, request, plans, _problem(found[0][0], request), notes)
 
 
 def estimator_for(model: Model, request: PlanRequest, constants: Constants = FITTED) -> Estimator:
@@ -35,54 +36,43 @@ def estimator_for(model: Model, request: PlanRequest, constants: Constants = FIT
 
 def _with_defaults(model: Model, request: PlanRequest) -> PlanRequest:
     """None of them loses precision unless the caller or the checkpoint already has."""
-    prices: dict[str, float] = {}
-    for name, price in request.prices.items():
-        with blaming("prices"):
-            generation, accelerator = read_types([name])[0]
-        if accelerator or generation.name in prices:
-            cause = (
-                f"{generation.name} is given two prices" if not accelerator else f"{accelerator.name} is no generation"
-            )
-            raise InputError(
-                f"`prices`: {cause}", f"Give one price for a chip and an hour, as in {generation.name}=1.5."
-            )
-        prices[generation.name] = price
+    request = replace(request, prices=read_prices(request.prices))
     if not request.serve:
-        return replace(
-            request, precision=request.precision or "bf16", optimizer=request.optimizer or "adamw", prices=prices
-        )
+        return replace(request, precision=request.precision or "bf16", optimizer=request.optimizer or "adamw")
     cache_precision = request.cache_precision or ("fp8" if request.precision in ("fp8", "int8") else "bf16")
     precision = request.precision or ("fp8" if model.quantization == "fp8" else "bf16")
-    return replace(request, precision=precision, cache_precision=cache_precision, prices=prices)
+    return replace(request, precision=precision, cache_precision=cache_precision)
 
 
 def _searched(model: Model, request: PlanRequest, estimator: Estimator) -> Shortlist:
-    """A mesh is taken as whole if it fills a type that is named, or some other type on which it then fits."""
+    """A mesh is whole if it fills a type that is named. With none named, it is whole only if it then does the job.
+
+    Few who give a mesh for training with no data or fsdp mean that as a whole.
+    """
     wanted, given = read_types(request.types), read_mesh(request)
     prices = {name: request.prices.get(name, chip.price) for name, chip in CHIPS.items()}
-    each_named = wanted if request.types else ()
+    are_named, has_fill = all(each.accelerator for each in wanted), FILL in given.values()
+    may_be_whole = given and (are_named or has_fill or request.serve or given.keys() & {"data", "fsdp"})
     found: Shortlist = []
-    for whole in (True, False) if given else (False,):
+    for whole in (True, False) if may_be_whole else (False,):
         candidates = Candidates(model, request, wanted, given, whole=whole)
-        found = shortlist(candidates, estimator, request, each_named, prices) or found
-        is_settled = found and (found[0][0].verdict != TOO_BIG or all(each.accelerator for each in wanted))
-        if is_settled or FILL in given.values():
+        found = shortlist(candidates, estimator, request, wanted if request.types else (), prices) or found
+        if has_fill or (found and (are_named or not _problem(found[0][0], request))):
             break
     if not found:
         raise candidates.refusal()
     return found
 
 
-def _problem(best: Plan, request: PlanRequest) -> str | None:
+def _problem(best: Estimate, request: PlanRequest) -> str | None:
     if best.verdict == TOO_BIG:
-        needed, there = best.memory_bytes / GIB, best.hbm_bytes / GIB
-        return f"nothing fits: the nearest plan needs {needed:,.1f} GiB on each device, which has {there:.1f}"
-    if (
-        request.within
-        and request.tokens
-        and (needed := request.tokens / best.tokens_per_second) > request.within * (1 + 1e-6)
-    ):
-        return f"no plan ends within {duration_text(request.within)}: the nearest takes {duration_text(needed)}"
+        there = best.layout.hardware.chip.hbm / GIB
+        return (
+            f"nothing fits: the nearest plan needs {best.fill * there:,.1f} GiB on each device, which has {there:.1f}"
+        )
+    if request.within and request.tokens and best.seconds / best.tokens > request.within / request.tokens:
+        needed = duration_text(request.tokens * best.seconds / best.tokens)
+        return f"no plan ends within {duration_text(request.within)}: the nearest takes {needed}"
     return None
 
 

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 
-from tpuctl.core.planning.candidates import Candidates, Wanted
+from tpuctl.core.planning.candidates import Candidates
 from tpuctl.core.planning.estimate import SAFE_SHARE, TOO_BIG, Estimate, Estimator
 from tpuctl.core.planning.request import PlanRequest
 from tpuctl.core.planning.search import Figures, Search
+from tpuctl.core.planning.wanted import Wanted
 
 # What a quicker plan may cost, over the cheapest. With no bound, the fastest is always the largest machine there is.
 FASTER_COST, FASTEST_COST = 1.15, 3
@@ -98,6 +99,5 @@ class _Chooser:
         """The cheapest of those that take about as little memory as any, unless that changes the verdict."""
         self._slowest = math.inf
         cheapest = self._least(_cost)
-        return [
-            (cheapest[1] if cheapest and cheapest[1].verdict == least_memory.verdict else least_memory, ["nearest"])
-        ]
+        is_alike = cheapest and cheapest[1].verdict == least_memory.verdict
+        return [(cheapest[1] if cheapest and is_alike else least_memory, ["nearest"])]

@@ -53,12 +53,9 @@ class TrainingEstimator:
         self._token_times = cache(self._times_of_a_token)
 
     def floor(self, hardware: Hardware) -> Floor:
-        least = self._least_token_seconds(hardware.chip)
-        return Floor(self._memory.least_state(hardware.devices) / hardware.chip.hbm, least / hardware.devices)
-
-    def _least_token_seconds(self, chip: Chip) -> float:
         remat = self._request.remat or "none"
-        return sum(self._token_times(chip, remat, remat == "offload").values())
+        least = sum(self._token_times(hardware.chip, remat, remat == "offload").values())
+        return Floor(self._memory.least_state(hardware.devices) / hardware.chip.hbm, least / hardware.devices)
 
     def best(self, layout: Layout, room: float) -> Estimate:
         allowed = room * layout.hardware.chip.hbm
@@ -96,11 +93,9 @@ class TrainingEstimator:
 
         if fits(passes[0]):  # apart, since it alone has no sum of gradients to keep
             return 0
-        return (
-            bisect_left(passes, True, 1, len(passes) - 1, key=fits)
-            if len(passes) > 1 and fits(passes[-1])
-            else len(passes)
-        )
+        if len(passes) == 1 or not fits(passes[-1]):
+            return len(passes)
+        return bisect_left(passes, True, 1, len(passes) - 1, key=fits)
 
     def estimate(self, layout: Layout, remat: str, batch: int, accumulate: int) -> Estimate:
         chip, step_tokens = layout.hardware.chip, self._request.seq * batch

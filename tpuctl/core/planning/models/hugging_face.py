@@ -194,7 +194,10 @@ def _usual_kinds(config: Config, architecture: Architecture, count: int) -> list
 
 def _gemma4_attentions(config: Config, names: Sequence[str], kinds: Mapping[str, Attention]) -> list[Attention]:
     """Global layers have heads of their own, which newer configs give layer by layer. The last layers may borrow."""
-    has_one_matrix, first_borrower = config.flag("attention_k_eq_v"), len(names) - config.count("num_kv_shared_layers")
+    has_one_matrix, first_borrower = (
+        config.flag("attention_k_eq_v"),
+        len(names) - config.size("num_kv_shared_layers", usual=0, least=0, most=len(names) - 1),
+    )
     by_layer = {key.lstrip("0"): value for key, value in config["per_layer_config"].entries()}
     attentions: list[Attention] = []
     for number, name in enumerate(names):
