@@ -86,6 +86,11 @@ def test_times_have_their_error_and_prices_their_date(tpuctl):
             and "2026-10-15" in text
         )
     assert "of training with experts" in tpuctl("plan mixtral-8x7b -t v5p-64").out
+    usual, unusual = (
+        tpuctl("plan config.json -t v5p-512 --batch 256 --mesh", each).out
+        for each in ("fsdp=256", "fsdp=32,context=2,tensor=4")
+    )
+    assert "Few or none" not in usual and "Few or none of them had a mesh of three or more axes." in unusual
     assert "give --prompt" in tpuctl("plan qwen3-8b --serve -t v6e-4").out
 
 

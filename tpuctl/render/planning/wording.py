@@ -76,6 +76,7 @@ def caveats(planning: Planning) -> Iterator[str]:
         "accumulation": any((each.accumulate or 1) > 1 for each in plans),
         "a pipeline": any("pipeline" in each.mesh for each in plans),
         "an expert axis in training": not request.serve and any("expert" in each.mesh for each in plans),
+        "a mesh of three or more axes": any(len(each.mesh) - ("data" in each.dcn) > 2 for each in plans),
         "sequences this long": request.seq >= _LONG_SEQUENCE,
     }
     if any(unseen.values()):
