@@ -9,11 +9,11 @@ import math
 import operator
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from tpuctl.core.base.errors import InputError, quoted
+from tpuctl.core.base.errors import InputError, quoted, suggest
 from tpuctl.core.base.frozen import FrozenDict
 
 T = TypeVar("T")
@@ -80,6 +80,20 @@ def text(name: str, value: Any) -> str:
     if not isinstance(value, str):
         raise wrong_argument(name, "text", value)
     return str.__str__(value)  # str() would give an enum's name in place of its value
+
+
+def texts(name: str, value: Any) -> tuple[str, ...]:
+    """One, or a sequence of them."""
+    return sequence_of(text)(name, [value] if isinstance(value, str) else value)
+
+
+def one_of(known: Collection[str]) -> Check[str]:
+    def check(name: str, value: Any) -> str:
+        if (word := text(name, value)) not in known:
+            raise InputError(f"`{name}` cannot be {quoted(word)}", suggest(word, known))
+        return word
+
+    return check
 
 
 def secret_text(name: str, value: Any) -> str:

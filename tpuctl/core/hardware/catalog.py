@@ -86,6 +86,15 @@ def shapes_of(generation: Generation, chips: int) -> list[Shape]:
     return sorted(shapes, key=lambda shape: (max(shape), -min(shape)))
 
 
+def types_of(generation: Generation) -> list[Accelerator]:
+    """Each size in its default shape, the smallest first."""
+    return [_in_default_shape(generation, chips) for chips in chip_counts(generation)]
+
+
+def _in_default_shape(generation: Generation, chips: int) -> Accelerator:
+    return Accelerator(generation, usual_topology(shapes_of(generation, chips)[0], generation))
+
+
 def is_stack_of_cubes(shape: Shape, generation: Generation, chips: int) -> bool:
     """Whether a shape is a real one of `chips` that is made of cubes. Those may have their sides in any order."""
     return min(shape) >= CUBE_SIDE and is_real_when_turned(shape, generation, chips)
@@ -116,7 +125,7 @@ def find_accelerator(accelerator_type: str, topology: str | None = None, *, repo
         if not reported:
             _check_shape(generation, parsed, name.chips)
     elif chips := name.chips or name.chips_per_host:  # a machine type alone is one machine
-        parsed = usual_topology(shapes_of(generation, chips)[0], generation)
+        parsed = _in_default_shape(generation, chips).topology
     else:
         example = generation.type_name(16)
         raise InputError(f"{generation.name} names no size", f"Give a type such as {example}, or add `topology`.")

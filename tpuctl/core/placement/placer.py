@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tpuctl.core.base.errors import InputError, PlacementError, quoted, suggest
+from tpuctl.core.base.arguments import one_of
+from tpuctl.core.base.errors import InputError, PlacementError
 from tpuctl.core.base.loading import load
 from tpuctl.core.hardware.slices import Device, Slice
 from tpuctl.core.placement import BASELINES, STRATEGIES
@@ -134,8 +135,7 @@ def _find_baseline(task: Task) -> Assignment | None:
         return None
     if isinstance(baseline, Assignment):
         return _moved_onto(task, baseline)
-    if baseline not in BASELINES:
-        raise InputError(f"`baseline` cannot be {quoted(baseline)}", suggest(baseline, BASELINES))
+    one_of(BASELINES)("baseline", baseline)
     try:
         return task.fill(load(f"{BASELINES[baseline]}:place"), baseline)
     except PlacementError as refusal:

@@ -12,14 +12,16 @@ from tpuctl.core.base.arguments import (
     instance_of,
     mapping_of,
     number,
+    one_of,
     optional,
     positive_count,
     sequence_of,
     text,
+    texts,
     whole_number,
     wrong_argument,
 )
-from tpuctl.core.base.errors import InputError, advising, blaming, quoted, suggest
+from tpuctl.core.base.errors import InputError, advising, blaming, quoted
 from tpuctl.core.base.frozen import FrozenDict
 from tpuctl.core.base.limits import MAX_AXES
 from tpuctl.core.placement import ORDERS, PREFERENCES, STRATEGIES
@@ -86,7 +88,7 @@ class PlacementRequest:
             dcn=optional(mesh_argument),
             baseline=optional(_baseline_argument),
             program=optional(program_argument),
-            all_to_all=axis_names,
+            all_to_all=texts,
             keep_hosts=flag,
         )
 
@@ -102,8 +104,7 @@ def check_request(request: PlacementRequest) -> None:
         ("order", request.order, ORDERS),
         ("prefer", request.prefer, PREFERENCES),
     ):
-        if choice is not None and choice not in known:
-            raise InputError(f"`{name}` cannot be {quoted(choice)}", suggest(choice, known))
+        optional(one_of(known))(name, choice)
     for name, count in (("replicas", request.replicas), ("cores_per_replica", request.cores_per_replica)):
         optional(positive_count)(name, count)
         if count is not None and request.mesh is not None:
@@ -199,11 +200,6 @@ def _baseline_argument(name: str, baseline: Any) -> str | Assignment:
     if not isinstance(baseline, (str, Assignment)):
         raise wrong_argument(name, "the name of a strategy, or an Assignment", baseline)
     return text(name, baseline) if isinstance(baseline, str) else baseline
-
-
-def axis_names(name: str, names: Any) -> tuple[str, ...]:
-    """One, or a sequence of them."""
-    return sequence_of(text)(name, [names] if isinstance(names, str) else names)
 
 
 def program_argument(name: str, program: Any) -> "Program":

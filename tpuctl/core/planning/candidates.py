@@ -7,9 +7,7 @@ from functools import cached_property
 
 from tpuctl.core.base.errors import InputError, counted
 from tpuctl.core.base.limits import MAX_DEVICES
-from tpuctl.core.hardware.catalog import Accelerator, chip_counts, shapes_of
-from tpuctl.core.hardware.generations import Generation
-from tpuctl.core.hardware.topology import usual_topology
+from tpuctl.core.hardware.catalog import Accelerator, chip_counts, types_of
 from tpuctl.core.placement.factors import divisors
 from tpuctl.core.placement.mesh import mesh_text
 from tpuctl.core.placement.request import FILL
@@ -48,7 +46,7 @@ class Candidates:
         found = dict.fromkeys(
             (accelerator, slices)
             for each in self._wanted
-            for accelerator in ([each.accelerator] if each.accelerator else _all_types(each.generation))
+            for accelerator in ([each.accelerator] if each.accelerator else types_of(each.generation))
             for slices in self._slice_counts(accelerator)
         )
         return [
@@ -173,7 +171,7 @@ class Candidates:
         where = " or ".join(each.name for each in self._wanted)
         where = f"{request.slices} slices of {where}" if (request.slices or 1) > 1 else where
         first = self._wanted[0]
-        devices = Hardware(first.accelerator or next(_all_types(first.generation)), request.slices or 1).devices
+        devices = Hardware(first.accelerator or types_of(first.generation)[0], request.slices or 1).devices
         if devices > MAX_DEVICES:
             return InputError(f"{where} would be past the limit of {MAX_DEVICES:,} devices", "Ask for fewer `slices`.")
         has = f", which has {counted(devices, 'device')}," if first.accelerator and len(self._wanted) == 1 else ""
@@ -185,8 +183,3 @@ class Candidates:
                 f"Make `batch` a multiple of {devices * (request.accumulate or 1)}, or leave it out, or give a `mesh`."
             )
         return InputError(f"no {mesh} fills {where}{has} and divides {job}", hint)
-
-
-def _all_types(generation: Generation) -> Iterator[Accelerator]:
-    for chips in chip_counts(generation):
-        yield Accelerator(generation, usual_topology(shapes_of(generation, chips)[0], generation))

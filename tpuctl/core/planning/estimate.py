@@ -61,6 +61,10 @@ class Estimate(NamedTuple):
         return sum(self.time.values())
 
     @property
+    def token_seconds(self) -> float:
+        return self.seconds / self.tokens
+
+    @property
     def fill(self) -> float:
         return sum(self.memory.values()) / self.layout.hardware.chip.hbm
 

@@ -70,8 +70,8 @@ def _problem(best: Estimate, request: PlanRequest) -> str | None:
         return (
             f"nothing fits: the nearest plan needs {best.fill * there:,.1f} GiB on each device, which has {there:.1f}"
         )
-    if request.within and request.tokens and best.seconds / best.tokens > request.within / request.tokens:
-        needed = duration_text(request.tokens * best.seconds / best.tokens)
+    if request.within and request.tokens and best.token_seconds > request.within / request.tokens:
+        needed = duration_text(request.tokens * best.token_seconds)
         return f"no plan ends within {duration_text(request.within)}: the nearest takes {needed}"
     return None
 

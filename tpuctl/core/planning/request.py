@@ -5,19 +5,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tpuctl.core.base.arguments import (
-    Check,
     check_fields,
     flag,
     mapping_of,
     number,
+    one_of,
     optional,
     positive_count,
-    sequence_of,
-    text,
+    texts,
     whole_number,
     wrong_argument,
 )
-from tpuctl.core.base.errors import InputError, quoted, suggest
+from tpuctl.core.base.errors import InputError
 from tpuctl.core.base.frozen import FrozenDict
 from tpuctl.core.base.limits import MAX_MODEL_SIZE, MAX_SLICES, MAX_TYPES
 from tpuctl.core.placement.request import MeshArgument, mesh_argument
@@ -53,14 +52,14 @@ class PlanRequest:
             prompt=optional(whole_number),
             seq=_count,
             batch=optional(_count),
-            types=lambda name, types: sequence_of(text)(name, [types] if isinstance(types, str) else types),
+            types=texts,
             slices=optional(positive_count),
             mesh=optional(mesh_argument),
-            remat=optional(_one_of(REMATS)),
-            precision=optional(_one_of(PRECISIONS)),
-            cache_precision=optional(_one_of(CACHE_PRECISIONS)),
+            remat=optional(one_of(REMATS)),
+            precision=optional(one_of(PRECISIONS)),
+            cache_precision=optional(one_of(CACHE_PRECISIONS)),
             accumulate=optional(_count),
-            optimizer=optional(_one_of(OPTIMIZERS)),
+            optimizer=optional(one_of(OPTIMIZERS)),
             tokens=optional(_amount),
             within=optional(_amount),
             prices=mapping_of(_amount),
@@ -97,12 +96,3 @@ def _amount(name: str, value: Any) -> float:
     if not 1 / _LARGEST_AMOUNT < (amount := number(name, value)) < _LARGEST_AMOUNT:
         raise wrong_argument(name, "above 0 and below 1e24", amount)
     return amount
-
-
-def _one_of(known: Sequence[str]) -> Check[str]:
-    def check(name: str, value: Any) -> str:
-        if (word := text(name, value)) not in known:
-            raise InputError(f"`{name}` cannot be {quoted(word)}", suggest(word, known))
-        return word
-
-    return check

@@ -118,7 +118,7 @@ class Search:
     def _of(self, estimate: Estimate) -> Figures:
         layout = estimate.layout
         axes = len(layout.mesh.long) - (layout.crossing.data == layout.mesh.data > 1)
-        floor = Floor(estimate.fill, estimate.seconds / estimate.tokens)
+        floor = Floor(estimate.fill, estimate.token_seconds)
         return self._figures(layout.hardware, floor, 1 + LEAST_GAIN * max(0, axes - 1))
 
     def _figures(self, hardware: Hardware, floor: Floor, handicap: float) -> Figures:

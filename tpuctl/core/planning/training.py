@@ -68,7 +68,7 @@ class TrainingEstimator:
                 if fitting == 0 and remat != "full":  # the rest repeat more, except that offload may beat full
                     break
         if found:
-            return min(found, key=lambda each: each.seconds / each.tokens)
+            return min(found, key=lambda each: each.token_seconds)
         ends = (self.estimate(layout, remats[-1], *self._cut(layout.mesh, passes[end])) for end in (0, -1))
         return min(ends, key=lambda each: each.fill)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from tpuctl.core.base.errors import blaming
 from tpuctl.core.hardware import gke
-from tpuctl.core.hardware.catalog import Accelerator, chip_counts, find_accelerator, parse_type, shapes_of
+from tpuctl.core.hardware.catalog import Accelerator, chip_counts, find_accelerator, parse_type, shapes_of, types_of
 from tpuctl.core.hardware.generations import GENERATIONS, Generation
 from tpuctl.core.hardware.specs import GKE_SOURCE, SHAPES_SOURCE, SPECS
 from tpuctl.core.hardware.topology import Topology, can_twist, usual_topology
@@ -24,8 +24,7 @@ def describe_types(name: str | None = None) -> Document:
         document = {"schema": SCHEMA, "generation": _generation(generation)}
         if parsed.chips or parsed.topology or parsed.chips_per_host:
             return document | {"type": _type_in_full(find_accelerator(name))}
-    sizes = (find_accelerator(generation.type_name(chips)) for chips in chip_counts(generation))
-    return document | {"types": [_type(accelerator) for accelerator in sizes]}
+    return document | {"types": [_type(accelerator) for accelerator in types_of(generation)]}
 
 
 def _generation(generation: Generation) -> Document:

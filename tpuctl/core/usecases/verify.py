@@ -11,7 +11,7 @@ from tpuctl.core.base.messages import warn
 from tpuctl.core.hardware.stated import stated_beside_file
 from tpuctl.core.inputs.files import read_file
 from tpuctl.core.inputs.kinds import naming_wrong_kinds
-from tpuctl.core.placement.request import axis_names, program_argument
+from tpuctl.core.placement.request import program_argument
 from tpuctl.core.placement.verify.rules import Report, verify_file, with_cost_limit
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def verify(
     """
     weights = arguments.mapping_of(arguments.number)("weights", weights)
     program = arguments.optional(program_argument)("program", program)
-    all_to_all = axis_names("all_to_all", all_to_all)
+    all_to_all = arguments.texts("all_to_all", all_to_all)
     at_most = arguments.optional(arguments.number)("at_most", at_most)
     if at_most is not None and not 0 < at_most < math.inf:
         raise arguments.wrong_argument("at_most", "a ratio above 0", at_most)

@@ -3,14 +3,13 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from html import escape
 
 from tpuctl.core.hardware.slices import Device
 from tpuctl.core.hardware.topology import Topology
 from tpuctl.core.placement.cost.axes import AxisCost
+from tpuctl.render.pictures import BACKGROUND, CHARACTER, MARGIN, page, text_at, width_for
 from tpuctl.render.placement.summary import optimal_for, summary
 from tpuctl.render.placement.view import AssignmentView
-from tpuctl.render.text import display_width, lines, printable
 
 Point = tuple[float, float]
 
@@ -20,17 +19,15 @@ _NARROWEST_DEVICE = 34
 _CORE_GAP = 14  # between a chip's devices
 _CHIP_GAP = 30  # between chips, where the arrows run
 _HOST_PADDING = _CHIP_GAP * 0.4
-_MARGIN = 16
 _CAPTION = 18
 _HEADER = 94
 _TWIST_ROOM = 20  # beside and below a layer, for where its twisted links lead
 _LAYER_TITLE = 24
-_CHARACTER = 7.3
 _PAGE = 1100
 _KEEP_RIGHT = 3  # an arrow stands this far off centre, so that the way back does not hide it
 _STUB = 13  # the visible end of an arrow that wraps round
 _STYLE = (
-    "text{font:12px 'DejaVu Sans Mono',Menlo,Consolas,monospace;fill:#111}.label{text-anchor:middle}"
+    ".label{text-anchor:middle}"
     ".note{fill:#555}.jump{font-size:9px;fill:#b00}.host{fill:#f4f4f4;stroke:#999}.device{stroke:#555}"
     ".number{font-size:9px;fill:#555}"
     ".step{fill:none;stroke:#111;stroke-width:1.4;marker-end:url(#head)}.far{stroke:#b00}.wrap{stroke-dasharray:3 2}"
@@ -49,27 +46,27 @@ def svg(view: AssignmentView) -> str:
         "grey box h0: host 0; dashed: wraps round; red: a long step, or one to another layer or slice",
         *([f"blue, {view.twist_legend}"] if view.twist_legend else []),
     ]
-    width = round(max(canvas.width, 2 * _MARGIN + _CHARACTER * max(map(display_width, captions))))
+    width = round(max(canvas.width, width_for(captions)))
     steps = [
         (start, end)
         for ring in assignment.mesh.groups(axis, assignment.devices)
         for start, end in zip(ring, [*ring[1:], ring[0]], strict=True)
         if start != end and start in shown
     ]
-    return lines(
+    return page(
+        width,
+        canvas.height,
+        captions[0],
+        _STYLE,
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{canvas.height}" '
-            f'viewBox="0 0 {width} {canvas.height}" role="img">',
-            f"<title>{escape(printable(captions[0]))}</title><style>{_STYLE}</style>",
             '<defs><marker id="head" viewBox="0 0 8 8" refX="7" refY="4" markerWidth="5" markerHeight="5" '
-            'orient="auto"><path d="M0 0L8 4L0 8z"/></marker></defs><rect width="100%" height="100%" fill="#fff"/>',
-            *(_text((_MARGIN, 24 + _CAPTION * row), text, "note" if row else "") for row, text in enumerate(captions)),
+            'orient="auto"><path d="M0 0L8 4L0 8z"/></marker></defs>' + BACKGROUND,
+            *(text_at((MARGIN, 24 + _CAPTION * row), text, "note" if row else "") for row, text in enumerate(captions)),
             *canvas.layers(),
             *canvas.twisted_links(),
             *canvas.devices(),
             *(canvas.step(start, end) for start, end in steps),
-            "</svg>",
-        ]
+        ],
     )
 
 
@@ -81,10 +78,6 @@ def _ring_costs(cost: AxisCost, topology: Topology) -> str:
     if not cost.only_crosses:
         parts.append(f"{'within each, ' * (cost.slices > 1)}gather {gather:.4g}, load {load}, hops {hops}")
     return "; ".join(filter(None, [*parts, optimal_for(cost, topology)]))
-
-
-def _text(at: Point, text: str, css_class: str) -> str:
-    return f'<text x="{at[0]:g}" y="{at[1]:g}" class="{css_class}">{escape(printable(text))}</text>'
 
 
 def _arrow(points: Sequence[Point], css_classes: Sequence[str]) -> str:
@@ -102,19 +95,19 @@ class _Canvas:
         self._slices = view.assignment.slices
         self._topology = self._slices[0].topology
         columns, rows, self._depth = self._topology.shape
-        self._device_width = max(_NARROWEST_DEVICE, round(view.label_width * _CHARACTER) + 12)
+        self._device_width = max(_NARROWEST_DEVICE, round(view.label_width * CHARACTER) + 12)
         self._core_pitch = self._device_width + _CORE_GAP
         self._x_pitch = self._core_pitch * self._slices[0].devices_per_chip - _CORE_GAP + _CHIP_GAP
         self._y_pitch = _DEVICE_HEIGHT + _CHIP_GAP
         room = _TWIST_ROOM * self._topology.twisted
         self._top = _HEADER + _CAPTION * self._topology.twisted
         self._layer_width = columns * self._x_pitch + _CHIP_GAP + room
-        self._layer_height = rows * self._y_pitch + _LAYER_TITLE + _MARGIN + room
+        self._layer_height = rows * self._y_pitch + _LAYER_TITLE + MARGIN + room
         layer_count = len(self._slices) * self._depth
         most_across = max(_PAGE // self._layer_width, math.isqrt(layer_count))
         layers_down = math.ceil(layer_count / most_across)
         self._layers_across = math.ceil(layer_count / layers_down)
-        self.width = self._layers_across * self._layer_width + 2 * _MARGIN - _CHIP_GAP + room
+        self.width = self._layers_across * self._layer_width + 2 * MARGIN - _CHIP_GAP + room
         self.height = self._top + layers_down * self._layer_height
 
     def layers(self) -> Iterator[str]:
@@ -122,14 +115,14 @@ class _Canvas:
         for index, tpu_slice in enumerate(self._slices):
             for z in range(self._depth):
                 left, top = self._corner(index, z)
-                yield _text((left, top - 8), self._view.layer_title(index, z), "note")
+                yield text_at((left, top - 8), self._view.layer_title(index, z), "note")
             for devices in tpu_slice.hosts.values():
                 for z in sorted({device.coords[2] for device in devices}):
                     in_layer = [device for device in devices if device.coords[2] == z]
                     yield self._box_around(in_layer, _HOST_PADDING, 'class="host"')
                     x, y = min(map(self._centre, in_layer))
                     above = (x - self._device_width / 2 - _HOST_PADDING + 3, y - _DEVICE_HEIGHT / 2 - 3)
-                    yield _text(above, f"h{devices[0].host}", "number")
+                    yield text_at(above, f"h{devices[0].host}", "number")
 
     def twisted_links(self) -> Iterator[str]:
         """A stub at the right or the bottom edge of a layer, with where it leads."""
@@ -139,7 +132,7 @@ class _Canvas:
                     (left, top), (x, y) = self._stub(device, axis, 1)
                     yield f'<path d="M{left:g} {top:g}L{x:g} {y:g}" class="link"/>'
                     at = (x + 3, y + 3) if axis == 0 else (x - 10, y + 10)
-                    yield _text(at, self._view.twisted_link(device.coords, axis), "goal")
+                    yield text_at(at, self._view.twisted_link(device.coords, axis), "goal")
 
     def devices(self) -> Iterator[str]:
         shown = {placed.device: placed for placed in self._view.shown}
@@ -149,7 +142,7 @@ class _Canvas:
             yield self._box_around([device], 0, f'class="device" fill="{fill}"')
             if placed:
                 x, y = self._centre(device)
-                yield _text((x, y + 4), self._view.label(placed), "label")
+                yield text_at((x, y + 4), self._view.label(placed), "label")
 
     def step(self, start: Device, end: Device) -> str:
         """An arrow; or for a step to another layer, a note of where it goes."""
@@ -161,7 +154,7 @@ class _Canvas:
         if start.slice != end.slice or start.coords[2] != end.coords[2]:
             x, y = self._centre(start)
             goal = f"s{end.slice}" if start.slice != end.slice else f"z{end.coords[2]}"
-            return _text((x + 4, y + _DEVICE_HEIGHT / 2 + 10), f"→{goal}", "jump")
+            return text_at((x + 4, y + _DEVICE_HEIGHT / 2 + 10), f"→{goal}", "jump")
         hops = self._topology.distance(start.coords, end.coords)
         hops_without_wrap = sum(abs(one - other) for one, other in zip(start.coords, end.coords, strict=True))
         return self._arrow_between(self._centre(start), self._centre(end), hops, wraps=hops < hops_without_wrap)
@@ -198,7 +191,7 @@ class _Canvas:
 
     def _corner(self, slice_index: int, z: int) -> Point:
         row, column = divmod(slice_index * self._depth + z, self._layers_across)
-        return _MARGIN + column * self._layer_width, self._top + _LAYER_TITLE + row * self._layer_height
+        return MARGIN + column * self._layer_width, self._top + _LAYER_TITLE + row * self._layer_height
 
     def _centre(self, device: Device) -> Point:
         x, y, z = device.coords

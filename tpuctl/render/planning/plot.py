@@ -2,20 +2,19 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from html import escape
 
 from tpuctl.core.planning.estimate import FITS, TIGHT, TOO_BIG
 from tpuctl.core.planning.plans import Plan, Planning
+from tpuctl.render.pictures import BACKGROUND, MARGIN, page, text_at, width_for
 from tpuctl.render.planning import wording
-from tpuctl.render.text import display_width, lines
 
 # Lengths, in pixels.
-_MARGIN, _LINE, _CHARACTER = 16, 18, 7.3
+_LINE = 18
 _LEFT, _TOP, _WIDTH, _HEIGHT = 110, 44, 640, 340  # of the plot
 _MOST_TICKS = 8
 _FILLS = {FITS: "#1a7f37", TIGHT: "#9a6700", TOO_BIG: "#b00"}
 _STYLE = (
-    "text{font:12px 'DejaVu Sans Mono',Menlo,Consolas,monospace;fill:#111}.note{fill:#555}.middle{text-anchor:middle}"
+    ".note{fill:#555}.middle{text-anchor:middle}"
     ".end{text-anchor:end}.number{text-anchor:middle;fill:#fff}.grid{stroke:#e4e4e4}.frame{fill:none;stroke:#999}"
     ".median{stroke:#555;stroke-width:3}.worst{stroke:#999}.deadline{stroke:#b00;stroke-dasharray:4 3}"
 )
@@ -75,17 +74,18 @@ def svg(planning: Planning) -> str:
     ]
     notes = ["A thick bar is the median error, and a thin one the worst.", *wording.caveats(planning)]
     heading, below = wording.heading(planning), _TOP + _HEIGHT + 4 * _LINE
-    longest = max(map(display_width, (heading, *legend, *notes)))
-    width, height = round(max(_LEFT + _WIDTH, _CHARACTER * longest) + 2 * _MARGIN), below + _LINE * len(legend + notes)
-    return lines(
+    width = round(max(_LEFT + _WIDTH + 2 * MARGIN, width_for((heading, *legend, *notes))))
+    return page(
+        width,
+        below + _LINE * len(legend + notes),
+        heading,
+        _STYLE,
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-            f'viewBox="0 0 {width} {height}" role="img">',
-            f'<title>{escape(heading)}</title><style>{_STYLE}</style><rect width="100%" height="100%" fill="#fff"/>',
-            _text(_MARGIN, _MARGIN + 8, heading),
+            BACKGROUND,
+            text_at((MARGIN, MARGIN + 8), heading),
             *_axes(x, y, *_titles(planning)),
             *(_line("deadline", x(days), _TOP, x(days), _TOP + _HEIGHT) for days in deadline),
-            *(_text(x(days), _TOP - 4, "deadline", "middle") for days in deadline),
+            *(text_at((x(days), _TOP - 4), "deadline", "middle") for days in deadline),
             *(
                 _line(kind, *(at for factor in _factors(share) for at in (x(time * factor), y(cost * factor))))
                 for time, cost in points
@@ -93,11 +93,10 @@ def svg(planning: Planning) -> str:
             ),
             *reversed(dots),  # so that the first is on top
             *(
-                _text(_MARGIN, below + _LINE * row, text, "note" * (row >= len(legend)))
+                text_at((MARGIN, below + _LINE * row), text, "note" * (row >= len(legend)))
                 for row, text in enumerate(legend + notes)
             ),
-            "</svg>",
-        ]
+        ],
     )
 
 
@@ -108,21 +107,19 @@ def _factors(error: float) -> tuple[float, float]:
 def _axes(x: _Scale, y: _Scale, x_title: str, y_title: str) -> Iterator[str]:
     bottom, right = _TOP + _HEIGHT, _LEFT + _WIDTH
     for tick in x.ticks():
-        yield _line("grid", x(tick), _TOP, x(tick), bottom) + _text(x(tick), bottom + _LINE, f"{tick:,.12g}", "middle")
+        yield _line("grid", x(tick), _TOP, x(tick), bottom) + text_at(
+            (x(tick), bottom + _LINE), f"{tick:,.12g}", "middle"
+        )
     for tick in y.ticks():
-        yield _line("grid", _LEFT, y(tick), right, y(tick)) + _text(_LEFT - 6, y(tick) + 4, f"{tick:,.12g}", "end")
+        yield _line("grid", _LEFT, y(tick), right, y(tick)) + text_at((_LEFT - 6, y(tick) + 4), f"{tick:,.12g}", "end")
     yield f'<rect class="frame" x="{_LEFT}" y="{_TOP}" width="{_WIDTH}" height="{_HEIGHT}"/>'
-    yield _text(_LEFT + _WIDTH / 2, bottom + 2 * _LINE, x_title, "middle")
-    yield f'<g transform="rotate(-90)">{_text(-(_TOP + _HEIGHT / 2), _MARGIN + 8, y_title, "middle")}</g>'
+    yield text_at((_LEFT + _WIDTH / 2, bottom + 2 * _LINE), x_title, "middle")
+    yield f'<g transform="rotate(-90)">{text_at((-(_TOP + _HEIGHT / 2), MARGIN + 8), y_title, "middle")}</g>'
 
 
 def _dot(x: float, y: float, number: int, verdict: str) -> str:
-    return f'<circle cx="{x}" cy="{y}" r="8" fill="{_FILLS[verdict]}"/>' + _text(x, y + 4, str(number), "number")
+    return f'<circle cx="{x}" cy="{y}" r="8" fill="{_FILLS[verdict]}"/>' + text_at((x, y + 4), str(number), "number")
 
 
 def _line(kind: str, *ends: float) -> str:
     return '<line class="{}" x1="{}" y1="{}" x2="{}" y2="{}"/>'.format(kind, *ends)
-
-
-def _text(x: float, y: float, text: str, kind: str = "") -> str:
-    return f'<text class="{kind}" x="{x}" y="{y}">{escape(text)}</text>'

@@ -27,7 +27,6 @@ _OTHER_SPELLINGS = {
     "n_positions": ("max_position_embeddings",),
     "num_experts": ("num_local_experts", "n_routed_experts"),
     "num_experts_per_tok": ("top_k_experts", "experts_per_token"),
-    "sliding_window_pattern": ("_sliding_window_pattern",),
 }
 _FULL, _SLIDING, _CHUNKED, _LINEAR = (f"{kind}_attention" for kind in ("full", "sliding", "chunked", "linear"))
 _INDEXED = ("indexed_attention", "deepseek_sparse_attention")
