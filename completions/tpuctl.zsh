@@ -1,40 +1,23 @@
 #compdef tpuctl
 
-_tpuctl_completion() {
-    local -a completions
-    local -a completions_with_descriptions
-    local -a response
-    (( ! $+commands[tpuctl] )) && return 1
-
-    response=("${(@f)$(env COMP_WORDS="${words[*]}" COMP_CWORD=$((CURRENT-1)) _TPUCTL_COMPLETE=zsh_complete tpuctl)}")
-
-    for type key descr in ${response}; do
-        if [[ "$type" == "plain" ]]; then
-            if [[ "$descr" == "_" ]]; then
-                completions+=("$key")
-            else
-                completions_with_descriptions+=("$key":"$descr")
-            fi
-        elif [[ "$type" == "dir" ]]; then
-            _path_files -/
-        elif [[ "$type" == "file" ]]; then
-            _path_files -f
-        fi
+_tpuctl() {
+    local kind word about
+    local -a reply whole unfinished
+    reply=("${(@f)$(env COMP_WORDS="${words[*]}" COMP_CWORD=$((CURRENT - 1)) _TPUCTL_COMPLETE=zsh_complete tpuctl)}")
+    compset -P 1 '--*='
+    for kind word about in $reply; do
+        case $kind:$word in
+        dir:*) _path_files -/ ;;
+        file:*) _path_files -f ;;
+        *[/=]) unfinished+=($word) ;;
+        *) whole+=($word${${about:#_}:+:$about}) ;;
+        esac
     done
-
-    if [ -n "$completions_with_descriptions" ]; then
-        _describe -V unsorted completions_with_descriptions -U
-    fi
-
-    if [ -n "$completions" ]; then
-        compadd -U -V unsorted -a completions
-    fi
+    _describe -V word whole -M 'm:{a-zA-Z}={A-Za-z}' -- unfinished -S ''
 }
 
 if [[ $zsh_eval_context[-1] == loadautofunc ]]; then
-    # autoload from fpath, call function directly
-    _tpuctl_completion "$@"
+    _tpuctl "$@"
 else
-    # eval/source/. command, register function for later
-    compdef _tpuctl_completion tpuctl
+    compdef _tpuctl tpuctl
 fi

@@ -3,12 +3,14 @@
 import os
 import re
 import select
-import shutil
 import subprocess
 
+import click
 import pytest
+from click.shell_completion import ShellComplete
 
-from tests.support.command import ROOT
+from tests.support.command import ROOT, need
+from tpuctl.cli.main import tpuctl as program
 
 CASES = {
     "sel": "select-core",
@@ -21,7 +23,17 @@ CASES = {
     "list --source c": "compute",
     "resolve --config other.yaml ni": "nightly",
     "release-core --request ": "2",
+    "list --state PREE": "PREEMPTED",
+    "create x --zone an": "any",
+    "run x --zone eu": "europe-west4-a",
+    "run x --runtime-version v2-alpha-tpuv6": "v2-alpha-tpuv6e",
+    "run x --manifest-patch oth": "other.yaml",
+    "logs jobs": "jobset/",
+    "plan x --price tpu7": "tpu7x=",
+    "plan x --mesh fs": "fsdp=",
 }
+# fish cuts what it is offered at a comma.
+IN_A_LIST = {"create x -t tpu7x-32,v6e-6": "tpu7x-32,v6e-64"}
 SHELLS = {
     "bash": (["--norc", "-i"], "source {}/tpuctl.bash"),
     "zsh": (["-f", "-i"], "bindkey -e; autoload compinit; compinit -u; source {}/tpuctl.zsh"),
@@ -30,17 +42,12 @@ SHELLS = {
 
 @pytest.fixture(autouse=True)
 def things_to_complete(tpuctl):
-    tpuctl.configure("clusters: {prod: , 'pr$(>pwned)': }")
+    tpuctl.configure("clusters: {prod: {zone: europe-west4-a}, 'pr$(>pwned)': }")
     tpuctl.write("other.yaml", "clusters: {nightly: }")
     tpuctl("select-core -t v6e-4 -- true")
     tpuctl("select-core -t v6e-4")
     yield
     assert not (tpuctl.folder / "pwned").exists()
-
-
-def need(shell):
-    if not shutil.which(shell):
-        pytest.skip(f"needs {shell}")
 
 
 def typed(terminal, keys, expected):
@@ -62,10 +69,10 @@ def test_tab_on_a_terminal(tpuctl, shell):
     process = subprocess.Popen([shell, *options], env=env, cwd=tpuctl.folder, start_new_session=True, **streams)
     try:
         typed(terminal, f"{setup.format(ROOT / 'completions')}; PS1=RE''ADY\n", "READY")
-        for start, word in CASES.items():
+        for start, word in (CASES | IN_A_LIST).items():
             # Ctrl-A puts an echo in front, so that the completed line is shown and not run.
-            line = typed(terminal, f"tpuctl {start}\t\x01echo DO''NE \n", r"(?s)DONE (.*?)\r\n.*READY")[1]
-            assert line.split()[-1] == word
+            line = typed(terminal, f"tpuctl {start}\t@\x01echo DO''NE \n", r"(?s)DONE (.*?)\r\n.*READY")[1]
+            assert line.endswith(f" {word}@" if word[-1] in "/=" else f" {word} @")
     finally:
         process.kill()
         process.wait()
@@ -78,6 +85,21 @@ def test_fish(tpuctl):
     for start, word in CASES.items():
         result = tpuctl.program("fish", "-Nc", f"source {ROOT}/completions/tpuctl.fish; complete -C 'tpuctl {start}'")
         assert [line.split("\t")[0] for line in result.lines] == [word], result.err
+
+
+@pytest.mark.parametrize("name", program.commands)
+def test_every_flag_and_every_choice_is_offered(name):
+    def offered(*words):
+        found = ShellComplete(program, {}, "tpuctl", "").get_completions([name, *words[:-1]], words[-1])
+        return {each.value if each.type == "plain" else each.type for each in found}
+
+    options = [each for each in program.commands[name].params if isinstance(each, click.Option)]
+    assert offered("-") == {flag for option in options for flag in option.opts}
+    for option in options:
+        if isinstance(option.type, click.Choice):
+            assert offered(option.opts[0], "") == set(option.type.choices)
+        elif "FILE" in (option.metavar or ""):
+            assert offered(option.opts[0], "./") == {"file"}
 
 
 def test_a_bad_config_is_quiet(tpuctl):

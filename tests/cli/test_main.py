@@ -65,14 +65,9 @@ def test_missing_credentials_are_reported_before_the_api_client_loads(tpuctl):
 
 def test_completion_loads_only_yaml(tpuctl):
     tpuctl.configure("clusters: {prod: }")
-    env = {"_TPUCTL_COMPLETE": "bash_complete", "COMP_WORDS": "tpuctl resolve p", "COMP_CWORD": "2"}
+    env = {"_TPUCTL_COMPLETE": "bash_complete", "COMP_WORDS": "tpuctl resolve pr", "COMP_CWORD": "2"}
     result = tpuctl(env=env | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert (result.out, imported(result)) == ("plain,prod\n", {"yaml"})
-
-
-@pytest.mark.parametrize("name", ["", *program.commands])
-def test_help_begins_with_examples(tpuctl, name):
-    assert tpuctl(f"{name} -h").out.startswith("Examples:\n  ")
 
 
 def test_the_list_of_commands_says_what_each_says_of_itself():
@@ -80,7 +75,9 @@ def test_the_list_of_commands_says_what_each_says_of_itself():
 
 
 def test_the_help_has_each_command_under_one_heading(tpuctl):
-    sections = dict(re.findall(r"(?m)^(\w.*):\n((?:  .*\n)+)", tpuctl("--help").out.partition("Options:")[2]))
+    sections = dict(
+        re.findall(r"(?m)^(\w.*):\n((?:  .*\n)+)", tpuctl("--help").out.partition("Usage:")[2].partition("General:")[0])
+    )
     listed = {heading: re.findall(r"(?m)^  (\S+)", lines) for heading, lines in sections.items()}
     assert [name for names in listed.values() for name in names] == list(program.commands)
     assert listed["Share a host"] == ["select-core", "release-core", "cores"]

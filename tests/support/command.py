@@ -1,10 +1,14 @@
 """Running the real command in a home of its own, from which nothing can reach Google or a metadata address."""
 
+import fcntl
 import json
 import os
 import re
+import shutil
+import struct
 import subprocess
 import sys
+import termios
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +23,13 @@ CLOSED = "127.0.0.1:9"  # the discard port, where nothing listens
 
 def recorded(name):
     return [json.loads(line) for line in (ROOT / "tests/data" / name).read_text().splitlines()]
+
+
+def need(program):
+    if not shutil.which(program):
+        import pytest
+
+        pytest.skip(f"needs {program}")
 
 
 def write_script(path, body):
@@ -124,9 +135,10 @@ class Command:
         self._started.append(process)
         return process
 
-    def on_terminal(self, *args, env=None, **streams):
+    def on_terminal(self, *args, env=None, columns=200, **streams):
         """The exit code, and everything written to a real pseudo-terminal. `streams` may send one elsewhere."""
         reader, writer = os.openpty()
+        fcntl.ioctl(writer, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
         streams = {"stdout": writer, "stderr": writer} | streams
         process = self.start(*args, env={"TERM": "xterm-256color", **(env or {})}, **streams)
         os.close(writer)
@@ -138,6 +150,13 @@ class Command:
             pass
         os.close(reader)
         return process.wait(), seen.decode()
+
+    def narrow(self, *args, columns=80):
+        """What a terminal shows of the command's result, without its colours, after checking that each line fits."""
+        code, seen = self.on_terminal(*args, columns=columns, stderr=subprocess.DEVNULL)
+        text = re.sub(r"\x1b\[[\d;]*m|\r", "", seen)
+        assert code == 0 and max(map(len, text.splitlines())) <= columns, text
+        return text
 
     def settings(self, **variables):
         """For a call of the library in this process, which is quicker than a command."""

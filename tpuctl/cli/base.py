@@ -1,4 +1,4 @@
-"""What every command shares: the invocation, help that begins with examples, `--config` and `-v`."""
+"""What every command shares: the invocation, what its help is made from, and the general options."""
 
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from contextlib import AbstractContextManager, contextmanager
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from tpuctl.core.ssh.options import SshOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
+# The headings of the help that several commands have.
+FINDING, OUTPUT, GENERAL = "Finding the TPU", "Output", "General"
 
 
 @contextmanager
@@ -79,13 +81,17 @@ class Invocation:
 
 
 class Command(click.Command):
-    def __init__(self, *args: Any, examples: str, **kwargs: Any) -> None:
+    """`common` has the flags that `-h` shows, in their order there."""
+
+    def __init__(self, *args: Any, examples: str, common: str = "", **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.examples = [line.strip() for line in examples.strip().splitlines()]
+        self.common = common.split()
 
-    def format_help(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        formatter.write("Examples:\n" + "".join(f"  {example}\n" for example in self.examples) + "\n")
-        super().format_help(ctx, formatter)
+    def get_help(self, ctx: click.Context) -> str:
+        from tpuctl.cli.help import long_help
+
+        return long_help(self, ctx)
 
 
 class WithCommand(Command):
@@ -153,13 +159,6 @@ class Group(Command, click.Group):
         """In the order in which they were added, and not the alphabet's."""
         return list(self.commands)
 
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        commands = cast(LazyCommands, self.commands)
-        width = max(map(len, commands))  # so that the summaries of all the sections are in line
-        for heading, names in commands.sections.items():
-            with formatter.section(heading):
-                formatter.write_dl([(name.ljust(width), commands.summaries[name]) for name in names])
-
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -170,15 +169,31 @@ class Group(Command, click.Group):
             raise click.Abort from interrupt
 
 
-def options(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
-    """Several options as one decorator."""
+def options(*decorators: Callable[[Any], Any], heading: str | None = None) -> Callable[[F], F]:
+    """Several options as one decorator. In the help, those that have no heading yet come under this one."""
 
     def decorate(function: F) -> F:
+        declared = vars(function).setdefault("__click_params__", [])
+        earlier = len(declared)
         for decorator in reversed(decorators):
             function = decorator(function)
+        for parameter in declared[earlier:] if heading else ():
+            vars(parameter).setdefault("heading", heading)
         return function
 
     return decorate
+
+
+def heading_of(option: click.Option) -> str:
+    return cast(str, getattr(option, "heading", GENERAL))
+
+
+def _show_short_help(ctx: click.Context, parameter: click.Parameter, is_given: bool) -> None:
+    if is_given and not ctx.resilient_parsing:
+        from tpuctl.cli.help import short_help
+
+        click.echo(short_help(cast(Command, ctx.command), ctx))
+        ctx.exit()
 
 
 def _remember(ctx: click.Context, parameter: click.Parameter, value: object) -> None:
@@ -204,4 +219,13 @@ common_options = options(
         callback=_remember,
         help="Say where each setting came from, and each request made.",
     ),
+    click.option(
+        "-h",
+        is_flag=True,
+        is_eager=True,
+        expose_value=False,
+        callback=_show_short_help,
+        help="Show the common options.",
+    ),
+    click.help_option(help="Show all the options."),
 )

@@ -3,7 +3,7 @@
 The program starts afresh at each Tab, so these use no network, and stay quiet on any error.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 import click
@@ -14,17 +14,27 @@ from tpuctl.core.base.errors import TpuctlError
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
+    from tpuctl.core.settings.config import Alias
+
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 
 
 def _completer(candidates: Callable[[click.Context], Iterable[str]]) -> Completer:
     def complete(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
         try:
-            offered = [word for word in candidates(ctx) if word.startswith(typed.lower())]
+            offered = [word for word in candidates(ctx) if word.lower().startswith(typed.lower())]
         except (TpuctlError, OSError):
             return []
-        # The shell puts a word on the command line as it is, and fish cuts it at a comma.
-        return [word for word in offered if all(letter.isalnum() or letter in "._-" for letter in word)]
+        # The shell puts a word on the command line as it is.
+        return [word for word in offered if word and all(letter.isalnum() or letter in "._-/=" for letter in word)]
+
+    return complete
+
+
+def _with_commas(complete_one: Completer) -> Completer:
+    def complete(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+        earlier, comma, last = typed.rpartition(",")
+        return [earlier + comma + word for word in complete_one(ctx, parameter, last)]
 
     return complete
 
@@ -34,6 +44,31 @@ def types(ctx: click.Context) -> Iterable[str]:
     from tpuctl.core.hardware.catalog import type_names
 
     return type_names()
+
+
+type_lists = _with_commas(types)
+
+
+@_completer
+def runtimes(ctx: click.Context) -> Iterable[str]:
+    from tpuctl.core.hardware.specs import SPECS
+
+    return dict.fromkeys(each.default_runtime for each in SPECS.values() if each.default_runtime)
+
+
+@_completer
+def priced_generations(ctx: click.Context) -> Iterable[str]:
+    from tpuctl.core.planning.chips import CHIPS
+
+    return (f"{name}=" for name in CHIPS)
+
+
+@_with_commas
+@_completer
+def planned_axes(ctx: click.Context) -> Iterable[str]:
+    from tpuctl.core.planning.layout import AXES
+
+    return (f"{name}=" for name in AXES)
 
 
 @_completer
@@ -70,18 +105,47 @@ def models(ctx: click.Context, parameter: click.Parameter, typed: str) -> "list[
     return _names_or_files(KNOWN, typed)
 
 
-def _names_or_files(names: Iterable[str], typed: str) -> "list[CompletionItem]":
+def files(ctx: click.Context, parameter: click.Parameter, typed: str) -> "list[CompletionItem]":
+    return _names_or_files((), typed)
+
+
+def _names_or_files(words: Iterable[str], typed: str) -> "list[CompletionItem]":
     """The shells offer either words or files, so files come once no name fits."""
     from click.shell_completion import CompletionItem
 
-    fitting = [CompletionItem(name) for name in names if name.startswith(typed)]
+    fitting = [CompletionItem(name) for name in words if name.startswith(typed)]
     return fitting or [CompletionItem(typed, type="file")]
 
 
-@_completer
-def aliases(ctx: click.Context) -> Iterable[str]:
+def _aliases(ctx: click.Context) -> "Mapping[str, Alias]":
     config = ctx.ensure_object(Invocation).settings().config
-    return config.clusters if config else ()
+    return config.clusters if config else {}
+
+
+aliases = _completer(_aliases)
+
+
+@_completer
+def names(ctx: click.Context) -> Iterable[str]:
+    from tpuctl.core.backends.registry import name_prefixes
+
+    return [*_aliases(ctx), *name_prefixes()]
+
+
+@_with_commas
+@_completer
+def zones(ctx: click.Context) -> Iterable[str]:
+    """Only the API knows all the zones, so these are the ones that the user's own settings name."""
+    default = ctx.ensure_object(Invocation).settings().get("zone")
+    named = [default, *(alias.zone for alias in _aliases(ctx).values())]
+    return dict.fromkeys([*(zone.strip() for each in named if each for zone in each.split(",")), "any"])
+
+
+@_completer
+def states(ctx: click.Context) -> Iterable[str]:
+    from tpuctl.core.backends.registry import known_states
+
+    return known_states()
 
 
 @_completer

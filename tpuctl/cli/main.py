@@ -77,7 +77,6 @@ _COMMANDS = {
 @click.group(
     cls=Group,
     commands=LazyCommands(_COMMANDS),
-    context_settings={"help_option_names": ["-h", "--help"], "terminal_width": 100},
     examples="""
         tpuctl resolve train --project demo --zone us-east5-a
         tpuctl assign -t v5p-32 --replicas 4 --cores-per-replica 4

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tpuctl.cli import completers, values
-from tpuctl.cli.base import F, Invocation, options
+from tpuctl.cli.base import FINDING, OUTPUT, F, Invocation, options
 from tpuctl.core.base.errors import InputError
 from tpuctl.core.base.messages import warn
 from tpuctl.core.cluster import API_VERSIONS, COMPUTE, COORDINATOR_PORT, FRAMEWORKS, MEGASCALE_PORT, SOURCES, TPU_API
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def format_option(formats: Iterable[str]) -> Callable[[F], F]:
     default, *others = names = list(formats)
-    return click.option(
+    option = click.option(
         "-o",
         "--format",
         "format_name",
@@ -29,6 +29,7 @@ def format_option(formats: Iterable[str]) -> Callable[[F], F]:
         metavar="FORMAT",
         help=f"{default} (the default), {', '.join(others)}.",
     )
+    return options(option, heading=OUTPUT)
 
 
 def type_option(help_text: str) -> Callable[[F], F]:
@@ -110,6 +111,7 @@ def ssh_options(
         route("--internal", help="Reach the workers by internal address."),
         route("--external", help=external),
         route("--iap", help="Reach the workers through IAP tunnels, which needs gcloud."),
+        heading="SSH",
     )
 
 
@@ -122,30 +124,26 @@ def open_pool(invocation: Invocation, accelerator_type: str | None, state_dir: s
     return Pool(accelerator_type, state_dir, invocation.settings())
 
 
-def api_options_with(
-    timeout: str, zone: str = "Zones or regions, with commas between; with none known, or with any or -, all zones."
+def place_options(
+    timeout: str, zone: str = "Zones or regions, with commas between. With none known, or with any or -, all zones."
 ) -> Callable[[F], F]:
     """With the help of the two options whose meaning depends on the command."""
     return options(
         query_option("--project", metavar="ID", help="The Google Cloud project."),
-        query_option("--zone", metavar="ZONE", help=zone),
+        query_option("--zone", metavar="ZONE", shell_complete=completers.zones, help=zone),
         query_option("--timeout", type=values.TIMEOUT, help=timeout),
-        query_option("--api-endpoint", metavar="URL", help="Another address for the Cloud TPU API."),
-        query_option("--compute-endpoint", metavar="URL", help="Another address for Compute Engine's API."),
-        query_option("--api-version", type=values.choice(API_VERSIONS), help=f"[default: {API_VERSIONS[0]}]"),
-        query_option("--discovery-url", metavar="URL|FILE", help="An API definition in place of the bundled one."),
-        query_option("--no-auth", is_flag=True, help="Look up and send no credentials, for a local endpoint."),
+        heading=FINDING,
     )
 
 
-def names_argument(metavar: str) -> Callable[[F], F]:
+def names_argument(metavar: str, completer: completers.Completer = completers.names) -> Callable[[F], F]:
     return click.argument(
         "names",
         metavar=metavar,
         nargs=-1,
         expose_value=False,
         callback=_add_to_query,
-        shell_complete=completers.aliases,
+        shell_complete=completer,
     )
 
 
@@ -161,16 +159,34 @@ def search_all_zones(invocation: Invocation) -> None:
     invocation.query_options["zone"] = ALL_ZONES
 
 
-all_zones_option = click.option("--all-zones", is_flag=True, help="The same as --zone -.")
+all_zones_option = click.option("--all-zones", is_flag=True, help="Look in every zone, as --zone - does.")
 kubectl_options = options(
     query_option("--context", metavar="NAME", help="kubectl's context. [default: its current one]"),
     query_option("--namespace", metavar="NAME", help="The workload's namespace. [default: the context's]"),
+    heading=FINDING,
 )
 api_options = options(
-    api_options_with(timeout="A bound on finding and reaching TPUs. [default: 60s; 30m to wait]"),
-    kubectl_options,
+    query_option("--api-endpoint", metavar="URL", help="Another address for the Cloud TPU API."),
+    query_option("--compute-endpoint", metavar="URL", help="Another address for Compute Engine's API."),
+    query_option(
+        "--api-version",
+        type=values.choice(API_VERSIONS),
+        help=f"The version of the Cloud TPU API. [default: {API_VERSIONS[0]}]",
+    ),
+    query_option(
+        "--discovery-url",
+        metavar="URL|FILE",
+        shell_complete=completers.files,
+        help="An API definition in place of the bundled one.",
+    ),
+    query_option("--no-auth", is_flag=True, help="Look up and send no credentials, for a local endpoint."),
+    heading="API",
+)
+looking_options = options(
+    place_options(timeout="A bound on finding and reaching TPUs. [default: 60s; 30m to wait]"), kubectl_options
 )
 source_options = options(
+    looking_options,
     click.option(
         "--from",
         "from_file",
@@ -179,11 +195,11 @@ source_options = options(
         callback=_add_paths_to_query,
         type=click.Path(readable=False, allow_dash=True),
         metavar="FILE",
-        help="Read a saved description, or standard input for -; it may be repeated.",
+        help="Read a saved description, or standard input for -. It may be repeated.",
     ),
     query_option("--queued-resource", is_flag=True, help="NAME is a queued resource."),
     query_option("--source", type=values.choice(SOURCES), help="Look for NAME only here."),
-    api_options,
+    heading=FINDING,
 )
 tpu_options = options(names_argument("[NAME]..."), source_options)
 topology_option = click.option(
@@ -201,10 +217,17 @@ all_to_all_option = click.option(
     "--all-to-all", metavar="AXIS", multiple=True, help="This axis carries all-to-all, as one named expert always does."
 )
 launch_options = options(
-    click.option("--framework", type=values.choice(FRAMEWORKS), default=FRAMEWORKS[0], show_default=True),
+    click.option(
+        "--framework",
+        type=values.choice(FRAMEWORKS),
+        default=FRAMEWORKS[0],
+        show_default=True,
+        help="Whose variables to set.",
+    ),
     click.option("--self-contained", is_flag=True, help="Add the variables that replace the metadata server."),
     click.option("--coordinator-port", type=values.PORT, help=f"JAX's coordinator port. [default: {COORDINATOR_PORT}]"),
     click.option("--megascale-port", type=values.PORT, help=f"The port between slices. [default: {MEGASCALE_PORT}]"),
+    heading="Launch settings",
 )
 job_name_option = click.option(
     "--job-name", type=values.JOB_NAME, default="worker", show_default=True, help="TensorFlow's name for the job."
@@ -217,4 +240,5 @@ host_options = options(
         metavar="DIR",
         help=f"The ledger's folder. [default: {DEFAULT_STATE_DIR}]",
     ),
+    heading="Host",
 )

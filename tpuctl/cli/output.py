@@ -8,7 +8,9 @@ from tpuctl.core.base.errors import Table, shortened
 from tpuctl.render.colours import MESSAGES, styled
 from tpuctl.render.flags import with_flags
 from tpuctl.render.formats import Format
-from tpuctl.render.text import padded_table, printable
+from tpuctl.render.screen import screen_of, wants_colour
+from tpuctl.render.tables import padded_table
+from tpuctl.render.text import printable
 
 if TYPE_CHECKING:
     from tpuctl.cli.spool import Spool
@@ -30,7 +32,7 @@ def emit(result: str | bytes) -> bool:
 
 def show(chosen: Format[V], value: V) -> bool:
     """Emit a value in a format. All of it is written before any is sent, so an error leaves no half result."""
-    return emit(chosen.write(value, _wants_colour(STDOUT)))
+    return emit(chosen.write(value, screen_of(STDOUT)))
 
 
 def say(message: str) -> None:
@@ -44,12 +46,12 @@ def log(message: str) -> None:
 
 def report(kind: str, message: str) -> None:
     """Say one of the library's errors, hints or warnings."""
-    _write_line(f"{styled(f'{kind}:', MESSAGES[kind], _wants_colour(STDERR))} {printable(with_flags(message))}")
+    _write_line(f"{styled(f'{kind}:', MESSAGES[kind], wants_colour(STDERR))} {printable(with_flags(message))}")
 
 
 def report_rows(table: Table) -> None:
     rows = ([with_flags(cell) for cell in row] for row in table.rows)
-    for line in padded_table(table.headings, rows, _wants_colour(STDERR)).splitlines():
+    for line in padded_table(table.headings, rows, screen_of(STDERR).indented(2)).splitlines():
         _write_line(f"  {line}")
 
 
@@ -63,11 +65,3 @@ def write_message(text: str) -> None:
         return
     with suppress(OSError):  # a closed stderr must not change the result
         os.write(STDERR, text.encode())
-
-
-def _wants_colour(descriptor: int) -> bool:
-    return is_capable_terminal(descriptor) and not os.environ.get("NO_COLOR")
-
-
-def is_capable_terminal(descriptor: int) -> bool:
-    return os.isatty(descriptor) and os.environ.get("TERM") != "dumb"

@@ -8,7 +8,7 @@ import click
 
 from tpuctl.cli import completers, values
 from tpuctl.cli.base import Invocation, common_options, options
-from tpuctl.cli.options import ssh_options, tpu_options
+from tpuctl.cli.options import api_options, ssh_options, tpu_options
 from tpuctl.cli.output import emit
 from tpuctl.core.provision import BOOT_DISK_GB, MINUTES_IN_A_ZONE
 
@@ -35,13 +35,13 @@ def _add_pairs(ctx: click.Context, parameter: click.Parameter, texts: Sequence[s
 
 _option = partial(click.option, expose_value=False, callback=_add_to_spec)
 _flag = partial(_option, is_flag=True)
-spec_options = options(
+_hardware_options = options(
     _option(
         "-t",
         "--accelerator-type",
         metavar="TYPE",
-        shell_complete=completers.types,
-        help="Such as v6e-16; or several in order of preference, with commas between.",
+        shell_complete=completers.type_lists,
+        help="The type, such as v6e-16. Several, with commas between, are tried in order.",
     ),
     _option(
         "--topology", metavar="AxBxC", shell_complete=completers.topologies, help="A shape other than the default."
@@ -53,19 +53,29 @@ spec_options = options(
         type=values.DURATION,
         help=f"The longest wait in one zone's queue. [default: {MINUTES_IN_A_ZONE}m with several zones or types]",
     ),
-    _option(
-        "--runtime-version", metavar="VERSION", help="The image, on the Cloud TPU API. [default: the generation's]"
-    ),
-    _option(
-        "--image", metavar="IMAGE", help="A VM's image, on Compute Engine; or the pods', which needs bash and tar."
-    ),
-    _option("--boot-disk-size", type=values.GIGABYTES, help=f"On Compute Engine. [default: {BOOT_DISK_GB}]"),
     _flag("--spot", help="Use spot capacity, which may be preempted."),
     _flag("--reserved", help="Use any of the project's reservations."),
     _option("--reservation", metavar="NAME", help="Use this reservation."),
     _option("--flex-start", type=values.DURATION, help="Use flex-start capacity for this long, at most 7d."),
-    _option("--network", metavar="NAME", help="[default: default]"),
-    _option("--subnetwork", metavar="NAME", help="[default: the network's, in the zone's region]"),
+    heading="Hardware and capacity",
+)
+_settings_options = options(
+    _option(
+        "--runtime-version",
+        metavar="VERSION",
+        shell_complete=completers.runtimes,
+        help="The image, on the Cloud TPU API. [default: the generation's]",
+    ),
+    _option(
+        "--image", metavar="IMAGE", help="A VM's image, on Compute Engine; or the pods', which needs bash and tar."
+    ),
+    _option(
+        "--boot-disk-size",
+        type=values.GIGABYTES,
+        help=f"The boot disk's size, on Compute Engine. [default: {BOOT_DISK_GB}]",
+    ),
+    _option("--network", metavar="NAME", help="The VPC network. [default: default]"),
+    _option("--subnetwork", metavar="NAME", help="Its subnetwork. [default: the network's, in the zone's region]"),
     _flag("--internal-ips", help="Give the workers no external addresses."),
     _option("--tags", type=values.WORDS, help="Network tags, for firewall rules."),
     _option(
@@ -76,8 +86,12 @@ spec_options = options(
     _option("--scopes", type=values.WORDS, help="That account's scopes, as URLs."),
     _flag("--secure-boot", help="Turn on Shielded VM's secure boot."),
     _option("--description", metavar="TEXT", help="A note on the TPU."),
-    _option("--label", "labels", metavar="K=V", multiple=True, callback=_add_pairs, help="It may be repeated."),
-    _option("--metadata", metavar="K=V", multiple=True, callback=_add_pairs, help="It may be repeated."),
+    _option(
+        "--label", "labels", metavar="K=V", multiple=True, callback=_add_pairs, help="A label; it may be repeated."
+    ),
+    _option(
+        "--metadata", metavar="K=V", multiple=True, callback=_add_pairs, help="A metadata entry; it may be repeated."
+    ),
     _option("--startup-script", type=click.Path(readable=False), metavar="FILE", help="Run as root at each boot."),
     _option(
         "--data-disk",
@@ -86,15 +100,16 @@ spec_options = options(
         multiple=True,
         help="A disk to attach; it may be repeated.",
     ),
+    heading="A new TPU's settings",
 )
+spec_options = options(_hardware_options, _settings_options)
 workload_options = options(
-    _option("--queue", metavar="NAME", help="On GKE, the LocalQueue of Kueue to wait in."),
-    _option(
-        "--manifest-patch", type=click.Path(readable=False), metavar="FILE", help="On GKE, YAML to add to the pods."
-    ),
+    _option("--queue", metavar="NAME", help="The LocalQueue of Kueue to wait in."),
+    _option("--manifest-patch", type=click.Path(readable=False), metavar="FILE", help="YAML to add to the pods."),
+    heading="A new workload on GKE",
 )
 dry_run_option = click.option("--dry-run", is_flag=True, help="Print the requests as JSON, and change nothing.")
-reaching_options = options(ssh_options(), tpu_options, common_options)
+reaching_options = options(tpu_options, ssh_options(), api_options, common_options)
 job_option = click.option("--job", "job_id", metavar="ID", help="The job's id. [default: the latest]")
 workers_option = click.option("--workers", type=values.RANKS, help="Only these ranks, such as 0,2-5.")
 

@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tpuctl.render.text import ABSENT, lines, padded_table
+from tpuctl.render.screen import Screen
+from tpuctl.render.tables import padded_table
+from tpuctl.render.text import ABSENT, lines
 
 Record = Mapping[str, Any]
 _SUBJECTS = {
@@ -29,28 +31,31 @@ _GENERATION_COLUMNS = {
 _SIZE_COLUMNS = ("chips", "hosts", "devices", "hbm_gib", "bf16_tflops")
 
 
-def table(document: Record, colour: bool) -> str:
+def table(document: Record, screen: Screen) -> str:
     if "generations" in document:
-        return _generations(document["generations"], colour)
+        return _generations(document["generations"], screen)
     if "types" in document:
-        return _sizes(document["generation"], document["types"], colour)
-    return _type(document["generation"], document["type"], colour)
+        return _sizes(document["generation"], document["types"], screen)
+    return _type(document["generation"], document["type"], screen)
 
 
-def _generations(generations: Sequence[Record], colour: bool) -> str:
+def _generations(generations: Sequence[Record], screen: Screen) -> str:
     rows = ([each[key] for key in _GENERATION_COLUMNS.values()] for each in generations)
     note = "Devices, HBM and FLOPs are for one chip, and the bandwidth is that of one link, one way."
     shown = [key for key in _SUBJECTS if key not in ("gke", "dcn_gb_per_second")]
-    return padded_table(list(_GENERATION_COLUMNS), rows, colour) + lines(["", note]) + _sources(generations, shown)
+    listed = padded_table(list(_GENERATION_COLUMNS), rows, screen, spare=("devices", "link_gb/s", "axes", "runtime"))
+    return listed + lines(["", note]) + _sources(generations, shown)
 
 
-def _sizes(generation: Record, types: Sequence[Record], colour: bool) -> str:
+def _sizes(generation: Record, types: Sequence[Record], screen: Screen) -> str:
     rows = ([each["name"], each["topology"], _axes(each), *(each[key] for key in _SIZE_COLUMNS)] for each in types)
-    sizes = padded_table(["type", "topology", "wraparound", *_SIZE_COLUMNS], rows, colour)
+    sizes = padded_table(
+        ["type", "topology", "wraparound", *_SIZE_COLUMNS], rows, screen, spare=("devices", "bf16_tflops")
+    )
     return sizes + _sources([generation], ["shapes", "hbm_gib", "bf16_tflops"])
 
 
-def _type(generation: Record, kind: Record, colour: bool) -> str:
+def _type(generation: Record, kind: Record, screen: Screen) -> str:
     link, dcn, on_gke = generation["link_gb_per_second"], generation["dcn_gb_per_second"], kind["gke"]
     facts = [
         ("type", kind["name"]),
@@ -69,7 +74,7 @@ def _type(generation: Record, kind: Record, colour: bool) -> str:
     if on_gke:
         facts += [("GKE node selector", f"{label}: {value}") for label, value in on_gke["node_selectors"].items()]
     rows = ((shape["topology"], _axes(shape), shape["can_twist"]) for shape in kind["shapes"])
-    shapes = padded_table(["shape", "wraparound", "can_twist"], rows, colour)
+    shapes = padded_table(["shape", "wraparound", "can_twist"], rows, screen)
     return (
         lines([*(f"{name:<19}{value}" for name, value in facts), ""]) + shapes + _sources([generation], list(_SUBJECTS))
     )

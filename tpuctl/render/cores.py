@@ -9,18 +9,20 @@ from tpuctl.core.base.errors import counted
 from tpuctl.core.inputs import SCHEMA
 from tpuctl.core.selector.status import ChipStatus, HostStatus, RequestStatus
 from tpuctl.render.colours import CHIP_STATES, Styled
-from tpuctl.render.text import lines, padded_table, printable
+from tpuctl.render.screen import Screen
+from tpuctl.render.tables import padded_table
+from tpuctl.render.text import lines, printable
 
 _REQUEST_COLUMNS = ("request", "user", "pid", "age", "command", "label")
 
 
-def table(status: HostStatus, colour: bool) -> str:
+def table(status: HostStatus, screen: Screen) -> str:
     free = sum(chip.state == "free" for chip in status.chips)
     origin = "detected" if status.detected else "described"
     rows = [row for chip in status.chips for row in _chip_rows(chip)]
     parts = [
         f"{status.generation} host ({origin}): {counted(len(status.chips), 'chip')}, {free} free\n"
-        + padded_table(("chip", "cores", "state", *_REQUEST_COLUMNS), rows, colour)
+        + padded_table(("chip", "cores", "state", *_REQUEST_COLUMNS), rows, screen)
     ]
     if reasons := [f"chip {chip.chip} is not granted here: {chip.reason}" for chip in status.chips if chip.reason]:
         parts.append(lines(map(printable, reasons)))
@@ -29,7 +31,7 @@ def table(status: HostStatus, colour: bool) -> str:
             (position, _demand_text(request), *_request_cells(request))
             for position, request in enumerate(status.queue, 1)
         ]
-        parts.append(padded_table(("queue", "wants", *_REQUEST_COLUMNS), queue, colour))
+        parts.append(padded_table(("queue", "wants", *_REQUEST_COLUMNS), queue, screen))
     counts = ", ".join(f"{count} {name}" for name, count in status.counts.items() if name != "requests")
     return "\n".join([*parts, f"{counted(status.counts['requests'], 'request')}: {counts}\n"])
 

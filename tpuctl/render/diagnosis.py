@@ -10,15 +10,17 @@ from tpuctl.core.ssh.doctor import SEVERITIES, WHY_UNCHECKED, Diagnosis, Finding
 from tpuctl.core.ssh.facts import PACKAGES, ChipHolder
 from tpuctl.render.colours import BAD, GOOD, QUIET, UNSETTLED, Styled, styled
 from tpuctl.render.flags import with_flags
-from tpuctl.render.text import lines, padded_table, printable
+from tpuctl.render.screen import Screen
+from tpuctl.render.tables import padded_table
+from tpuctl.render.text import lines, printable
 
 _HEADINGS = ("rank", "name", "verdict", "chips", "held_by", "job", *PACKAGES, "disk")
 _STYLES = {"unreachable": BAD, "fault": BAD, "warning": UNSETTLED, "unknown": UNSETTLED, "note": QUIET, "ok": GOOD}
 
 
-def table(diagnosis: Diagnosis, colour: bool) -> str:
-    rows = padded_table(_HEADINGS, map(_row, diagnosis.worst_first), colour)
-    findings = lines([*_finding_lines(diagnosis, colour), *_unchecked_lines(diagnosis)])
+def table(diagnosis: Diagnosis, screen: Screen) -> str:
+    rows = padded_table(_HEADINGS, map(_row, diagnosis.worst_first), screen, fold_first=("job", "held_by"))
+    findings = lines([*_finding_lines(diagnosis, screen), *_unchecked_lines(diagnosis)])
     return f"{rows}\n{findings}" if findings else rows
 
 
@@ -57,7 +59,7 @@ def _holders_cell(holders: Sequence[ChipHolder]) -> str | None:
     return f"{first.pid} {first.user} {age_text(first.age_seconds)}{f' +{len(others)}' if others else ''}"
 
 
-def _finding_lines(diagnosis: Diagnosis, colour: bool) -> Iterator[str]:
+def _finding_lines(diagnosis: Diagnosis, screen: Screen) -> Iterator[str]:
     """The gravest first. A finding that several workers have stands once."""
     ranks_by_finding: dict[Finding, list[int]] = {finding: [] for finding in diagnosis.findings}
     for report in diagnosis.worst_first:
@@ -65,7 +67,7 @@ def _finding_lines(diagnosis: Diagnosis, colour: bool) -> Iterator[str]:
             ranks_by_finding.setdefault(finding, []).append(report.rank)
     for finding, ranks in sorted(ranks_by_finding.items(), key=lambda item: SEVERITIES.index(item[0].severity)):
         label = f"{finding.severity}{f' on {ranks_text(ranks)}' if ranks else ''}:"
-        yield f"{styled(label, _STYLES[finding.severity], colour)} {printable(with_flags(finding.message))}"
+        yield f"{styled(label, _STYLES[finding.severity], screen.colour)} {printable(with_flags(finding.message))}"
 
 
 def _unchecked_lines(diagnosis: Diagnosis) -> Iterator[str]:

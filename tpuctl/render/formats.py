@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from tpuctl.render.placement import assignment, comparison, exports, grid, report, svg
     from tpuctl.render.placement.view import AssignmentView
     from tpuctl.render.planning import explanation, next_steps, plans, plot
+    from tpuctl.render.screen import Screen
     from tpuctl.render.workers import ClusterView
 else:
     catalog, cores, diagnosis, documents = map(_LazyModule, ["catalog", "cores", "diagnosis", "documents"])
@@ -48,11 +49,11 @@ else:
 
 
 class Format(Generic[V]):
-    """One way to show a value of the type V. `write` takes the value, and whether colour is wanted."""
+    """One way to show a value of the type V. `write` takes the value, and where it will go."""
 
     def __init__(
         self,
-        write: Callable[[V, bool], str | bytes],
+        write: "Callable[[V, Screen], str | bytes]",
         *,
         is_binary: bool = False,
         is_for_launch: bool = False,  # workers read it, so it has internal addresses
@@ -66,6 +67,15 @@ class Format(Generic[V]):
         self.needs_whole = needs_whole
 
 
+def _for_people(write: "Callable[[V, Screen], str]", *, needs_whole: bool = False) -> Format[V]:
+    def fitted(value: V, screen: "Screen") -> str:
+        from tpuctl.render.screen import wrapped
+
+        return wrapped(write(value, screen), screen)
+
+    return Format(fitted, needs_whole=needs_whole)
+
+
 def _json(document: Callable[[V], object], *, needs_whole: bool = False) -> Format[V]:
     return Format(lambda value, _: documents.to_json(document(value)), needs_whole=needs_whole)
 
@@ -75,7 +85,7 @@ def _yaml(document: Callable[[V], object]) -> Format[V]:
 
 
 RESOLVE_FORMATS: "dict[str, Format[ClusterView]]" = {
-    "table": Format(lambda view, colour: workers.table(view, colour)),
+    "table": _for_people(lambda view, screen: workers.table(view, screen)),
     "json": _json(lambda view: workers.document(view)),
     "yaml": _yaml(lambda view: workers.document(view)),
     "hosts": Format(lambda view, _: workers.hosts(view)),
@@ -87,18 +97,18 @@ RESOLVE_FORMATS: "dict[str, Format[ClusterView]]" = {
     "ansible": Format(lambda view, _: workers.ansible(view)),
 }
 LIST_FORMATS: "dict[str, Format[Listing]]" = {
-    "table": Format(lambda tpus, colour: listing.table(tpus, colour)),
+    "table": _for_people(lambda tpus, screen: listing.table(tpus, screen)),
     "json": _json(lambda tpus: listing.document(tpus)),
     "yaml": _yaml(lambda tpus: listing.document(tpus)),
     "csv": Format(lambda tpus, _: listing.csv(tpus)),
     "names": Format(lambda tpus, _: listing.names(tpus)),
 }
 ASSIGN_FORMATS: "dict[str, Format[AssignmentView]]" = {
-    "table": Format(lambda view, colour: assignment.table(view, colour)),
-    "summary": Format(lambda view, colour: assignment.costs_alone(view, colour), needs_whole=True),
+    "table": _for_people(lambda view, screen: assignment.table(view, screen)),
+    "summary": _for_people(lambda view, screen: assignment.costs_alone(view, screen), needs_whole=True),
     "json": _json(lambda view: assignment.document(view)),
     "yaml": _yaml(lambda view: assignment.document(view)),
-    "grid": Format(lambda view, colour: grid.grid(view, colour)),
+    "grid": _for_people(lambda view, screen: grid.grid(view, screen)),
     "svg": Format(lambda view, _: svg.svg(view)),
     "csv": Format(lambda view, _: assignment.csv(view)),
     "ids": Format(lambda view, _: assignment.ids(view)),
@@ -110,27 +120,27 @@ ASSIGN_FORMATS: "dict[str, Format[AssignmentView]]" = {
     "topology-proto": Format(lambda view, _: exports.topology_as_proto(view), is_binary=True, needs_whole=True),
 }
 COMPARE_FORMATS: "dict[str, Format[comparison.Results]]" = {
-    "table": Format(lambda results, colour: comparison.table(results, colour)),
-    "summary": Format(lambda results, colour: comparison.table(results, colour)),
+    "table": _for_people(lambda results, screen: comparison.table(results, screen)),
+    "summary": _for_people(lambda results, screen: comparison.table(results, screen)),
     "json": _json(lambda results: comparison.document(results)),
     "yaml": _yaml(lambda results: comparison.document(results)),
 }
 VERIFY_FORMATS: "dict[str, Format[Report]]" = {
-    "table": Format(lambda found, colour: report.table(found, colour)),
+    "table": _for_people(lambda found, screen: report.table(found, screen)),
     "json": _json(lambda found: report.document(found)),
     "yaml": _yaml(lambda found: report.document(found)),
 }
 PLAN_FORMATS: "dict[str, Format[Planning]]" = {
-    "table": Format(lambda planning, colour: plans.table(planning, colour)),
+    "table": _for_people(lambda planning, screen: plans.table(planning, screen)),
     "json": _json(lambda planning: plans.document(planning)),
     "yaml": _yaml(lambda planning: plans.document(planning)),
-    "explain": Format(lambda planning, colour: explanation.explanation(planning, colour)),
+    "explain": _for_people(lambda planning, screen: explanation.explanation(planning, screen)),
     "maxtext": Format(lambda planning, _: next_steps.maxtext(planning)),
     "vllm": Format(lambda planning, _: next_steps.vllm(planning)),
     "svg": Format(lambda planning, _: plot.svg(planning)),
 }
 TYPES_FORMATS: "dict[str, Format[dict[str, Any]]]" = {
-    "table": Format(lambda document, colour: catalog.table(document, colour)),
+    "table": _for_people(lambda document, screen: catalog.table(document, screen)),
     "json": _json(lambda document: document),
     "yaml": _yaml(lambda document: document),
 }
@@ -141,22 +151,22 @@ LEASE_FORMATS: "dict[str, Format[Lease]]" = {
     "dotenv": Format(lambda lease, _: leases.dotenv(lease)),
 }
 CORES_FORMATS: "dict[str, Format[HostStatus]]" = {
-    "table": Format(lambda status, colour: cores.table(status, colour)),
+    "table": _for_people(lambda status, screen: cores.table(status, screen)),
     "json": _json(lambda status: cores.document(status)),
     "yaml": _yaml(lambda status: cores.document(status)),
 }
 JOBS_FORMATS: "dict[str, Format[tuple[JobResult, ...]]]" = {
-    "table": Format(lambda found, colour: job_list.table(found, colour)),
+    "table": _for_people(lambda found, screen: job_list.table(found, screen)),
     "json": _json(lambda found: job_list.document(found)),
     "yaml": _yaml(lambda found: job_list.document(found)),
 }
 ZONES_FORMATS: "dict[str, Format[tuple[Offer, ...]]]" = {
-    "table": Format(lambda found, colour: offers.table(found, colour)),
+    "table": _for_people(lambda found, screen: offers.table(found, screen)),
     "json": _json(lambda found: offers.document(found)),
     "yaml": _yaml(lambda found: offers.document(found)),
 }
 DOCTOR_FORMATS: "dict[str, Format[Diagnosis]]" = {
-    "table": Format(lambda found, colour: diagnosis.table(found, colour)),
+    "table": _for_people(lambda found, screen: diagnosis.table(found, screen)),
     "json": _json(lambda found: diagnosis.document(found)),
     "yaml": _yaml(lambda found: diagnosis.document(found)),
 }

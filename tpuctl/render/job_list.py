@@ -11,14 +11,15 @@ from tpuctl.core.jobs.model import Job, JobResult, running_ranks
 from tpuctl.core.jobs.ranks import ranks_text
 from tpuctl.render.colours import BAD, GOOD, QUIET, UNSETTLED, Styled
 from tpuctl.render.jobs import worker_records
-from tpuctl.render.text import padded_table
+from tpuctl.render.screen import Screen
+from tpuctl.render.tables import padded_table
 
 _STYLES = {"succeeded": GOOD, "running": UNSETTLED, "cancelled": QUIET, "stopped": QUIET}
 
 
-def table(results: Sequence[JobResult], colour: bool) -> str:
+def table(results: Sequence[JobResult], screen: Screen) -> str:
     rows = (_row(each.job, each) for each in results if each.job)
-    return padded_table(("job", "state", "age", "command", "first_failure"), rows, colour)
+    return padded_table(("job", "state", "age", "command", "first_failure"), rows, screen)
 
 
 def document(results: Sequence[JobResult]) -> dict[str, Any]:

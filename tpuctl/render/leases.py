@@ -12,6 +12,16 @@ from tpuctl.render.variables import dotenv_lines, shell_lines
 _EMPTY_MEANS_UNSET = ("TPUCTL_", runtime_vars.MEGASCALE_PREFIX, runtime_vars.VISIBLE_DEVICES)
 
 
+def meaning(lease: Lease) -> str:
+    """An ordinal counts this host's cores from 0, and the runtime has ids of its own for their chips."""
+    ids = lease.env.get(runtime_vars.LEASE_CHIPS)
+    if ids is None:
+        return (
+            f"ordinal {lease.ordinal} is an index among the server's devices, and sets no {runtime_vars.VISIBLE_CHIPS}"
+        )
+    return f"ordinal {lease.ordinal} stands for {runtime_vars.VISIBLE_CHIPS}={ids}"
+
+
 def document(lease: Lease) -> dict[str, Any]:
     return {
         "schema": SCHEMA,

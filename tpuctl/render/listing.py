@@ -10,7 +10,9 @@ from tpuctl.core.cluster import GKE, TPU_API
 from tpuctl.core.cluster.listing import ListedQueuedResource, ListedTpu, Listing, totals
 from tpuctl.core.inputs import SCHEMA
 from tpuctl.render.colours import BAD, PHASES, Styled
-from tpuctl.render.text import csv_table, lines, padded_table, printable
+from tpuctl.render.screen import Screen
+from tpuctl.render.tables import csv_table, padded_table
+from tpuctl.render.text import lines, printable
 from tpuctl.render.workers import health_style
 
 _PLACE, _HARDWARE = ("name", "project", "zone", "state"), ("accelerator_type", "topology")
@@ -24,16 +26,17 @@ _COST_COLUMNS = ("chips", "tier", "age", "dead")
 _SIZE_COLUMNS = ("type", "topology", "slices", "workers")
 _TPU_COLUMNS = ("name", "source", "zone", "state", "health", *_SIZE_COLUMNS, *_COST_COLUMNS, "maintenance")
 _REQUEST_COLUMNS = ("queued_resource", "zone", "state", "type", "slices", *_COST_COLUMNS, "reason")
+_SPARE = ("source", "age", "slices", "workers", "chips", "topology")
 _ONE_NAMESPACE = "workloads: those of one namespace; `--all-namespaces` lists the rest\n"
 
 
-def table(listing: Listing, colour: bool) -> str:
+def table(listing: Listing, screen: Screen) -> str:
     columns = [name for name in _TPU_COLUMNS if _has_other_sources(listing) or name not in _ORIGIN]
     if listing.all_namespaces:
         columns.insert(1, "namespace")
-    parts = [_table(columns, listing.tpus, colour)]
+    parts = [_table(columns, listing.tpus, screen)]
     if listing.queued_resources:
-        parts.append(_table(_REQUEST_COLUMNS, listing.queued_resources, colour))
+        parts.append(_table(_REQUEST_COLUMNS, listing.queued_resources, screen))
     text = "\n".join([*parts, _total(listing)] if listing.tpus or listing.queued_resources else parts)
     has_gke = listing.sources == (GKE,) or any(tpu.source == GKE for tpu in listing.tpus)
     return text + _ONE_NAMESPACE if has_gke and not listing.all_namespaces else text
@@ -68,8 +71,9 @@ def _record(row: ListedTpu | ListedQueuedResource, fields: Sequence[str]) -> dic
     return {name: getattr(row, name) for name in fields}
 
 
-def _table(columns: Sequence[str], rows: Sequence[ListedTpu | ListedQueuedResource], colour: bool) -> str:
-    return padded_table(columns, ([cells[name] for name in columns] for cells in map(_cells, rows)), colour)
+def _table(columns: Sequence[str], rows: Sequence[ListedTpu | ListedQueuedResource], screen: Screen) -> str:
+    cells = ([each[name] for name in columns] for each in map(_cells, rows))
+    return padded_table(columns, cells, screen, spare=_SPARE, fold_first=("health", "maintenance", "reason"))
 
 
 def _cells(row: ListedTpu | ListedQueuedResource) -> dict[str, object]:

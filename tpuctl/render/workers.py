@@ -13,7 +13,9 @@ from tpuctl.core.cluster.model import Cluster, Tpu, is_healthy
 from tpuctl.core.cluster.saved import cluster_document
 from tpuctl.core.hardware.runtime_vars import Variables
 from tpuctl.render.colours import BAD, GOOD, PHASES, styled
-from tpuctl.render.text import lines, padded_table, printable
+from tpuctl.render.screen import Screen
+from tpuctl.render.tables import padded_table
+from tpuctl.render.text import lines, printable
 from tpuctl.render.variables import dotenv_lines, shell_lines
 
 _HEADINGS = ("rank", "slice", "name", "worker", "internal_ip", "external_ip", "port", "host")
@@ -36,7 +38,7 @@ class ClusterView(NamedTuple):
     logins: Mapping[int, Sequence[tuple[str, str]]]  # by rank, the settings with which ssh reaches a worker
 
 
-def table(view: ClusterView, colour: bool) -> str:
+def table(view: ClusterView, screen: Screen) -> str:
     cluster = view.cluster
     cluster.check_whole()
     headings = _HEADINGS if any(worker.name for worker in cluster.workers) else _HEADINGS[:-1]
@@ -48,8 +50,9 @@ def table(view: ClusterView, colour: bool) -> str:
     coordinator = f"coordinator {cluster.coordinator}"
     if cluster.this_rank is not None:
         coordinator += f"; this machine is rank {cluster.this_rank}"
-    summaries = (_summary(tpu, colour) for tpu in cluster.slices)
-    return lines([*summaries, coordinator]) + padded_table(headings, (row[: len(headings)] for row in rows), colour)
+    summaries = (_summary(tpu, screen) for tpu in cluster.slices)
+    cells = (row[: len(headings)] for row in rows)
+    return lines([*summaries, coordinator]) + padded_table(headings, cells, screen, spare=("worker", "slice", "port"))
 
 
 def document(view: ClusterView) -> dict[str, Any]:
@@ -60,7 +63,7 @@ def health_style(health: str | None) -> str:
     return GOOD if is_healthy(health) else BAD
 
 
-def _summary(tpu: Tpu, colour: bool) -> str:
+def _summary(tpu: Tpu, screen: Screen) -> str:
     """As much as is known of: `train: v5p-16 (2x2x2), 2 workers, demo/us-east5-a, READY, HEALTHY`."""
     hardware = " ".join(filter(None, (tpu.accelerator_type, tpu.topology and f"({tpu.topology})")))
     place = "/".join(filter(None, (tpu.project, tpu.zone)))
@@ -69,9 +72,9 @@ def _summary(tpu: Tpu, colour: bool) -> str:
         size += f" on {counted(len(tpu.hosts), 'host')}"
     facts = [printable(fact) for fact in (hardware, size, place) if fact]
     if tpu.state:
-        facts.append(styled(printable(tpu.state), PHASES[tpu.phase], colour))
+        facts.append(styled(printable(tpu.state), PHASES[tpu.phase], screen.colour))
     if tpu.health:
-        facts.append(styled(printable(tpu.health), health_style(tpu.health), colour))
+        facts.append(styled(printable(tpu.health), health_style(tpu.health), screen.colour))
     if tpu.worker_order == "assumed":
         facts.append("worker order assumed")
     return f"{printable(tpu.name)}: {', '.join(facts)}" if tpu.name else ", ".join(facts)

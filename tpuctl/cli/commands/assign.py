@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tpuctl.cli import completers, values
-from tpuctl.cli.base import Command, Invocation, common_options
+from tpuctl.cli.base import OUTPUT, Command, Invocation, common_options, options
 from tpuctl.cli.options import (
     all_to_all_option,
+    api_options,
     format_option,
     job_name_option,
     program_option,
@@ -47,49 +48,71 @@ _ABOUT_A_TPU = [
         tpuctl assign -t v5p-512 --mesh fsdp=64,tensor=4 --program step.hlo --baseline jax
         tpuctl assign --from topology.pb --computation-shape 2,2,1,1 -o tpu-replicate
     """,
+    common="-t --replicas --cores-per-replica --mesh --slices --keep-hosts --program --compare -o",
 )
-@type_option("The slice's accelerator type, such as v5p-32.")
-@topology_option
-@click.option("--slices", type=values.COUNT, help="That many slices of this kind.")
-@click.option("--replicas", type=values.COUNT, help="[default: as many as fit]")
-@click.option("--cores-per-replica", type=values.COUNT, help="[default: 1]")
-@click.option("--mesh", metavar="NAME=SIZE,...", help="Any number of axes, the busiest last; one size may be -1.")
-@click.option("--dcn", metavar="NAME=SIZE,...", help="The factor of each axis that crosses slices.")
-@click.option("--allow-partial", is_flag=True, help="Let --mesh leave devices unused.")
-@click.option("--strategy", type=values.choice(STRATEGIES), help="[default: auto]")
-@click.option("--computation-shape", type=values.BLOCK, help="A replica's block; implies --strategy tensorflow.")
-@click.option("--computation-stride", type=values.BLOCK, help="The spacing of cores within that block.")
-@click.option("--order", type=values.choice(ORDERS), help="TensorFlow's device order. [default: auto]")
-@click.option("--within-host", type=values.INDEX, help="Use only this host's devices.")
-@click.option(
-    "--keep-hosts", is_flag=True, help="Give each host a box of the mesh, and split no replica that fits one."
+@options(
+    type_option("The slice's accelerator type, such as v5p-32."),
+    topology_option,
+    click.option("--slices", type=values.COUNT, help="The number of slices of this type."),
+    click.option("--within-host", type=values.INDEX, help="Use only this host's devices."),
+    heading="Hardware",
 )
-@weight_option
-@all_to_all_option
-@program_option("Place for the collectives of this compiled XLA module, and not by weights.")
-@click.option(
-    "--baseline",
-    metavar=f"{'|'.join(BASELINES)}|FILE",
-    shell_complete=completers.baselines,
-    help="Let no axis cost more than in this placement.",
+@options(
+    click.option("--replicas", type=values.COUNT, help="The number of replicas. [default: as many as fit]"),
+    click.option("--cores-per-replica", type=values.COUNT, help="The devices of one replica. [default: 1]"),
+    click.option("--mesh", metavar="NAME=SIZE,...", help="Named axes, with the busiest last. One size may be -1."),
+    click.option("--dcn", metavar="NAME=SIZE,...", help="The factor of each axis that crosses slices."),
+    click.option("--allow-partial", is_flag=True, help="Let --mesh leave devices unused."),
+    heading="Mesh",
 )
-@click.option(
-    "--prefer",
-    type=values.choice(PREFERENCES),
-    default=PREFERENCES[0],
-    show_default=True,
-    help="shift ranks load and hops ahead of gather.",
+@options(
+    click.option("--strategy", type=values.choice(STRATEGIES), help="How the devices are chosen. [default: auto]"),
+    click.option(
+        "--keep-hosts",
+        is_flag=True,
+        help="Give each host a box of the mesh. A replica that fits in one host stays there.",
+    ),
+    click.option(
+        "--baseline",
+        metavar=f"{'|'.join(BASELINES)}|FILE",
+        shell_complete=completers.baselines,
+        help="Let no axis cost more than in this placement.",
+    ),
+    click.option(
+        "--prefer",
+        type=values.choice(PREFERENCES),
+        default=PREFERENCES[0],
+        show_default=True,
+        help="shift ranks load and hops ahead of gather.",
+    ),
+    heading="Placement",
 )
-@click.option("--compare", is_flag=True, help="Put the strategies' figures side by side.")
-@click.option("--only-replica", type=values.INDEX, help="Show only this replica.")
-@click.option("--only-logical-core", type=values.INDEX, help="Show only this core of each replica.")
-@click.option("--only-host", type=values.INDEX, help="Show only what this host runs.")
-@click.option("--batch-size", type=values.COUNT, help="With -o inputs, the global batch to divide.")
-@click.option("--batch-axes", type=values.AXES, help="With -o inputs, the axes that it is split over.")
-@job_name_option
-@click.option("--draw", metavar="AXIS", help="With -o grid or svg, the axis to colour. [default: the busiest]")
-@format_option(ASSIGN_FORMATS)
+@options(
+    weight_option,
+    all_to_all_option,
+    program_option("Place for this compiled XLA module. Its collectives replace the weights."),
+    heading="Traffic",
+)
+@options(
+    click.option("--computation-shape", type=values.BLOCK, help="A replica's block; implies --strategy tensorflow."),
+    click.option("--computation-stride", type=values.BLOCK, help="The spacing of cores within that block."),
+    click.option("--order", type=values.choice(ORDERS), help="TensorFlow's device order. [default: auto]"),
+    heading="TensorFlow's strategy",
+)
+@options(
+    format_option(ASSIGN_FORMATS),
+    click.option("--compare", is_flag=True, help="Put the strategies' figures side by side."),
+    click.option("--only-replica", type=values.INDEX, help="Show only this replica."),
+    click.option("--only-logical-core", type=values.INDEX, help="Show only this core of each replica."),
+    click.option("--only-host", type=values.INDEX, help="Show only what this host runs."),
+    click.option("--batch-size", type=values.COUNT, help="With -o inputs, the global batch to divide."),
+    click.option("--batch-axes", type=values.AXES, help="With -o inputs, the axes that it is split over."),
+    job_name_option,
+    click.option("--draw", metavar="AXIS", help="With -o grid or svg, the axis to colour. [default: the busiest]"),
+    heading=OUTPUT,
+)
 @tpu_options
+@api_options
 @common_options
 @click.pass_obj
 def assign(
@@ -176,7 +199,7 @@ def _check_output(name: str, cuts: dict[str, Any], *, compare: bool) -> None:
         raise InputError(f"{name} is binary, and the output is a terminal", "Redirect it to a file or a pipe.")
 
 
-def _refuse_unless(name: str, formats: list[str], options: dict[str, object]) -> None:
-    for option, value in options.items():
+def _refuse_unless(name: str, formats: list[str], given: dict[str, object]) -> None:
+    for option, value in given.items():
         if value is not None and name not in formats:
             raise InputError(f"{option} has no effect on -o {name}", f"Use it with -o {' or '.join(formats)}.")

@@ -3,7 +3,7 @@
 import click
 
 from tpuctl import core
-from tpuctl.cli.base import Command, Invocation
+from tpuctl.cli.base import Command, Invocation, options
 from tpuctl.cli.tpu_options import job_option, reaching_options
 
 
@@ -13,8 +13,12 @@ from tpuctl.cli.tpu_options import job_option, reaching_options
         tpuctl cancel train
         tpuctl cancel train --job 20260314-091500-3fa2c1
     """,
+    common="--job --project --zone",
 )
-@job_option
+@options(
+    job_option,
+    heading="Job",
+)
 @reaching_options
 @click.pass_obj
 def cancel(invocation: Invocation, job_id: str | None) -> None:

@@ -2,7 +2,7 @@
 
 import click
 
-from tpuctl.cli.base import Command, Invocation, common_options
+from tpuctl.cli.base import Command, Invocation, common_options, options
 from tpuctl.cli.options import format_option, host_options, open_pool
 from tpuctl.cli.output import show
 from tpuctl.render.formats import CORES_FORMATS
@@ -14,9 +14,13 @@ from tpuctl.render.formats import CORES_FORMATS
         tpuctl cores
         tpuctl cores -t v6e-8 -o json
     """,
+    common="-t --state-dir -o",
 )
-@click.option("--repair", is_flag=True, help="First accept a ledger whose only fault is its checksum.")
-@host_options
+@options(
+    host_options,
+    click.option("--repair", is_flag=True, help="First accept a ledger whose only fault is its checksum."),
+    heading="Host",
+)
 @format_option(CORES_FORMATS)
 @common_options
 @click.pass_obj

@@ -6,8 +6,8 @@ import re
 import click
 
 from tpuctl import core
-from tpuctl.cli.base import Command, Invocation, common_options, signals_as_interrupts
-from tpuctl.cli.options import source_options, ssh_options
+from tpuctl.cli.base import Command, Invocation, common_options, options, signals_as_interrupts
+from tpuctl.cli.options import api_options, source_options, ssh_options
 from tpuctl.cli.tpu_options import workers_option
 from tpuctl.core.base.errors import InputError
 
@@ -21,15 +21,20 @@ _ON_A_TPU = re.compile(r"(?s)(grpc://.+?:\d+(?=:)|(?![./~])[^:]*):(.*)")
         tpuctl cp train:/tmp/tpu_logs logs
         tpuctl cp 'train:tpuctl-work/code/out/*.json' . --workers 0
     """,
+    common="--workers --project --zone",
 )
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=click.Path(readable=False))
 @click.argument("destination", metavar="DEST", type=click.Path(readable=False))
-@workers_option
-@click.option(
-    "-r", "--recursive", is_flag=True, expose_value=False, help="As for scp; folders are copied without it too."
+@options(
+    workers_option,
+    click.option(
+        "-r", "--recursive", is_flag=True, expose_value=False, help="As for scp; folders are copied without it too."
+    ),
+    heading="Copying",
 )
-@ssh_options()
 @source_options
+@ssh_options()
+@api_options
 @common_options
 @click.pass_obj
 def cp(invocation: Invocation, sources: tuple[str, ...], destination: str, workers: tuple[int, ...] | None) -> None:

@@ -3,8 +3,9 @@
 import click
 
 from tpuctl import core
-from tpuctl.cli.base import Command, Invocation, common_options, signals_as_interrupts
-from tpuctl.cli.options import api_options_with, maker_option, names_argument, query_option
+from tpuctl.cli import completers
+from tpuctl.cli.base import FINDING, Command, Invocation, common_options, options, signals_as_interrupts
+from tpuctl.cli.options import api_options, maker_option, names_argument, place_options, query_option
 from tpuctl.cli.output import emit
 from tpuctl.cli.tpu_options import dry_run_option, show_dry_run, spec_options
 from tpuctl.core.provision import MINUTES_FOR_A_WAIT
@@ -17,16 +18,24 @@ from tpuctl.core.provision import MINUTES_FOR_A_WAIT
         tpuctl create train -t tpu7x-32,v6e-64 --spot --zone any --wait
         tpuctl create train -t v5p-128 --slices 2 --reserved --dry-run
     """,
+    common="-t --zone --project --spot --reservation --flex-start --slices --wait --dry-run",
 )
-@names_argument("NAME")
+@names_argument("NAME", completers.aliases)
+@options(
+    query_option("--wait", is_flag=True, help="Wait until it is ready, and not only until it is queued."),
+    dry_run_option,
+    heading="Creating",
+)
+@options(
+    place_options(
+        zone="A zone, a region or any; or several to try in order, with commas between.",
+        timeout=f"A bound on the wait. [default: {MINUTES_FOR_A_WAIT}m, and --valid-for for each zone]",
+    ),
+    maker_option("The API to ask. [default: tpu if it has the type, and else compute]"),
+    heading=FINDING,
+)
 @spec_options
-@query_option("--wait", is_flag=True, help="Wait until it is ready, and not only until it is queued.")
-@maker_option("The API to ask. [default: tpu if it has the type, and else compute]")
-@dry_run_option
-@api_options_with(
-    zone="A zone, a region or any; or several to try in order, with commas between.",
-    timeout=f"A bound on the wait. [default: {MINUTES_FOR_A_WAIT}m, and --valid-for for each zone]",
-)
+@api_options
 @common_options
 @click.pass_obj
 def create(invocation: Invocation, dry_run: bool) -> None:

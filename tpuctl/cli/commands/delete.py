@@ -6,13 +6,14 @@ from collections.abc import Sequence
 import click
 
 from tpuctl import core
-from tpuctl.cli.base import Command, Invocation, common_options, signals_as_interrupts
+from tpuctl.cli.base import FINDING, Command, Invocation, common_options, options, signals_as_interrupts
 from tpuctl.cli.options import (
     all_zones_option,
-    api_options_with,
+    api_options,
     kubectl_options,
     maker_option,
     names_argument,
+    place_options,
     query_option,
     search_all_zones,
 )
@@ -31,18 +32,26 @@ _STDIN = 0
         tpuctl delete --dead --all-zones --yes
         tpuctl delete jobset/train --namespace research
     """,
+    common="--yes --dry-run --dead --project --zone --all-zones",
 )
 @names_argument("[NAME]...")
-@click.option("--dead", is_flag=True, help="All that holds quota for nothing, as `tpuctl list` marks it.")
-@click.option("-y", "--yes", is_flag=True, help="Do not ask first. It is needed where there is no terminal.")
-@dry_run_option
-@query_option("--queued-resource", is_flag=True, help="NAME is a queued resource, though a node has that name too.")
-@maker_option("Look only here. [default: tpu, and then compute]")
-@all_zones_option
-@api_options_with(
-    timeout=f"A bound on the wait until they are gone. [default: {MINUTES_FOR_A_WAIT}m]",
+@options(
+    click.option("--dead", is_flag=True, help="All that holds quota for nothing, as `tpuctl list` marks it."),
+    click.option("-y", "--yes", is_flag=True, help="Do not ask first. It is needed where there is no terminal."),
+    dry_run_option,
+    heading="Deleting",
 )
-@kubectl_options
+@options(
+    place_options(
+        timeout=f"A bound on the wait until they are gone. [default: {MINUTES_FOR_A_WAIT}m]",
+    ),
+    all_zones_option,
+    maker_option("Look only here. [default: tpu, and then compute]"),
+    query_option("--queued-resource", is_flag=True, help="NAME is a queued resource, though a node has that name too."),
+    kubectl_options,
+    heading=FINDING,
+)
+@api_options
 @common_options
 @click.pass_obj
 def delete(invocation: Invocation, dead: bool, yes: bool, dry_run: bool, all_zones: bool) -> None:

@@ -3,7 +3,7 @@
 import click
 
 from tpuctl import core
-from tpuctl.cli.base import Command, Invocation
+from tpuctl.cli.base import Command, Invocation, options
 from tpuctl.cli.options import format_option
 from tpuctl.cli.output import show
 from tpuctl.cli.tpu_options import reaching_options
@@ -17,8 +17,14 @@ from tpuctl.render.formats import DOCTOR_FORMATS
         tpuctl doctor train
         tpuctl doctor train --python venv/bin/python -o json
     """,
+    common="--python --project --zone -o",
 )
-@click.option("--python", metavar="PATH", default="python3", show_default=True, help="The workers' Python to compare.")
+@options(
+    click.option(
+        "--python", metavar="PATH", default="python3", show_default=True, help="The workers' Python to compare."
+    ),
+    heading="Checks",
+)
 @format_option(DOCTOR_FORMATS)
 @reaching_options
 @click.pass_obj

@@ -16,6 +16,7 @@ from tpuctl.render.formats import JOBS_FORMATS
         tpuctl jobs train
         tpuctl jobs train -o json
     """,
+    common="--project --zone -o",
 )
 @format_option(JOBS_FORMATS)
 @reaching_options

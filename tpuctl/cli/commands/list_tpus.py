@@ -2,12 +2,13 @@
 
 import click
 
-from tpuctl.cli import values
-from tpuctl.cli.base import Command, Invocation, common_options
+from tpuctl.cli import completers, values
+from tpuctl.cli.base import FINDING, Command, Invocation, common_options, options
 from tpuctl.cli.options import (
     all_zones_option,
     api_options,
     format_option,
+    looking_options,
     refuse_together,
     search_all_zones,
     warn_of_idle,
@@ -26,17 +27,38 @@ from tpuctl.render.formats import LIST_FORMATS
         tpuctl list --source gke --all-namespaces
         tpuctl list --all
     """,
+    common="--all --project --zone --all-zones --source --state --label -o",
 )
-@api_options
-@all_zones_option
-@click.option(
-    "--source", "sources", type=values.choice(SOURCES), multiple=True, help="It may be repeated. [default: tpu]"
+@options(
+    click.option("--all", "everywhere", is_flag=True, help="Every zone, and every source within reach."),
+    looking_options,
+    all_zones_option,
+    click.option(
+        "--source",
+        "sources",
+        type=values.choice(SOURCES),
+        multiple=True,
+        help="Where to look. It may be repeated. [default: tpu]",
+    ),
+    click.option("-A", "--all-namespaces", is_flag=True, help="On GKE, the workloads of every namespace."),
+    heading=FINDING,
 )
-@click.option("--all", "everywhere", is_flag=True, help="Every zone, and every source within reach.")
-@click.option("-A", "--all-namespaces", is_flag=True, help="On GKE, the workloads of every namespace.")
-@click.option("--state", "states", metavar="STATE", multiple=True, help="Only this state; repeat for any of several.")
-@click.option("--label", "labels", type=values.LABEL, multiple=True, help="Only this label; repeat for all of several.")
+@options(
+    click.option(
+        "--state",
+        "states",
+        metavar="STATE",
+        shell_complete=completers.states,
+        multiple=True,
+        help="Only this state; repeat for any of several.",
+    ),
+    click.option(
+        "--label", "labels", type=values.LABEL, multiple=True, help="Only this label; repeat for all of several."
+    ),
+    heading="Filters",
+)
 @format_option(LIST_FORMATS)
+@api_options
 @common_options
 @click.pass_obj
 def list_tpus(

@@ -6,7 +6,7 @@ import click
 
 from tpuctl import core
 from tpuctl.cli import completers, values
-from tpuctl.cli.base import Command, Invocation, common_options
+from tpuctl.cli.base import OUTPUT, Command, Invocation, common_options, options
 from tpuctl.cli.options import as_mapping, format_option
 from tpuctl.cli.output import show
 from tpuctl.core.base.errors import PlacementError
@@ -22,39 +22,71 @@ from tpuctl.render.formats import PLAN_FORMATS
         tpuctl plan llama3.1-70b --seq 8192 --batch 512 -t v6e-256 -o maxtext
         tpuctl plan qwen3-32b --serve --seq 4096 --prompt 3072 --batch 64 -o vllm
     """,
+    common="--seq --batch --tokens --within --serve --prompt -t --mesh -o",
 )
 @click.argument("model", shell_complete=completers.models)
-@click.option("--serve", is_flag=True, help="Plan for serving, and not for training.")
-@click.option("--seq", type=values.COUNT, default=str(DEFAULT_SEQ), show_default=True, help="The tokens of a sequence.")
-@click.option("--prompt", type=values.INDEX, help="With --serve, those of them that are input.")
-@click.option("--batch", type=values.COUNT, help="The sequences of a step on all slices, or those served at once.")
-@click.option(
-    "-t",
-    "--accelerator-type",
-    "types",
-    metavar="TYPE|GENERATION",
-    multiple=True,
-    shell_complete=completers.generations_and_types,
-    help="Only this; it may be repeated.",
+@options(
+    click.option("--serve", is_flag=True, help="Plan for serving, and not for training."),
+    click.option(
+        "--seq", type=values.COUNT, default=str(DEFAULT_SEQ), show_default=True, help="The tokens of a sequence."
+    ),
+    click.option("--prompt", type=values.INDEX, help="With --serve, the input tokens of a sequence."),
+    click.option(
+        "--batch",
+        type=values.COUNT,
+        help="The sequences of one step. That is over all slices; with --serve, those served at once.",
+    ),
+    click.option("--tokens", type=values.AMOUNT, help="The tokens of the whole job, such as 100e9 or 100B."),
+    click.option("--within", type=values.DURATION, help="The time that the job may take."),
+    click.option(
+        "--optimizer", type=values.choice(OPTIMIZERS), help="The optimizer, whose state takes memory. [default: adamw]"
+    ),
+    click.option(
+        "--precision",
+        type=values.choice(PRECISIONS),
+        help="The precision of products, or of served weights. [default: bf16]",
+    ),
+    click.option(
+        "--cache-precision",
+        type=values.choice(CACHE_PRECISIONS),
+        help="The precision of the KV cache. [default: as wide as --precision]",
+    ),
+    heading="Job",
 )
-@click.option("--slices", type=values.COUNT, help="That many slices.")
-@click.option("--mesh", metavar="NAME=SIZE,...", help="Sizes of data, fsdp, tensor, expert, context and pipeline.")
-@click.option("--remat", type=values.choice(REMATS), help="What is computed again in place of being kept.")
-@click.option("--accumulate", type=values.COUNT, help="The passes whose gradients make one step.")
-@click.option("--optimizer", type=values.choice(OPTIMIZERS), help="[default: adamw]")
-@click.option("--precision", type=values.choice(PRECISIONS), help="Of products, or of served weights. [default: bf16]")
-@click.option("--cache-precision", type=values.choice(CACHE_PRECISIONS), help="[default: as wide as --precision]")
-@click.option("--tokens", type=values.AMOUNT, help="Those of the whole job, such as 100e9 or 100B.")
-@click.option("--within", type=values.DURATION, help="The time that the job may take.")
-@click.option(
-    "--price",
-    "prices",
-    type=values.PRICE,
-    multiple=True,
-    callback=as_mapping("a generation is given two prices."),
-    help="Dollars for a chip and an hour; it may be repeated.",
+@options(
+    click.option(
+        "-t",
+        "--accelerator-type",
+        "types",
+        metavar="TYPE|GENERATION",
+        multiple=True,
+        shell_complete=completers.generations_and_types,
+        help="Consider only this hardware. It may be repeated.",
+    ),
+    click.option("--slices", type=values.COUNT, help="The number of slices."),
+    click.option(
+        "--mesh",
+        metavar="NAME=SIZE,...",
+        shell_complete=completers.planned_axes,
+        help="Sizes of data, fsdp, tensor, expert, context and pipeline.",
+    ),
+    click.option("--remat", type=values.choice(REMATS), help="What is computed again in place of being kept."),
+    click.option("--accumulate", type=values.COUNT, help="The passes whose gradients make one step."),
+    heading="Searched for unless given",
 )
-@format_option(PLAN_FORMATS)
+@options(
+    format_option(PLAN_FORMATS),
+    click.option(
+        "--price",
+        "prices",
+        type=values.PRICE,
+        shell_complete=completers.priced_generations,
+        multiple=True,
+        callback=as_mapping("a generation is given two prices."),
+        help="Dollars for a chip and an hour; it may be repeated.",
+    ),
+    heading=OUTPUT,
+)
 @common_options
 @click.pass_obj
 def plan(invocation: Invocation, /, model: str, format_name: str, **request_options: Any) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tpuctl.cli import completers, values
-from tpuctl.cli.base import Command, Invocation, common_options
+from tpuctl.cli.base import Command, Invocation, common_options, options
 from tpuctl.cli.options import host_options, open_pool, refuse_together
 from tpuctl.cli.output import say
 from tpuctl.core.base.errors import InputError
@@ -22,12 +22,16 @@ if TYPE_CHECKING:
         tpuctl release-core --request 17
         tpuctl release-core --ordinal 2 --force
     """,
+    common="--request --ordinal --force",
 )
-@click.option(
-    "--request", type=values.INDEX, metavar="ID", shell_complete=completers.request_ids, help="The request to end."
+@options(
+    click.option(
+        "--request", type=values.INDEX, metavar="ID", shell_complete=completers.request_ids, help="The request to end."
+    ),
+    click.option("--ordinal", type=values.INDEX, help="End the lease on this core; of shared ones, your oldest."),
+    click.option("--force", is_flag=True, help="End it even if it is another user's."),
+    heading="Request",
 )
-@click.option("--ordinal", type=values.INDEX, help="End the lease on this core; of shared ones, your oldest.")
-@click.option("--force", is_flag=True, help="Also if it is another user's.")
 @host_options
 @common_options
 @click.pass_obj

@@ -6,8 +6,9 @@ from contextlib import nullcontext
 import click
 
 from tpuctl.cli import values
-from tpuctl.cli.base import Command, Invocation, common_options
+from tpuctl.cli.base import FINDING, Command, Invocation, common_options, options
 from tpuctl.cli.options import (
+    api_options,
     format_option,
     job_name_option,
     launch_options,
@@ -32,16 +33,26 @@ _CARRYING_SSH = ("ssh-config", "ansible")
         tpuctl resolve --from cluster.json --rank 3 -o env
         gcloud compute tpus tpu-vm describe train | tpuctl resolve --from - -o hosts
     """,
+    common="--project --zone --from --wait --rank --framework -o",
 )
-@tpu_options
-@query_option("--wait", is_flag=True, help="Poll until every slice is ready, or one never will be.")
-@query_option("--require-healthy", is_flag=True, help="Count a READY but unhealthy TPU as not ready.")
-@click.option("--rank", type=values.INDEX, help="The worker that env, dotenv or tf-config is for. [default: this one]")
-@launch_options
-@job_name_option
-@click.option("--port", type=values.PORT, help="The workers' port, in place of the one reported.")
-@ssh_options(external="Use external addresses in hosts, ssh-config and ansible.")
+@options(
+    tpu_options,
+    query_option("--wait", is_flag=True, help="Poll until every slice is ready, or one never will be."),
+    query_option("--require-healthy", is_flag=True, help="Count a READY but unhealthy TPU as not ready."),
+    heading=FINDING,
+)
 @format_option(RESOLVE_FORMATS)
+@options(
+    click.option(
+        "--rank", type=values.INDEX, help="The worker that env, dotenv or tf-config is for. [default: this one]"
+    ),
+    launch_options,
+    job_name_option,
+    click.option("--port", type=values.PORT, help="The workers' port, in place of the one reported."),
+    heading="Launch settings",
+)
+@ssh_options(external="Use external addresses in hosts, ssh-config and ansible.")
+@api_options
 @common_options
 @click.pass_obj
 def resolve(

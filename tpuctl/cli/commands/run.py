@@ -12,10 +12,17 @@ import click
 
 from tpuctl import core
 from tpuctl.cli import values
-from tpuctl.cli.base import Invocation, WithCommand, signals_as_interrupts
-from tpuctl.cli.options import launch_options, query_option, warn_of_idle
+from tpuctl.cli.base import FINDING, OUTPUT, Invocation, WithCommand, common_options, options, signals_as_interrupts
+from tpuctl.cli.options import (
+    api_options,
+    launch_options,
+    query_option,
+    ssh_options,
+    tpu_options,
+    warn_of_idle,
+)
 from tpuctl.cli.output import emit
-from tpuctl.cli.tpu_options import reaching_options, show_dry_run, spec_options, workers_option, workload_options
+from tpuctl.cli.tpu_options import show_dry_run, spec_options, workers_option, workload_options
 from tpuctl.core.base.errors import InputError, quoted
 from tpuctl.core.files import RESULTS
 from tpuctl.core.jobs import GRACE_SECONDS
@@ -38,44 +45,85 @@ _FILE, _FOLDER = click.Path(readable=False), click.Path(readable=False, file_oka
         tpuctl run train --sync . --place --fetch checkpoints -- .venv/bin/python train.py
         tpuctl run train --workers 0,2-5 -- bash -c 'df -h | tail -n 1'
     """,
+    common="--sync --setup --env --fetch --workers --detach --create -t --spot --zone --delete-after",
 )
-@workers_option
-@click.option("--sync", type=_FOLDER, metavar="DIR", help="First copy what is in DIR, but for what git ignores.")
-@click.option("--workdir", metavar="DIR", help="The working folder. [default: the home; ~/tpuctl-work/DIR to sync]")
-@click.option("--setup", type=_FILE, metavar="FILE", help="A script that is run first, once for each boot and folder.")
-@click.option("--no-startup-wait", is_flag=True, help="Wait neither for the start-up script nor for apt's lock.")
-@click.option("--env", metavar="K[=V]", multiple=True, help="A variable for the job; K alone has its value here.")
+@options(
+    workers_option,
+    click.option(
+        "--sync", type=_FOLDER, metavar="DIR", help="Copy DIR to the workers first. What git ignores is left out."
+    ),
+    click.option("--workdir", metavar="DIR", help="The working folder. [default: the home; ~/tpuctl-work/DIR to sync]"),
+    click.option(
+        "--setup", type=_FILE, metavar="FILE", help="A script that is run first, once for each boot and folder."
+    ),
+    click.option("--no-startup-wait", is_flag=True, help="Wait neither for the start-up script nor for apt's lock."),
+    click.option("--env", metavar="K[=V]", multiple=True, help="A variable for the job; K alone has its value here."),
+    click.option("--place", is_flag=True, help="Give a JAX program's meshes tpuctl's placement."),
+    click.option("--independent", is_flag=True, help="Make each host a TPU of its own; it implies --keep-going."),
+    click.option("--detach", is_flag=True, help="Print the job's id, and leave it running."),
+    heading="Job",
+)
+@options(
+    click.option("--show", type=values.RANKS_OR_NONE, help="Print only the output of these ranks, or of none."),
+    click.option("--log-dir", type=_FOLDER, metavar="DIR", help="Also write each worker's output to DIR/RANK.log."),
+    click.option("--report", type=_FILE, metavar="FILE", help="Write each worker's status to FILE, as JSON."),
+    click.option(
+        "--fetch", metavar="PATH", multiple=True, help="Copy this back when the job ends. It may be repeated."
+    ),
+    click.option("--fetch-to", type=_FOLDER, metavar="DIR", help=f"Results go to DIR/JOB/RANK. [default: {RESULTS}]"),
+    click.option("--no-fetch", is_flag=True, help="With --delete-after, do not fetch what the job wrote first."),
+    heading=OUTPUT,
+)
+@options(
+    click.option("--keep-going", is_flag=True, help="Let the others run on when one fails."),
+    click.option("--time-limit", type=values.DURATION, help="Stop the job after this long, and count it as failed."),
+    click.option(
+        "--grace",
+        type=values.DURATION,
+        default=f"{GRACE_SECONDS}s",
+        show_default=True,
+        help="The time between TERM and KILL.",
+    ),
+    click.option(
+        "--silence-limit",
+        type=values.TIMEOUT,
+        default="never",
+        show_default=True,
+        help="Stop the job when its workers have not heard from tpuctl for this long.",
+    ),
+    heading="Stopping",
+)
 @launch_options
-@click.option("--place", is_flag=True, help="Give a JAX program's meshes tpuctl's placement.")
-@click.option("--independent", is_flag=True, help="Make each host a TPU of its own; it implies --keep-going.")
-@click.option("--fetch", metavar="PATH", multiple=True, help="Copy this back when the job ends; it may be repeated.")
-@click.option("--fetch-to", type=_FOLDER, metavar="DIR", help=f"Results go to DIR/JOB/RANK. [default: {RESULTS}]")
-@click.option("--no-fetch", is_flag=True, help="With --delete-after, do not fetch what the job wrote first.")
-@click.option("--log-dir", type=_FOLDER, metavar="DIR", help="Also write each worker's output to DIR/RANK.log.")
-@click.option("--show", type=values.RANKS_OR_NONE, help="Print only the output of these ranks, or of none.")
-@click.option("--keep-going", is_flag=True, help="Let the others run on when one fails.")
-@click.option("--time-limit", type=values.DURATION, help="Stop the job after this long, and count it as failed.")
-@click.option(
-    "--grace", type=values.DURATION, default=f"{GRACE_SECONDS}s", show_default=True, help="From TERM to KILL."
+@options(
+    tpu_options,
+    query_option("--wait", is_flag=True, help="First wait until every slice is ready."),
+    heading=FINDING,
 )
-@click.option(
-    "--silence-limit",
-    type=values.TIMEOUT,
-    default="never",
-    show_default=True,
-    help="Stop the job when its workers have not heard from tpuctl for this long.",
+@options(
+    click.option(
+        "--create", is_flag=True, help="Create the TPU, and replace it after each preemption. One that exists is used."
+    ),
+    click.option(
+        "--delete-after", is_flag=True, help="Delete the TPU however the run ends. One that tpuctl only found is kept."
+    ),
+    click.option(
+        "--max-preemptions",
+        type=values.INDEX,
+        help=f"How often to replace a preempted TPU. [default: {MAX_PREEMPTIONS}]",
+    ),
+    click.option(
+        "--retries", type=values.INDEX, help="How often to run a job again that failed by itself. [default: 0]"
+    ),
+    click.option(
+        "--dry-run", is_flag=True, help="Print as JSON what --create and --sync would do, and change nothing."
+    ),
+    heading="Creating and recovering",
 )
-@click.option("--report", type=_FILE, metavar="FILE", help="Write each worker's status there, as JSON.")
-@click.option("--detach", is_flag=True, help="Print the job's id, and leave it running.")
-@query_option("--wait", is_flag=True, help="First wait until every slice is ready.")
-@click.option("--create", is_flag=True, help="Make the TPU if need be, as the options down to --dry-run say.")
-@click.option("--delete-after", is_flag=True, help="Delete it however the run ends, unless it was only found.")
-@click.option("--max-preemptions", type=values.INDEX, help=f"How often to get a new one. [default: {MAX_PREEMPTIONS}]")
-@click.option("--retries", type=values.INDEX, help="How often to run a job again that failed by itself. [default: 0]")
 @spec_options
 @workload_options
-@click.option("--dry-run", is_flag=True, help="Print as JSON what --create and --sync would do, and change nothing.")
-@reaching_options
+@ssh_options()
+@api_options
+@common_options
 @click.pass_obj
 def run(invocation: Invocation, /, env: tuple[str, ...], create: bool, report: str | None, **job_options: Any) -> None:
     """Run a command on every worker, each with its launch settings.

@@ -6,9 +6,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tpuctl.cli import values
-from tpuctl.cli.base import Invocation, WithCommand, common_options
+from tpuctl.cli.base import Invocation, WithCommand, common_options, options
 from tpuctl.cli.job import become, check_runnable
-from tpuctl.cli.options import format_option, host_options, open_pool, refuse_together
+from tpuctl.cli.options import (
+    format_option,
+    host_options,
+    open_pool,
+    refuse_together,
+)
 from tpuctl.core.base.messages import listening
 from tpuctl.core.selector import DEFERRED_ORDINAL
 from tpuctl.render.formats import LEASE_FORMATS
@@ -26,28 +31,35 @@ if TYPE_CHECKING:
         lease=$(tpuctl select-core --owner $$ -o env) && eval "$lease"
         tpuctl select-core -t v6e-4 --shared --key prefill -o json
     """,
+    common="--chips --cores-per-replica --timeout --no-wait --owner --ttl --label -t -o",
 )
-@click.option("--cores-per-replica", type=values.COUNT, default="1", show_default=True, help="How many cores.")
-@click.option("--chips", type=values.COUNT, help="How many chips, in place of a number of cores.")
-@click.option("--within-lease", is_flag=True, help="Take them from the lease of the job that this runs in.")
-@click.option("--shared", is_flag=True, help="Balance work inside one server, and take no chip exclusively.")
-@click.option("--key", metavar="KEY", help="With --shared, the kind of work: any text or number.")
-@click.option(
-    "--ordinal",
-    type=int,
-    default=DEFERRED_ORDINAL,
-    metavar="N",
-    help=f"Ask for this core; {DEFERRED_ORDINAL} means any.",
+@options(
+    click.option("--cores-per-replica", type=values.COUNT, default="1", show_default=True, help="How many cores."),
+    click.option("--chips", type=values.COUNT, help="How many chips, in place of a number of cores."),
+    click.option(
+        "--ordinal",
+        type=int,
+        default=DEFERRED_ORDINAL,
+        metavar="N",
+        help=f"Ask for this core; {DEFERRED_ORDINAL} means any.",
+    ),
+    click.option("--within-lease", is_flag=True, help="Take them from the lease of the job that this runs in."),
+    click.option("--shared", is_flag=True, help="Balance work inside one server, and take no chip exclusively."),
+    click.option("--key", metavar="KEY", help="With --shared, the kind of work: any text or number."),
+    click.option("--label", metavar="TEXT", help="A note that `tpuctl cores` shows to every user."),
+    click.option(
+        "--defer", is_flag=True, help=f"Print {DEFERRED_ORDINAL}, which stands for a later choice, and take nothing."
+    ),
+    click.option("--dry-run", is_flag=True, help="Print what would be chosen now, and take and run nothing."),
+    heading="Request",
 )
-@click.option(
-    "--defer", is_flag=True, help=f"Print {DEFERRED_ORDINAL}, which stands for a later choice, and take nothing."
+@options(
+    click.option("--timeout", type=values.TIMEOUT, help="Give up after this long. [default: never]"),
+    click.option("--no-wait", is_flag=True, help="Give up at once."),
+    click.option("--owner", type=values.COUNT, metavar="PID", help="End the lease when this process ends."),
+    click.option("--ttl", type=values.DURATION, help="End the lease after this long."),
+    heading="Waiting and ending",
 )
-@click.option("--dry-run", is_flag=True, help="Print what would be chosen now, and take and run nothing.")
-@click.option("--timeout", type=values.TIMEOUT, help="Give up after this long. [default: never]")
-@click.option("--no-wait", is_flag=True, help="Give up at once.")
-@click.option("--owner", type=values.COUNT, metavar="PID", help="End the lease when this process ends.")
-@click.option("--ttl", type=values.DURATION, help="End the lease after this long.")
-@click.option("--label", metavar="TEXT", help="A note that `tpuctl cores` shows to every user.")
 @host_options
 @format_option(LEASE_FORMATS)
 @common_options
@@ -121,13 +133,18 @@ def select_core(
 
 
 def _show(format_name: str, lease: "Lease") -> bool:
-    from tpuctl.cli.output import show
+    from tpuctl.cli.output import STDOUT, say, show
 
     if format_name == "dotenv":
         from tpuctl.render.leases import for_dotenv
 
         lease = for_dotenv(lease, os.environ)
-    return show(LEASE_FORMATS[format_name], lease)
+    is_delivered = show(LEASE_FORMATS[format_name], lease)
+    if format_name == "ordinal" and os.isatty(STDOUT) and lease.chips:
+        from tpuctl.render.leases import meaning
+
+        say(meaning(lease))
+    return is_delivered
 
 
 def _check_job_options(ctx: click.Context) -> None:

@@ -5,7 +5,7 @@ import os
 import click
 
 from tpuctl.cli import values
-from tpuctl.cli.base import Invocation, WithCommand
+from tpuctl.cli.base import Invocation, WithCommand, options
 from tpuctl.cli.job import NotConnectedError, become
 from tpuctl.cli.tpu_options import reaching_options
 from tpuctl.core.base.errors import AccessError
@@ -18,10 +18,21 @@ from tpuctl.core.base.errors import AccessError
         tpuctl ssh train --worker 3 -- tail /tmp/tpu_logs/tpu_driver.INFO
         tpuctl ssh train -L 6006 -- tensorboard --logdir runs
     """,
+    common="--worker -L --project --zone --iap",
 )
-@click.option("--worker", type=values.INDEX, default="0", show_default=True, help="Its rank, across all the slices.")
-@click.option(
-    "-L", "--forward", "ports", type=values.FORWARDING, multiple=True, help="Reach the worker's port at this one here."
+@options(
+    click.option(
+        "--worker", type=values.INDEX, default="0", show_default=True, help="The worker's rank, across all the slices."
+    ),
+    click.option(
+        "-L",
+        "--forward",
+        "ports",
+        type=values.FORWARDING,
+        multiple=True,
+        help="Forward a local port to the worker.",
+    ),
+    heading="Session",
 )
 @reaching_options
 @click.pass_obj

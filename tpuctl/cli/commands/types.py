@@ -16,6 +16,7 @@ from tpuctl.render.formats import TYPES_FORMATS
         tpuctl types v6e
         tpuctl types v5p-256 -o json
     """,
+    common="-o",
 )
 @click.argument("name", metavar="[GENERATION | TYPE]", required=False, shell_complete=completers.generations_and_types)
 @format_option(TYPES_FORMATS)

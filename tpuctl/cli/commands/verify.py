@@ -3,7 +3,7 @@
 import click
 
 from tpuctl.cli import values
-from tpuctl.cli.base import Command, Invocation, common_options
+from tpuctl.cli.base import OUTPUT, Command, Invocation, common_options, options
 from tpuctl.cli.options import (
     all_to_all_option,
     format_option,
@@ -25,15 +25,25 @@ from tpuctl.render.formats import VERIFY_FORMATS
         tpuctl verify assignment.pb -t v5p-32 -o json
         tpuctl assign -t v4-32 -o tpu-replicate | tpuctl verify -
     """,
+    common="-t --program --at-most -o",
 )
 @click.argument("file", type=click.Path(readable=False, allow_dash=True))
-@type_option("The hardware, where the file does not name it.")
-@topology_option
-@weight_option
-@all_to_all_option
-@program_option("Time the collectives of this compiled XLA module on the placement.")
-@click.option("--at-most", type=values.RATIO, help="Exit 8 if it costs more than this many times tpuctl's own.")
-@format_option(VERIFY_FORMATS)
+@options(
+    type_option("The hardware, where the file does not name it."),
+    topology_option,
+    heading="Hardware",
+)
+@options(
+    weight_option,
+    all_to_all_option,
+    program_option("Time the collectives of this compiled XLA module on the placement."),
+    heading="Traffic",
+)
+@options(
+    format_option(VERIFY_FORMATS),
+    click.option("--at-most", type=values.RATIO, help="Exit 8 if it costs more than this many times tpuctl's own."),
+    heading=OUTPUT,
+)
 @common_options
 @click.pass_obj
 def verify(

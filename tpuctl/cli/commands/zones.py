@@ -4,8 +4,8 @@ import click
 
 from tpuctl import core
 from tpuctl.cli import completers
-from tpuctl.cli.base import Command, Invocation, common_options
-from tpuctl.cli.options import api_options_with, format_option, maker_option
+from tpuctl.cli.base import FINDING, Command, Invocation, common_options, options
+from tpuctl.cli.options import api_options, format_option, maker_option, place_options
 from tpuctl.cli.output import show
 from tpuctl.render.formats import ZONES_FORMATS
 
@@ -16,13 +16,23 @@ from tpuctl.render.formats import ZONES_FORMATS
         tpuctl zones v6e-16 --spot
         tpuctl zones tpu7x-32 --zone us-central1 -o json
     """,
+    common="--spot --flex-start --project --zone -o",
 )
 @click.argument("accelerator_type", metavar="TYPE", shell_complete=completers.types)
-@click.option("--spot", is_flag=True, help="Give the quota and the price of spot capacity.")
-@click.option("--flex-start", is_flag=True, help="Give those of flex-start.")
-@maker_option("Ask only this API. [default: both]")
+@options(
+    click.option("--spot", is_flag=True, help="Give the quota and the price of spot capacity."),
+    click.option("--flex-start", is_flag=True, help="Give the quota and the price of flex-start capacity."),
+    heading="Hardware and capacity",
+)
+@options(
+    place_options(
+        zone="Only these zones or regions. [default: all]", timeout="A bound on all requests. [default: 60s]"
+    ),
+    maker_option("Ask only this API. [default: both]"),
+    heading=FINDING,
+)
 @format_option(ZONES_FORMATS)
-@api_options_with(zone="Only these zones or regions. [default: all]", timeout="A bound on all requests. [default: 60s]")
+@api_options
 @common_options
 @click.pass_obj
 def zones(invocation: Invocation, accelerator_type: str, spot: bool, flex_start: bool, format_name: str) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from tpuctl.core.backends.compute.names import parse_full_name
 from tpuctl.core.backends.context import Context
-from tpuctl.core.backends.gke.names import kind_in
+from tpuctl.core.backends.gke.names import KINDS, kind_in
 from tpuctl.core.backends.google import GoogleSource
 from tpuctl.core.backends.grpc import GrpcSource
 from tpuctl.core.backends.this_machine.source import ThisMachine
@@ -55,6 +55,15 @@ BACKENDS = {
         workloads="backends.gke.run.runner:GkeRunner",
     ),
 }
+
+
+def name_prefixes() -> list[str]:
+    return [f"{kind.word}/" for kind in KINDS]
+
+
+def known_states() -> list[str]:
+    sources = (load(f"tpuctl.core.{backend.source}") for backend in BACKENDS.values())
+    return list(dict.fromkeys(state for source in sources for state in source.known_states))
 
 
 def runner_class(sources: Iterable[str | None]) -> "Callable[[Lookup, SshOptions], Runner]":

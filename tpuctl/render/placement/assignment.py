@@ -9,12 +9,14 @@ from tpuctl.render.flags import with_flags
 from tpuctl.render.placement.step import program_field
 from tpuctl.render.placement.summary import cost_tables, shown_axes, summary
 from tpuctl.render.placement.view import AssignmentView
-from tpuctl.render.text import csv_table, lines, padded_table
+from tpuctl.render.screen import Screen
+from tpuctl.render.tables import csv_table, padded_table
+from tpuctl.render.text import lines
 
 _CSV_COLUMNS = ("replica", "logical_core", "id", "slice", "host", "ordinal", "x", "y", "z", "core")
 
 
-def table(view: AssignmentView, colour: bool) -> str:
+def table(view: AssignmentView, screen: Screen) -> str:
     assignment, shown, mesh = view.assignment, view.shown, view.assignment.mesh
     where: dict[str, list[object]] = {
         "slice": [placed.device.slice for placed in shown],
@@ -30,12 +32,12 @@ def table(view: AssignmentView, colour: bool) -> str:
     axes = shown_axes(mesh)
     headings = [f"{names[axis]}_index" if names[axis].lower() in where else names[axis] for axis in axes]
     indexes = [[placed.index[axis] for placed in shown] for axis in axes]
-    devices = padded_table([*headings, *where], zip(*indexes, *where.values(), strict=True), colour)
-    return f"{summary(assignment)}\n{devices}\n{cost_tables(assignment, colour)}"
+    devices = padded_table([*headings, *where], zip(*indexes, *where.values(), strict=True), screen)
+    return f"{summary(assignment)}\n{devices}\n{cost_tables(assignment, screen)}"
 
 
-def costs_alone(view: AssignmentView, colour: bool) -> str:
-    return f"{summary(view.assignment)}\n{cost_tables(view.assignment, colour, with_overall=True)}"
+def costs_alone(view: AssignmentView, screen: Screen) -> str:
+    return f"{summary(view.assignment)}\n{cost_tables(view.assignment, screen, with_overall=True)}"
 
 
 def document(view: AssignmentView) -> dict[str, Any]:

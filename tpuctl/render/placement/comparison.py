@@ -12,12 +12,14 @@ from tpuctl.core.placement.model import Assignment
 from tpuctl.render.flags import with_flags
 from tpuctl.render.placement.assignment import strategy_record
 from tpuctl.render.placement.summary import shown_axes, summary
-from tpuctl.render.text import lines, padded_table, printable
+from tpuctl.render.screen import Screen
+from tpuctl.render.tables import padded_table
+from tpuctl.render.text import lines, printable
 
 Results = Mapping[str, Assignment | PlacementError]
 
 
-def table(results: Results, colour: bool) -> str:
+def table(results: Results, screen: Screen) -> str:
     placed = _assignments(results)
     first = next(iter(placed.values()))
     rows: list[tuple[object, ...]] = [
@@ -33,7 +35,7 @@ def table(results: Results, colour: bool) -> str:
         if name not in placed
     ]
     heading = lines([summary(first), "gather / load / hops; lower is cheaper under the model"])
-    return heading + padded_table(("axis", "size", *placed), rows, colour) + lines(refusals)
+    return heading + padded_table(("axis", "size", *placed), rows, screen) + lines(refusals)
 
 
 def document(results: Results) -> dict[str, Any]:

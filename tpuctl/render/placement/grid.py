@@ -1,29 +1,32 @@
 """A drawing of an assignment in text: the chips of one layer after another, with a border round each host."""
 
+import math
+
 from tpuctl.core.hardware.slices import Position, Slice
 from tpuctl.core.placement.model import Placed
 from tpuctl.render.colours import styled
 from tpuctl.render.placement.summary import summary
 from tpuctl.render.placement.view import AssignmentView
+from tpuctl.render.screen import Screen, visible_width
 from tpuctl.render.text import lines
 
 _UP, _DOWN, _LEFT, _RIGHT = 1, 2, 4, 8
 _JUNCTIONS = " ╵╷│╴┘┐┤╶└┌├─┴┬┼"  # by the sum of the arms that each has
 
 
-def grid(view: AssignmentView, colour: bool) -> str:
+def grid(view: AssignmentView, screen: Screen) -> str:
     slices = view.assignment.slices
     shown: list[dict[Position, Placed]] = [{} for _ in slices]
     for placed in view.shown:
         shown[placed.device.slice][placed.device.position] = placed
     colours = f", a colour is {view.colour_legend}"  # which also refuses an axis that is not there
-    legend = f"labels are {view.legend}{colours if colour else ''}, a dot is unused, and the box h0 is host 0"
+    legend = f"labels are {view.legend}{colours if screen.colour else ''}, a dot is unused, and the box h0 is host 0"
     output = [summary(view.assignment), legend, *filter(None, [view.twist_legend])]
     for index, tpu_slice in enumerate(slices):
         for z in range(tpu_slice.topology.shape[2]):
             title = view.layer_title(index, z)
             output += ["", title] if title else [""]
-            output += _Layer(view, tpu_slice, z, shown[index], colour=colour).lines()
+            output += _Layer(view, tpu_slice, z, shown[index], colour=screen.colour).lines(screen.width)
     return lines(line.rstrip() for line in output)
 
 
@@ -42,21 +45,32 @@ class _Layer:
         # A host's name stands over one chip, whose cell is two wider than a label.
         self._width = max(view.label_width, len(str(self._columns - 1)), len(f"h{max(tpu_slice.hosts)}") - 2)
         self._cell_width = (self._width + 1) * tpu_slice.devices_per_chip + 1
+        self._band = range(self._columns)  # the columns that are being drawn
 
-    def lines(self) -> list[str]:
-        margin = len(str(self._rows - 1)) + 2
-        ruler = "".join(f" {x:^{self._cell_width}}" for x in range(self._columns))
+    def lines(self, width: int | None) -> list[str]:
+        """A layer that is too wide is drawn in bands, one below the other. An even size keeps a host's box whole."""
+        for bands in range(1, self._columns + 1):
+            size, output = 2 * math.ceil(self._columns / bands / 2), []
+            for start in range(0, self._columns, size):
+                self._band = range(start, min(start + size, self._columns))
+                output += [""] * bool(start) + self._band_lines()
+            if width is None or size == 2 or all(visible_width(line.rstrip()) <= width for line in output):
+                break
+        return output
+
+    def _band_lines(self) -> list[str]:
+        margin, edges = len(str(self._rows - 1)) + 2, range(self._band.start, self._band.stop + 1)
+        ruler = "".join(f" {x:^{self._cell_width}}" for x in self._band)
         output = [f"{'y/x':<{margin}}{ruler}"]
         for y in range(self._rows + 1):
-            if any(self._border_above(x, y) for x in range(self._columns)):
-                output.append(" " * margin + self._rule(y))
+            if any(self._border_above(x, y) for x in self._band):
+                output.append(" " * margin + self._rule(y, edges))
             if y < self._rows:
-                cells = ("│" if self._border_left(x, y) else " " for x in range(self._columns + 1))
-                output.append(f"{y:>{margin - 1}} " + "".join(edge + self._cell(x, y) for x, edge in enumerate(cells)))
-                output[-1] = output[-1].rstrip() + self._twisted_link(0, self._columns - 1, y, " →")
-        ends = "".join(
-            f" {self._twisted_link(1, x, self._rows - 1, '↓'):^{self._cell_width}}" for x in range(self._columns)
-        )
+                cells = (("│" if self._border_left(x, y) else " ") + self._cell(x, y) for x in edges)
+                output.append(f"{y:>{margin - 1}} {''.join(cells)}".rstrip())
+                if self._band.stop == self._columns:
+                    output[-1] += self._twisted_link(0, self._columns - 1, y, " →")
+        ends = "".join(f" {self._twisted_link(1, x, self._rows - 1, '↓'):^{self._cell_width}}" for x in self._band)
         return output + [" " * margin + ends] * bool(ends.strip())
 
     def _twisted_link(self, axis: int, x: int, y: int, arrow: str) -> str:
@@ -65,7 +79,7 @@ class _Layer:
 
     def _host(self, x: int, y: int) -> int | None:
         device = self._slice.at.get((x, y, self._z, 0))
-        return device.host if device else None
+        return device.host if device and x in self._band else None
 
     def _border_above(self, x: int, y: int) -> bool:
         return self._host(x, y) != self._host(x, y - 1)
@@ -73,10 +87,10 @@ class _Layer:
     def _border_left(self, x: int, y: int) -> bool:
         return self._host(x, y) != self._host(x - 1, y)
 
-    def _rule(self, y: int) -> str:
+    def _rule(self, y: int, edges: range) -> str:
         """The line above row `y`, with the name of each host that begins there."""
         rule = ""
-        for x in range(self._columns + 1):
+        for x in edges:
             arms = {
                 _UP: self._border_left(x, y - 1),
                 _DOWN: self._border_left(x, y),
@@ -91,7 +105,7 @@ class _Layer:
 
     def _cell(self, x: int, y: int) -> str:
         labels = []
-        for core in range(self._slice.devices_per_chip):
+        for core in range(self._slice.devices_per_chip) if x in self._band else ():
             position = (x, y, self._z, core)
             if placed := self._shown.get(position):
                 label = self._view.label(placed).center(self._width)

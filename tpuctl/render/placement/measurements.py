@@ -5,12 +5,15 @@ from typing import Any
 
 from tpuctl.core.placement.mesh import brief_text
 from tpuctl.render.placement.step import size_text
-from tpuctl.render.text import lines, padded_table, printable
+from tpuctl.render.screen import Screen, wrapped
+from tpuctl.render.tables import padded_table
+from tpuctl.render.text import lines, printable
 
 _HEADINGS = ("axis", "size", "collective", "bytes", "jax", "jax model", "tpuctl", "tpuctl model", "jax/tpuctl")
+_MODELLED = ("jax model", "tpuctl model")
 
 
-def table(document: Mapping[str, Any]) -> str:
+def table(document: Mapping[str, Any], screen: Screen) -> str:
     mesh = brief_text(*zip(*((axis["name"], axis["size"]) for axis in document["axes"]), strict=True))
     rows = []
     for each in document["collectives"]:
@@ -22,4 +25,4 @@ def table(document: Mapping[str, Any]) -> str:
     title = [printable(f"{mesh} on {document['device_kind']}, {processes}: seconds, measured and under the model")]
     if document["same_order"]:
         title.append("the two meshes have the same order, so any difference is noise")
-    return lines(title) + padded_table(_HEADINGS, rows, colour=False)
+    return wrapped(lines(title) + padded_table(_HEADINGS, rows, screen, fold_first=_MODELLED), screen)

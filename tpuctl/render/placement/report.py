@@ -14,11 +14,13 @@ from tpuctl.render.colours import BAD, GOOD, styled
 from tpuctl.render.flags import with_flags
 from tpuctl.render.placement.step import program_field
 from tpuctl.render.placement.summary import cost_tables, summary
-from tpuctl.render.text import lines, padded_table, printable
+from tpuctl.render.screen import Screen
+from tpuctl.render.tables import padded_table
+from tpuctl.render.text import lines, printable
 
 
-def table(report: Report, colour: bool) -> str:
-    verdict = styled("valid", GOOD, colour) if report.valid else styled("invalid", BAD, colour)
+def table(report: Report, screen: Screen) -> str:
+    verdict = styled("valid", GOOD, screen.colour) if report.valid else styled("invalid", BAD, screen.colour)
     size = f"{counted(report.replicas, 'replica')} of {counted(report.cores_per_replica, 'core')}"
     if report.assignment and not report.assignment.mesh.is_replica_form:
         size = f"the mesh {printable(report.assignment.mesh.brief)}"
@@ -26,14 +28,14 @@ def table(report: Report, colour: bool) -> str:
     parts = [f"{verdict}: {report.kind}, {size}{broken}\n"]
     if report.assignment:
         parts[0] += f"{summary(report.assignment)}\n"
-        parts.append(cost_tables(report.assignment, colour))
+        parts.append(cost_tables(report.assignment, screen))
     if report.cost_check and report.valid:
         parts.append(f"{report.cost_check}\n")
     if report.violations:
         rows = [(each.rule, each.replica, each.logical_core, each.message) for each in report.violations]
-        parts.append(padded_table(("rule", "replica", "logical_core", "problem"), rows, colour))
+        parts.append(padded_table(("rule", "replica", "logical_core", "problem"), rows, screen))
     if report.signature:
-        parts.append(_signature_text(report.signature, colour))
+        parts.append(_signature_text(report.signature, screen))
     return "\n".join(parts)
 
 
@@ -70,12 +72,12 @@ def _values(signature: Signature) -> tuple[Tensor, ...]:
     return (*signature.inputs, *signature.shared, *signature.outputs)
 
 
-def _signature_text(signature: Signature, colour: bool) -> str:
+def _signature_text(signature: Signature, screen: Screen) -> str:
     rows = [(each.name, each.kind, each.dtype, tensor_shape_text(each.shape)) for each in _values(signature)]
     orders = {f"replica {replica} takes": signature.arguments(replica) for replica in range(signature.replicas)}
     orders |= {"flattened inputs": signature.flattened(), "replicated outputs": signature.replicated_outputs()}
     listed = lines(printable(f"{title}: {', '.join(_names(tensors)) or 'none'}") for title, tensors in orders.items())
-    return f"{padded_table(('value', 'kind', 'dtype', 'shape'), rows, colour)}\n{listed}"
+    return f"{padded_table(('value', 'kind', 'dtype', 'shape'), rows, screen)}\n{listed}"
 
 
 def _signature_record(signature: Signature) -> dict[str, Any]:

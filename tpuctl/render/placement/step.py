@@ -4,7 +4,9 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from tpuctl.core.placement.model import Assignment
-from tpuctl.render.text import padded_table, printable
+from tpuctl.render.screen import Screen
+from tpuctl.render.tables import padded_table
+from tpuctl.render.text import printable
 
 if TYPE_CHECKING:
     from tpuctl.core.placement.program.timing import StepTime
@@ -12,7 +14,7 @@ if TYPE_CHECKING:
 _UNITS = ("B", "kB", "MB", "GB", "TB", "PB")
 
 
-def step_tables(assignment: Assignment, colour: bool) -> list[str]:
+def step_tables(assignment: Assignment, screen: Screen) -> list[str]:
     """None without a program. What crosses slices has a table of its own."""
     program, step, baseline = assignment.program, assignment.step, assignment.baseline
     if program is None or step is None:
@@ -27,13 +29,13 @@ def step_tables(assignment: Assignment, colour: bool) -> list[str]:
     rows.append(("total", "", "", "", size_text(total), *(column.seconds for column in steps.values())))
     tables = [
         f"{printable(program.name)}: one step's communication, under the model\n"
-        + padded_table(("collective", "axes", "group", "count", "bytes", *steps), rows, colour)
+        + padded_table(("collective", "axes", "group", "count", "bytes", *steps), rows, screen)
     ]
     if step.crossing_bytes:
         crossing = [each for each in step.collectives if each.crossing_bytes]
         rows = [(each.kind, each.axes, size_text(each.crossing_bytes), each.crossing_seconds) for each in crossing]
         rows.append(("total", "", size_text(step.crossing_bytes), step.crossing_seconds))
-        table = padded_table(("collective", "axes", "bytes", "seconds"), rows, colour)
+        table = padded_table(("collective", "axes", "bytes", "seconds"), rows, screen)
         tables.append(f"the part of that which crosses slices\n{table}")
     return tables
 

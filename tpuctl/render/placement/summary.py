@@ -10,7 +10,9 @@ from tpuctl.core.placement.mesh import Mesh
 from tpuctl.core.placement.model import Assignment
 from tpuctl.render.colours import GOOD, Styled
 from tpuctl.render.placement.step import step_tables
-from tpuctl.render.text import lines, padded_table
+from tpuctl.render.screen import Screen
+from tpuctl.render.tables import padded_table
+from tpuctl.render.text import lines
 
 
 def summary(assignment: Assignment) -> str:
@@ -32,14 +34,14 @@ def shown_axes(mesh: Mesh) -> Sequence[int]:
     return range(len(mesh.names)) if mesh.is_replica_form else mesh.long_axes
 
 
-def cost_tables(assignment: Assignment, colour: bool, *, with_overall: bool = False) -> str:
+def cost_tables(assignment: Assignment, screen: Screen, *, with_overall: bool = False) -> str:
     """A row for each axis, and then where the time of any program goes.
 
     What is awkward about the hosts is said before the axes, below the devices; or in a summary, after them.
     """
-    axes, remarks = _axes_table(assignment, colour, with_overall), lines(_host_remarks(assignment))
+    axes, remarks = _axes_table(assignment, screen, with_overall), lines(_host_remarks(assignment))
     axes = axes + remarks if with_overall else remarks + axes
-    return "\n".join([axes, *step_tables(assignment, colour)])
+    return "\n".join([axes, *step_tables(assignment, screen)])
 
 
 def optimal_for(cost: AxisCost, topology: Topology) -> str:
@@ -49,7 +51,7 @@ def optimal_for(cost: AxisCost, topology: Topology) -> str:
     return f"optimal for gather and shift{', if not twisted' * topology.is_twist_assumed}"
 
 
-def _axes_table(assignment: Assignment, colour: bool, with_overall: bool) -> str:
+def _axes_table(assignment: Assignment, screen: Screen, with_overall: bool) -> str:
     shown = shown_axes(assignment.mesh)
     has_exchange = any(assignment.costs[axis].all_to_all is not None for axis in shown)
     exchange, baselines = ["all-to-all"] * has_exchange, [assignment.baseline] if assignment.baseline else []
@@ -66,7 +68,7 @@ def _axes_table(assignment: Assignment, colour: bool, with_overall: bool) -> str
         blank = [""] * has_exchange
         means = [cell for each in baselines for cell in (overall(each.costs).gather, *blank)]
         rows.append(("overall", "", "", *overall(assignment.costs), *blank, *means, ""))
-    return padded_table(("axis", "size", "weight", "gather", "load", "hops", *exchange, *theirs, ""), rows, colour)
+    return padded_table(("axis", "size", "weight", "gather", "load", "hops", *exchange, *theirs, ""), rows, screen)
 
 
 def _remark(cost: AxisCost, topology: Topology) -> str | Styled:

@@ -10,38 +10,42 @@ from tpuctl.core.planning.serving import cache_bytes
 from tpuctl.render.colours import HEADING, styled
 from tpuctl.render.flags import FLAGS
 from tpuctl.render.planning import next_steps, wording
-from tpuctl.render.text import lines, padded_table
+from tpuctl.render.screen import Screen
+from tpuctl.render.tables import padded_table
+from tpuctl.render.text import lines
 
 
-def explanation(planning: Planning, colour: bool) -> str:
-    sections = (line for each in planning.plans for line in _section(planning, each, colour))
+def explanation(planning: Planning, screen: Screen) -> str:
+    sections = (line for each in planning.plans for line in _section(planning, each, screen))
     return lines([wording.heading(planning), *sections, "", *wording.caveats(planning)])
 
 
-def _section(planning: Planning, plan: Plan, colour: bool) -> Iterator[str]:
-    yield from ("", styled(f"{', '.join(plan.reasons)}: {_settings(plan)}", HEADING, colour), "")
-    yield from (*_memory(planning, plan, colour), "", *_time(planning, plan, colour), "")
+def _section(planning: Planning, plan: Plan, screen: Screen) -> Iterator[str]:
+    yield from ("", styled(f"{', '.join(plan.reasons)}: {_settings(plan)}", HEADING, screen.colour), "")
+    yield from (*_memory(planning, plan, screen), "", *_time(planning, plan, screen), "")
     helps = [f"  {_advice(each, plan)}" for each in advice(planning, plan)]
     yield "What would help:" if helps else "No other batch, precision or optimizer that was tried would help."
     yield from helps
 
 
-def _memory(planning: Planning, plan: Plan, colour: bool) -> Iterator[str]:
+def _memory(planning: Planning, plan: Plan, screen: Screen) -> Iterator[str]:
     needed, there = wording.gib(plan.memory_bytes), wording.gib(plan.hbm_bytes)
     yield f"Each device needs {needed} of its {there} GiB: {plan.verdict}."
     parts = sorted(plan.memory_parts.items(), key=lambda part: -part[1])
     rows = [(name, wording.gib(size), f"{size / plan.hbm_bytes:.0%}", MEMORY_PARTS[name]) for name, size in parts]
-    yield from _indented(padded_table(("memory", "gib", "of_hbm", "what"), rows, colour))
+    yield from _indented(padded_table(("memory", "gib", "of_hbm", "what"), rows, screen.indented(2)))
     yield from _cache(planning, plan) if planning.request.serve else _margin(plan)
-    yield from next_steps.settling(planning, plan)
+    yield from next_steps.settling(planning, plan, screen)
 
 
-def _time(planning: Planning, plan: Plan, colour: bool) -> Iterator[str]:
+def _time(planning: Planning, plan: Plan, screen: Screen) -> Iterator[str]:
     unit, rate = "token" if planning.request.serve else "step", wording.figure(plan.tokens_per_second)
     yield f"A {unit} takes {wording.step(plan)}, for {rate} tokens a second. The bound is {plan.bound}."
     parts = sorted(plan.time_parts.items(), key=lambda part: -part[1])
     rows = [(name, wording.seconds(time), f"{time / plan.step_seconds:.0%}", *TIME_PARTS[name]) for name, time in parts]
-    yield from _indented(padded_table(("time", "adds", "of_step", "waits_for", "what"), rows, colour))
+    yield from _indented(
+        padded_table(("time", "adds", "of_step", "waits_for", "what"), rows, screen.indented(2), spare=["waits_for"])
+    )
     cost = f"${wording.figure(plan.cost_per_million_tokens)} for a million tokens"
     if plan.days and plan.cost:
         cost = f"${wording.figure(plan.cost)} over {wording.figure(plan.days)} days"

@@ -11,6 +11,7 @@ from tpuctl.core.planning.estimate import TIGHT, TOO_BIG
 from tpuctl.core.planning.exports import Export, compile_settings, maxtext_settings, vllm_flags
 from tpuctl.core.planning.plans import Plan, Planning
 from tpuctl.render.planning import wording
+from tpuctl.render.screen import Screen, command_lines
 from tpuctl.render.text import lines
 
 _COMPILE = "python -m maxtext.trainers.pre_train.train_compile"
@@ -43,7 +44,7 @@ def compile_command(planning: Planning, plan: Plan) -> str:
     return f"{_COMPILE} {shlex.join(compile_settings(planning, plan).words)}"
 
 
-def settling(planning: Planning, plan: Plan) -> Iterator[str]:
+def settling(planning: Planning, plan: Plan, screen: Screen) -> Iterator[str]:
     """What to do about a tight plan."""
     if plan.verdict != TIGHT:
         return
@@ -56,7 +57,7 @@ def settling(planning: Planning, plan: Plan) -> Iterator[str]:
         yield f"It is tight, and only a compile can settle that, but {error}."
         return
     yield "It is tight. MaxText settles that by compiling it, which needs no TPU:"
-    yield f"  {command}"
+    yield from command_lines(command, screen)
 
 
 def commands(planning: Planning) -> list[str]:

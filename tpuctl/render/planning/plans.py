@@ -10,18 +10,26 @@ from tpuctl.core.planning.estimate import TIGHT
 from tpuctl.core.planning.plans import Plan, Planning
 from tpuctl.render.colours import VERDICTS, Styled
 from tpuctl.render.planning import next_steps, wording
-from tpuctl.render.text import lines, padded_table
+from tpuctl.render.screen import Screen, command_lines
+from tpuctl.render.tables import padded_table
+from tpuctl.render.text import lines
+
+_SECONDARY = ("slices", "memory_gib", "batch", "mesh", "remat", "accumulate", "bound", "cache_gib", "most_sequences")
 
 
-def table(planning: Planning, colour: bool) -> str:
+def table(planning: Planning, screen: Screen) -> str:
     rows = [_row(planning, each) for each in planning.plans]
     after = ["", *wording.caveats(planning)]
     for each in planning.plans:
-        if settling := list(next_steps.settling(planning, each)):
+        if settling := list(next_steps.settling(planning, each, screen)):
             after += ["", f"{wording.hardware(each)} with {wording.mesh(each.mesh)}: {settling[0]}", *settling[1:]]
     if commands := next_steps.commands(planning):
-        after += ["", "To place and to create the first:", *(f"  {each}" for each in commands)]
-    body = padded_table(list(rows[0]), [list(row.values()) for row in rows], colour)
+        after += [
+            "",
+            "To place and to create the first:",
+            *(line for each in commands for line in command_lines(each, screen)),
+        ]
+    body = padded_table(list(rows[0]), [list(row.values()) for row in rows], screen, fold_first=_SECONDARY)
     return lines([wording.heading(planning)]) + body + lines(after)
 
 

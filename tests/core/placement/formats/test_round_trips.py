@@ -11,6 +11,7 @@ from tpuctl.core.inputs.files import InputFile
 from tpuctl.core.placement.verify.rules import verify_file
 from tpuctl.render.formats import ASSIGN_FORMATS
 from tpuctl.render.placement.view import AssignmentView
+from tpuctl.render.screen import Screen
 
 KINDS = ["v2-8", "v3-32", "v4-64", "v5e-8", "v5e-64", "v5p-128", "v6e-1", "v6e-128", "tpu7x-32", "tpu7x-128"]
 
@@ -50,7 +51,7 @@ def test_round_trips(case):
     view = AssignmentView(assignment=assignment)
     for name in ("json", "yaml", "tpu-replicate", "tpu-replicate-2017", "xla-text", "xla-proto"):
         try:
-            saved = ASSIGN_FORMATS[name].write(view, False)
+            saved = ASSIGN_FORMATS[name].write(view, Screen())
         except InputError:
             assert name == "tpu-replicate-2017"
             continue
