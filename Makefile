@@ -5,7 +5,7 @@ BIN := .venv/bin
 # Without bytecode, each of pytest's processes would compile every test again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs bench fit peers lab record record-kubectl install-check
+.PHONY: demo test lint docs site bench fit peers lab record record-kubectl install-check
 
 demo: .venv/.installed
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh
@@ -22,6 +22,9 @@ lint: .venv/.developing
 
 docs: .venv/.developing
 	$(BIN)/python -m tests.support.generated
+
+site: .venv/.site
+	$(BIN)/zensical build --clean --strict
 
 bench: .venv/.developing $(if $(filter kubernetes,$(or $(ONLY),kubernetes)),.peers/kubernetes/.installed) $(if $(filter gke,$(or $(ONLY),gke)),.peers/lab/image.tar)
 	$(BIN)/python -m benchmarks $(ONLY)
@@ -59,6 +62,10 @@ install-check:
 
 .venv/.developing: .venv/.installed
 	$(BIN)/pip install -q -e '.[test,lint]'
+	touch $@
+
+.venv/.site: .venv/.installed
+	$(BIN)/pip install -q -e '.[site]'
 	touch $@
 
 .PRECIOUS: .peers/%/.installed

@@ -3,6 +3,11 @@
 The fit is by least squares on the logarithm of predicted over published time, with a loss that grows only linearly past
 10%, so that one odd run does not move the rest. It starts from round guesses, and is drawn weakly toward them: that
 settles a constant of which the runs say nothing, as when a generation's only model is left out.
+
+The error that a plan shows is that of its kind: dense training, training with experts, serving, or decoding alone. Each
+run is predicted with its model left out of the fit. The tables of 2023 count a third in the fit and not at all in those
+errors, because their rows are many and alike. To add a run, add its line to tests/data/published_runs.jsonl and fit
+again.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The floor plan that docs/architecture.md describes. import-linter checks its layers."""
+"""The floor plan that docs/reference/architecture.md describes. import-linter checks its layers."""
 
 import ast
 

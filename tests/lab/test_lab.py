@@ -152,7 +152,7 @@ def test_our_jobsets_fit_the_schema(tpuctl):
     ("kind", "slices"), [("v4-32", 1), ("v5litepod-16", 2), ("v5p-128", 2), ("v6e-256", 2), ("tpu7x-128", 1)]
 )
 def test_we_ask_for_the_same_hardware_as_xpk(tpuctl, kind, slices):
-    """docs/gke-run.md lists the other differences."""
+    """manifests.py lists the other differences."""
 
     def hardware(jobset):
         (jobs,) = jobset["spec"]["replicatedJobs"]

@@ -87,12 +87,12 @@ def test_four_processes_started_by_run_form_a_cluster(tpuctl, make_pod):
     ("kind", "mesh"), [("v3-32", "4,8"), ("v5e-64", "4,16"), ("v5p-128", "2,4,8"), ("tpu7x-32", "8,4")]
 )
 def test_the_recipes_capture_devices_and_make_a_mesh(tpuctl, peer, kind, mesh):
-    capture = COMPILE_ONLY + recipe("assign.md", "Capturing devices in JAX")
+    capture = COMPILE_ONLY + recipe("concepts/placement.md", "Capturing devices in JAX")
     tpuctl.write("devices.json", peer("jax", capture, for_libtpu(kind), LIBTPU))
     placement = tpuctl(f"assign --from devices.json -t {kind} --mesh {mesh} -o json").json
     assert placement["devices"] == tpuctl(f"assign -t {kind} --mesh {mesh} -o json").json["devices"]
     placement = tpuctl(f"assign -t {kind} --mesh {mesh} --weight axis0=2 -o json").json
-    script = capture + MESH + recipe("verify.md", "A JAX mesh")
+    script = capture + MESH + recipe("concepts/placement.md", "A JAX mesh")
     dump = peer("jax", script, question(kind, mesh, weights={"axis0": 2}), LIBTPU | OURS)
     report = tpuctl(f"verify - -t {kind} --weight axis0=2 -o json", stdin=json.dumps(dump)).json
     assert report["axes"] == placement["axes"]

@@ -65,7 +65,7 @@ places = [(replica, core, "worker") for replica in range(8) for core in range(16
 print(json.dumps([[assignment.tpu_device(*place), assignment.host_device(*place)] for place in places]))
 """
     ours = [[row["tpu_device"], row["host_device"]] for row in tpuctl(f"{command} -o json").json["devices"]]
-    assert peer("tensorflow", recipe("assign.md", "A TensorFlow DeviceAssignment") + report) == ours
+    assert peer("tensorflow", recipe("guides/placing-a-mesh.md", "Use it in TensorFlow") + report) == ours
 
 
 def test_fresh_random_requests(peer):

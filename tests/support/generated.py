@@ -12,20 +12,24 @@ from pathlib import Path
 
 from tests.support.command import ROOT, Command
 from tests.support.example_cloud import stage
-from tpuctl.cli.main import tpuctl as program
+from tests.support.reference_pages import api, catalog, commands, output
 from tpuctl.core.selector import DEFAULT_STATE_DIR
 
 SINGLE_COMMANDS = {
     "completions/tpuctl.bash": "completion bash",
     "completions/tpuctl.zsh": "completion zsh",
     "completions/tpuctl.fish": "completion fish",
-    "docs/placement.svg": "assign -t v5p-128 --mesh data=8,model=8 -o svg",
-    "docs/plans.svg": "plan llama3.1-70b --seq 8192 --batch 512 --tokens 100e9 --within 7d -o svg",
+    "docs/images/placement.svg": "assign -t v5p-128 --mesh data=8,model=8 -o svg",
+    "docs/images/plans.svg": "plan llama3.1-70b --seq 8192 --batch 512 --tokens 100e9 --within 7d -o svg",
 }
-REFERENCE = "docs/reference.md"
-PAGES = ["README.md", "CHANGELOG.md", *(f"docs/{path.name}" for path in sorted((ROOT / "docs").glob("*.md")))]
-WITH_TRANSCRIPTS = [page for page in PAGES if "```console\n" in (ROOT / page).read_text()]
-NAMES = [*SINGLE_COMMANDS, REFERENCE, *WITH_TRANSCRIPTS]
+REFERENCE = {f"docs/reference/{each.__name__}.md": each for each in (commands, output, catalog, api)}
+PAGES = ["README.md", "CHANGELOG.md", *(str(path.relative_to(ROOT)) for path in sorted(ROOT.glob("docs/**/*.md")))]
+WRITTEN_BY_HAND = [page for page in PAGES if page not in REFERENCE]
+NAMES = [
+    *SINGLE_COMMANDS,
+    *REFERENCE,
+    *(page for page in WRITTEN_BY_HAND if "```console\n" in (ROOT / page).read_text()),
+]
 
 
 def recipe(page, heading, language="python"):
@@ -37,14 +41,8 @@ def recipe(page, heading, language="python"):
 def fresh(name, tpuctl):
     if name in SINGLE_COMMANDS:
         return tpuctl(SINGLE_COMMANDS[name]).out
-    if name == REFERENCE:
-        helps = (
-            f"\n## {f'tpuctl {word}'.strip()}\n\n```text\n{tpuctl(word, '--help').out}```\n"
-            for word in ["", *program.commands]
-        )
-        return "# Command reference\n\nEach command's `--help`, written here by `make docs`.\n" + "".join(helps)
     with closing(stage(tpuctl)):
-        page = (ROOT / name).read_text()
+        page = REFERENCE[name](tpuctl) if name in REFERENCE else (ROOT / name).read_text()
         return re.sub(r"(?s)(?<=```console\n).*?(?=```)", lambda block: _transcript(block[0], tpuctl), page)
 
 
@@ -57,13 +55,15 @@ def is_stale(name, text):
 def _transcript(block, tpuctl):
     text = ""
     for command in re.findall(r"(?m)^\$ (.*)", block):
-        output = tpuctl.shell(command, stderr=subprocess.STDOUT).out
-        output = output.replace(str(Path(tpuctl.env["TPUCTL_STATE_DIR"]).resolve()), DEFAULT_STATE_DIR)
-        output = re.sub(r'(?<="created": ")[^"]+', "2026-03-14T09:15:00Z", output)
+        is_wide = re.match(r"tpuctl (plan|list) ", command) and " -o " not in command  # so shown as on a terminal
+        shown = tpuctl.narrow(command.split()[1:]) if is_wide else tpuctl.shell(command, stderr=subprocess.STDOUT).out
+        shown = shown.replace(str(Path(tpuctl.env["TPUCTL_STATE_DIR"]).resolve()), DEFAULT_STATE_DIR)
+        shown = re.sub(r'(?<="created": ")[^"]+', "2026-03-14T09:15:00Z", shown)
+        shown = re.sub(r'(?<="requestId": ")[^"]+|(?<="tpuctl-owner": ")[^"]+', "RANDOM", shown)
         if command.startswith("tpuctl cores"):
-            output = re.sub(rf"\b{re.escape(getpass.getuser())}\b", "user", output)
-            output = re.sub(r'(?<="age_seconds": )\d+|\b\d+(?=s\b)', "0", output)
-        text += f"$ {command}\n{output}"
+            shown = re.sub(rf"\b{re.escape(getpass.getuser())}\b", "user", shown)
+            shown = re.sub(r'(?<="age_seconds": )\d+|\b\d+(?=s\b)', "0", shown)
+        text += f"$ {command}\n{shown}"
     return text
 
 

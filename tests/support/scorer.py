@@ -1,4 +1,4 @@
-"""An independent scorer: the model of docs/placement.md, written as plainly as possible and with none of tpuctl's code.
+"""An independent scorer: the model of docs/concepts/placement.md, written plainly and with none of tpuctl's code.
 
 It walks every message link by link, where the product works on patterns of whole lines. Chips are (x, y, z) tuples.
 """
@@ -111,7 +111,7 @@ def step_time(program, chips, grid, floor):
 
 
 def collective_time(kind, groups, grid):
-    """Per byte, as docs/programs.md has it. `groups` hold chips, and a permute's are pairs."""
+    """Per byte, as docs/concepts/programs.md has it. `groups` hold chips, and a permute's are pairs."""
     if kind == "collective-permute":
         return max(Counter(link for pair in groups for link in grid.route(*pair)).values(), default=0)
     if kind != "all-to-all":

@@ -1,4 +1,4 @@
-# The public names. `__init__.py` reads this file when it is imported, and docs/library.md describes each name.
+# The public names. `__init__.py` reads this file when it is imported, and docs/reference/ describes each name.
 from .base.errors import (
     AccessError as AccessError,
     ApiError as ApiError,

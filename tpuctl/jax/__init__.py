@@ -1,4 +1,4 @@
-"""JAX's functions for making a mesh, with tpuctl's placement. docs/jax.md and docs/tuning.md describe them.
+"""JAX's functions for making a mesh, with tpuctl's placement. docs/concepts/jax.md describes them.
 
 meshes      the three functions, and `install`
 ordering    the order of one mesh's devices, and the line that is logged about it

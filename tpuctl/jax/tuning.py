@@ -53,7 +53,15 @@ def tune_mesh(
 ) -> Any:
     """As `make_mesh`, but the order is the quickest of a few on the live devices. Every process must call it.
 
-    `make_step(mesh)` returns a function that runs one step and returns its arrays. docs/tuning.md has the rest.
+    `make_step(mesh)` returns a function that runs one step and returns its arrays. If the step donates its arguments,
+    it must keep the new ones for its next call. `dcn` has each axis's factor that crosses slices. Up to `candidates`
+    meshes are timed for `rounds` steps each, JAX's first. It stays unless another's median is lower by 1%, and by more
+    than the sum of their interquartile ranges. One process that has the `cache` file is enough.
+
+    A candidate that fails on any process is left out, and if all do, this raises `PlacementError`. Processes whose
+    candidates differ raise `InputError`. A process waits `timeout` seconds for the others. After a failure inside a
+    collective it waits 45 s plus ten times the longest step, and then raises `TpuctlError`; without
+    `jax.distributed.initialize`, it can hang there instead.
     """
     arguments.function("make_step", make_step)
     sizes = arguments.sequence_of(arguments.positive_count)("axis_shapes", axis_shapes)

@@ -56,7 +56,7 @@ def test_every_architecture_is_read_as_transformers_builds_it():
 
 
 def test_the_manual_lists_the_architectures_and_the_names():
-    words = set((ROOT / "docs/plan.md").read_text().split("`"))
+    words = set((ROOT / "docs/reference/catalog.md").read_text().split("`"))
     assert {*ARCHITECTURES, *KNOWN} - words == set()
 
 

@@ -135,5 +135,5 @@ def test_mistakes(call, said):
 )
 def test_the_manuals_recipes_run(tpuctl, pod, request, heading, printed):
     service = heading.startswith("Creating") and request.getfixturevalue("service")
-    result = tpuctl.program(sys.executable, "-c", recipe("library.md", heading))
+    result = tpuctl.program(sys.executable, "-c", recipe("reference/library.md", heading))
     assert (result.out, result.err) == (printed, "") and not (service and service.states())

@@ -1,7 +1,7 @@
 """What both of Google's APIs have in common when they refuse a TPU: whether that holds in other zones too.
 
 No code says so, and so it is told from the wording. That is from Google's glossary of errors and from users' logs;
-docs/unverified.md lists them.
+docs/reference/unverified.md lists them.
 """
 
 import re

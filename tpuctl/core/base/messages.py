@@ -41,7 +41,19 @@ def listening(
     output: Callable[[int, int, bytes], None] | None = None,
     unfinished: Callable[[int, int, bytes], None] | None = None,
 ) -> Iterator[None]:
-    """Within the block, and in this thread, each function that is given is called with the messages of its kind."""
+    """Within the block, and in this thread, each function that is given is called with the messages of its kind.
+
+    A kind that is left out goes to the block around it. With no listener, a warning goes to the logger `tpuctl`.
+
+    - `warning`: its text. A result also keeps the warnings about it as its `notes`.
+    - `news`: text about what has happened, such as a preemption.
+    - `waiting`: what a wait is for, each time that this changes.
+    - `detail`: what `-v` would show.
+    - `step`: an activity, how much is done, the total or 0, and "bytes" or "" as the unit. An empty activity ends it.
+    - `output`: a rank, the stream 1 or 2, and bytes of whole lines. A line that is cut, or is the very last, has no
+      end.
+    - `unfinished`: a rank, a stream, and a progress bar's latest frame, which comes as `output` once more follows it.
+    """
     given = {"warning": warning, "news": news, "waiting": waiting, "detail": detail, "step": step, "output": output}
     given["unfinished"] = unfinished
     checked = {kind: function(kind, listener) for kind, listener in given.items() if listener is not None}

@@ -19,7 +19,12 @@ def source_name(name: str, value: Any) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class TpuQuery:
-    """The options that name a TPU. `service` is a built API client, and `credentials` come from google-auth."""
+    """The options that name a TPU, as for `tpuctl resolve`.
+
+    `names` is one name or several, and `from_file` one path or several. `timeout` is in seconds, or `math.inf`.
+    `credentials` come from google-auth, and `service` is a client from `googleapiclient.discovery.build`, with its own
+    connection and credentials.
+    """
 
     names: str | Sequence[str] = ()
     project: str | None = None

@@ -3,6 +3,10 @@
 It knows nothing of TPUs or of what was asked. What it does know is when a request may be sent again. A read always may.
 A write may only if it is idempotent, or if it never left; after any other passing failure the caller gets an
 UnconfirmedWriteError, and has to look at what happened.
+
+A `Retry-After` that would end past the timeout fails at once. A reply may take up to ten minutes within the timeout. A
+dead connection looks the same as a slow server, so after 20 s of silence a read is also sent on a second connection,
+and the first answer counts.
 """
 
 import copy

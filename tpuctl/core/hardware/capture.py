@@ -17,7 +17,7 @@ from tpuctl.core.hardware.slices import Bounds, Device, Position, Slice, device_
 from tpuctl.core.hardware.stated import StatedHardware
 from tpuctl.core.hardware.topology import Topology, check_size, in_bounds, parse_topology, shape_text, usual_topology
 
-CAPTURE_AGAIN = "Capture the topology again; docs/assign.md shows how."
+CAPTURE_AGAIN = "Capture the topology again; docs/concepts/placement.md shows how."
 
 
 class UnevenTasksError(InputError):

@@ -20,7 +20,11 @@ _RESERVED = ("BASHOPTS", "BASH_VERSINFO", "EUID", "PPID", "SHELLOPTS", "UID", "T
 
 @dataclass(frozen=True, kw_only=True)
 class JobRequest:
-    """The options of `run`. Times are in seconds. `workdir` and `fetch` are on the workers, and other paths here."""
+    """The options of `tpuctl run`, under the same names.
+
+    Times are in seconds. `workdir` and `fetch` are on the workers, and other paths are here. `create` is the TPU to
+    make, and an empty spec takes everything from an alias. `show` has the ranks whose output a listener gets.
+    """
 
     command: Sequence[str]
     workers: Sequence[int] | None = None

@@ -51,7 +51,7 @@ class PlacementRequest:
 
     `mesh` is text such as "data=4,model=-1", a mapping from names to sizes, or a sequence of sizes. A mapping is kept
     as a tuple of pairs, because its order matters. `dcn` takes the same forms. Types are checked here, and values
-    by `assign`.
+    by `assign`. `baseline` may also be an `Assignment`.
     """
 
     replicas: int | None = None

@@ -1,4 +1,4 @@
-"""Planning: which slice a model fits on, with which mesh, and how fast it will run. docs/planning-model.md explains.
+"""Planning: which slice a model fits on, with which mesh, and how fast it will run. docs/concepts/planning.md explains.
 
 These constants are here so that the command line can show them in its help without importing the rest.
 """

@@ -1,4 +1,10 @@
-"""The candidates of a search: the hardware that a request allows, and on each the meshes that divide the job."""
+"""The candidates of a search: the hardware that a request allows, and on each the meshes that divide the job.
+
+The search tries up to 64 slices. In training, `tensor` goes up to 16, divides the heads of keys, and leaves each MLP
+512 wide. `context` leaves a device 2,048 tokens of a sequence, and `pipeline` only crosses slices. `fsdp` is as large
+as divides the hidden size, or one chip, or 1. In serving, `tensor` goes up to 64. With no batch and no type, only sizes
+that are powers of two are tried. A mesh that is given may lie outside all of these bounds.
+"""
 
 import itertools
 import math

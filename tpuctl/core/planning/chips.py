@@ -1,6 +1,9 @@
-"""What planning needs to know of a chip, besides the catalog's figures. docs/planning-model.md gives the sources.
+"""What planning needs to know of a chip, besides the catalog's figures.
 
 There are no published runs or prices for v2 and v3, so they are not here.
+
+Usable HBM is the limit in users' logs. The other figures are for a chip, from the Cloud TPU documentation, JAX 0.12.1
+and "How to Scale Your Model". The prices are from a third party's copy of Google's price page.
 """
 
 import math

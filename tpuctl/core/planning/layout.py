@@ -64,7 +64,7 @@ class Hardware:
 
 
 class Links(NamedTuple):
-    """The time of each collective within a slice, in its bytes over one link's bandwidth, as in docs/placement.md."""
+    """The time of each collective within a slice, in its bytes over one link's bandwidth, as the cost model has it."""
 
     weights: float = 0  # a gather over fsdp, context and expert, which all hold parts of a dense weight
     expert_weights: float = 0  # over fsdp and context

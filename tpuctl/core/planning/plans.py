@@ -16,7 +16,7 @@ _HOUR, _DAY = 3600, 86_400
 
 @dataclass(frozen=True)
 class Plan:
-    """One way to run a job. Its fields are those of `tpuctl plan -o json`, which docs/plan.md describes."""
+    """One way to run a job. Its fields are those of `tpuctl plan -o json`."""
 
     reasons: tuple[str, ...]
     generation: str

@@ -5,6 +5,19 @@ heads, and `expert` divides the sequences, so each of its members has those weig
 
 With a prompt, the job is a server under a steady load: caches are at every length from the prompt's to the full one,
 and each step also reads its share of new prompts. With none, it is a bare loop that fills its caches from empty.
+
+In serving, a device holds its part of the weights and of the cache. A token takes two values for each dimension of each
+head of keys, or latent attention's one vector on every device. As in vLLM, heads are copied when `tensor` exceeds them,
+and their size is padded to 128 unless it is 64. A sliding layer keeps only its window, and a linear layer a fixed
+state.
+
+The devices take the longer of reading the weights and multiplying by them, where a batch reads only the experts that it
+would touch at random. They add the reading of each cache at its mean length, two all-reduces in each layer, and fitted
+times for each sequence in each layer and for each layer of experts.
+
+With `--prompt`, each step also has its share of the prefill: its FLOPs at half the peak, and a fitted amount of other
+work for each token. The server's host takes a fitted time that overlaps the devices' in part, so the step is the root
+of the sum of their squares.
 """
 
 import math

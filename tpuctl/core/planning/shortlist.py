@@ -1,4 +1,7 @@
-"""The shortlist: the few plans that are worth choosing between, each with the reasons why it is there."""
+"""The shortlist: the few plans that are worth choosing between, each with the reasons why it is there.
+
+`fastest` is the cheapest plan within 5% of the least time, and a mesh must gain 1% for each further axis.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence

@@ -1,7 +1,23 @@
 """The time of a training step, and the remat, accumulation and batch that make it least.
 
 A step is the sum of a device's own work, the part of its collectives that this does not hide, and the traffic between
-slices. docs/planning-model.md has the formulas, and constants.py says what each fitted number means.
+slices. constants.py says what each fitted number means.
+
+- Products: 6 FLOPs for each active parameter and token, and 2 for each that remat repeats, at a fitted share of the
+  generation's peak. Experts and 8-bit products have fitted factors.
+- Attention: The keys that a query sees under its mask or window, and a fitted number that the kernel's blocks waste, at
+  a fitted share of that rate.
+- HBM: Each activation is written and read once in a pass. Weights are read in each pass and updated once. Routing takes
+  a fitted number of trips.
+- Weights' traffic: Two gathers and a scatter for each pass along `fsdp`, `context` and `expert`, and one all-reduce
+  along `data`, times a fitted factor.
+- Activations' traffic: Four collectives along `tensor` in each pass of a layer, and the keys and values along
+  `context`, times a fitted factor. Two all-to-alls along `expert` take 1.5 times the model's time.
+- Between slices: A device's share of the gradients, or of the weights if `fsdp` crosses, times a fitted factor.
+- Waiting: The bubble of MaxText's circular pipeline, and any time that the host link needs beyond the step's own.
+
+Collectives are timed on the placement that `assign` gives the mesh by default. A step is never shorter than 1.25 times
+its traffic.
 """
 
 from bisect import bisect_left

@@ -14,6 +14,10 @@ Llama 3.1 8B with AdamW, fsdp=8, full remat and 16,384 tokens on each device, in
 >>> request = PlanRequest(types="v6e-8", mesh="fsdp=8", seq=8192, batch=16, remat="full")
 >>> round(plan("llama3.1-8b", request).plans[0].memory_bytes / 1e9, 1)
 27.5
+
+The *lean* estimate has a tiled loss, bf16 gradients, one gathered layer and a third of the working values, and is then
+divided by 1.1. A plan is too big only if that exceeds HBM. What does not fit in 80% of the host's memory is not
+offloaded.
 """
 
 from tpuctl.core.planning.chips import BF16

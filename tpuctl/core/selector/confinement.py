@@ -1,7 +1,18 @@
-"""Confinement: the variables that keep a process to its chips. docs/select-core.md says how sure each value is.
+"""Confinement: the variables that keep a process to its chips.
 
 A lease is described to its job as a whole slice of one host, since a framework fills in whatever is left unset from the
 metadata of the real slice.
+
+The bounds of a lease, by its chips, with what other launchers use:
+
+- 1: 1,1,1 (all agree)
+- 2 on v2, v3, v4, v5p, tpu7x: 1,2,1 (several agree)
+- 2 on a v5e-4: 2,1,1 (one report)
+- 2 on v6e or a v5e-8: 1,2,1 (Ray and JAX use it; no report either way)
+- 4 of 4: 2,2,1 (all agree)
+- 4 of a v5e-8: 1,4,1 (Tunix and vLLM agree)
+- 4 of a v6e-8: 2,2,1 (disputed: JAX uses this, and vLLM 1,4,1)
+- 8: the host's inherited bounds, or else 2,4,1 (disputed: Ray keeps the host's, JAX uses 2,4,1, and vLLM 1,8,1)
 """
 
 import math

@@ -39,7 +39,9 @@ class Selection(NamedTuple):
 class OrdinalSelector:
     """Spreads one server's work over a host's cores. It never blocks, and threads may share it.
 
-    It works in memory, or on the ledger in `state_dir`, where its requests end with this process.
+    It works in memory, or on the ledger in `state_dir`, where its requests end with this process. `clock` gives
+    nanoseconds. Up to 4,096 requests may be in flight. In memory it keeps within `TPU_VISIBLE_CHIPS`, whoever set it.
+    Ordinals are always the host's own numbers.
     """
 
     def __init__(
@@ -112,7 +114,12 @@ class OrdinalSelector:
 
 
 class Cores:
-    """`select-core`, `release-core` and `cores` as calls, on the ledger that those commands use."""
+    """`select-core`, `release-core` and `cores` as calls, on the ledger that those commands use.
+
+    Threads may share one, and it keeps working in a forked child, which has none of its parent's leases. A block never
+    waits for the one around it, but other threads do. Leases that a process owns itself share two descriptors, which
+    must stay open for other containers to see that it lives.
+    """
 
     def __init__(
         self,

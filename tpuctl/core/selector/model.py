@@ -60,7 +60,11 @@ class History(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class CoreRequest:
-    """The options of `tpuctl select-core`. A `timeout` of None waits without limit, and one of 0 does not wait."""
+    """The options of `tpuctl select-core`. A `timeout` of None waits without limit, and one of 0 does not wait.
+
+    A `key` is text, bytes, a uint64 or a tuple. `within_lease` takes from this thread's innermost `lease()` block, or
+    else from the job's lease.
+    """
 
     cores_per_replica: int = 1
     key: Key | None = None

@@ -1,4 +1,14 @@
-"""Nesting: a request from somebody who already holds a lease. It may divide that lease, and must not wait for it."""
+"""Nesting: a request from somebody who already holds a lease. It may divide that lease, and must not wait for it.
+
+With no room, these requests fail at once:
+
+- A job, or a shell that has a lease's variables, without `--within-lease`: Always.
+- The `--owner` of a lease, or a thread inside a `lease()` block: If it needs chips that it holds, or a waiter could use
+  them. Otherwise it waits.
+- Any other command of a shell that owns a lease: If it is behind a waiter that needs those chips, or needs them itself
+  and is not in a script's background.
+- A process that has a chip open, or with `--within-lease` its descendant: If it needs that chip.
+"""
 
 import os
 import signal

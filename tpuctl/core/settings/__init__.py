@@ -24,7 +24,7 @@ _GCLOUD_PROPERTIES = {"project": ("core", "project"), "zone": ("compute", "zone"
 
 
 class Settings:
-    """The surroundings of a call: its variables, its config file, and a `log` for where each setting came from."""
+    """The surroundings of a call: its config file, a mapping in place of `os.environ`, and a `log` for `-v`'s lines."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""The YAML config file, read into typed values. docs/configuration.md lists its keys."""
+"""The YAML config file, read into typed values. docs/reference/configuration.md lists its keys."""
 
 import re
 from collections.abc import Mapping

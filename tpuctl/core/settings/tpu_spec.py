@@ -19,7 +19,11 @@ _DURATIONS, _LISTS = ("valid_for", "flex_start"), ("tags", "scopes", "data_disks
 
 @dataclass(frozen=True, kw_only=True)
 class TpuSpec:
-    """Only its types have been checked. Times are in seconds, sizes in GB, and paths are on this machine."""
+    """The options of `tpuctl create`, under the same names. Only their types are checked here.
+
+    Times are in seconds, sizes in GB, and paths are on this machine. Several types have commas between them, and
+    `data_disks` are written as for the flag. `queue` and `manifest_patch` are for a workload on GKE.
+    """
 
     accelerator_type: str | None = None
     topology: str | None = None

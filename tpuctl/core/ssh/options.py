@@ -15,7 +15,11 @@ Setting = tuple[str, str]  # a keyword of ssh_config, and its value as that file
 
 @dataclass(frozen=True, kw_only=True)
 class SshOptions:
-    """What is None is left to gcloud's defaults and the user's ssh config. `ssh_options` are each KEYWORD=VALUE."""
+    """The SSH options of the commands. What is None is left to the settings, gcloud's defaults and the ssh config.
+
+    `ssh_options` are each KEYWORD=VALUE, and `ssh_route` is "internal", "external" or "iap". ssh itself runs with this
+    process's variables.
+    """
 
     ssh_user: str | None = None
     ssh_key: str | None = None

@@ -23,7 +23,7 @@ def assign(slices: Slice | Sequence[Slice], request: PlacementRequest | None = N
 def compare(
     slices: Slice | Sequence[Slice], request: PlacementRequest | None = None
 ) -> dict[str, Assignment | PlacementError]:
-    """By name, each strategy's assignment of one mesh, or its refusal."""
+    """By name, each strategy's assignment of one mesh, or its refusal. A baseline has an entry too."""
     slices = _checked_slices(slices)
     request = arguments.instance_or_default("request", request, PlacementRequest)
     results = placer.place_with_each_strategy(slices, request)

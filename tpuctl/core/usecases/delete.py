@@ -43,7 +43,8 @@ def delete(
 ) -> DeleteResult:
     """Delete the TPUs that `query` names, or all that are `dead`. A mistake in any name is found before that begins.
 
-    `confirm` is shown what was found. Only those very TPUs are deleted, however long it takes to answer.
+    Nobody is asked unless `confirm` is given. It gets a tuple of `Resource`, and must return true. Only those
+    very TPUs are deleted, however long it takes to answer.
     """
     query = arguments.instance_of(TpuQuery)("query", query)
     settings = arguments.instance_or_default("settings", settings, Settings)

@@ -23,7 +23,10 @@ ProgramSource = str | os.PathLike[str] | Compiled | Program
 
 
 def read_program(source: ProgramSource) -> Program:
-    """The collectives of a compiled XLA module. A `source` of several lines is the module's text, and not a path."""
+    """The collectives of a compiled XLA module. A `source` of several lines is the module's text, and not a path.
+
+    It may also be what JAX's `compile()` returns.
+    """
     if isinstance(source, Program):
         return source
     given = source.as_text() if isinstance(source, Compiled) else source

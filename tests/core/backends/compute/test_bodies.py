@@ -1,4 +1,4 @@
-"""What is sent to Compute Engine: gcloud's requests, but for the differences that docs/compute-engine.md explains."""
+"""What is sent to Compute Engine: gcloud's requests, but for the differences that bodies.py explains."""
 
 import getpass
 import re
@@ -6,15 +6,11 @@ import re
 import pytest
 
 from tests.support.cloud import ZONE
-from tests.support.command import ROOT
 from tests.support.compute_requests import CASES, comparable, differences, rows_of
 from tests.support.workers import make_key
+from tpuctl.core.backends.compute import bodies
 
-EXPLAINED = set(
-    re.findall(
-        r"`([\w.]+)`", (ROOT / "docs/compute-engine.md").read_text().partition("| Field |")[2].partition("\n\n")[0]
-    )
-)
+EXPLAINED = set(re.findall(r"`([\w.]+)`", bodies.__doc__))
 EVERYTHING = "https://www.googleapis.com/auth/cloud-platform"
 
 

@@ -1,7 +1,7 @@
 """The Cloud TPU API's provider. An allocation is a queued resource with its nodes, or a node by itself.
 
 The API may refuse a TPU in a reply, in an operation, or in a failed queued resource. The codes and wordings here are
-those of other projects' logs; docs/unverified.md lists them.
+those of other projects' logs; docs/reference/unverified.md lists them.
 """
 
 from collections.abc import Iterable, Sequence

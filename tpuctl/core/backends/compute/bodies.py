@@ -1,6 +1,17 @@
 """The requests that make and delete TPUs on Compute Engine.
 
-docs/compute-engine.md lists how they differ from gcloud's.
+They are gcloud's, with paths in place of URLs, and with these differences:
+
+- `diskSizeGb`, `diskType`: 100 GB, of the kind that the machine takes. The image's own 10 GB is too small for an
+  environment.
+- `scopes`: `cloud-platform`, unless `--scopes` is given. With gcloud's, storage is read-only, so no checkpoint can be
+  written. The account's roles still limit it.
+- `metadata`: guest attributes on, and your key. Host keys can then be checked, and no VM needs a change before the
+  first login.
+- `labels`, `description`: the mark of what tpuctl made. A group, a template and a policy have no labels.
+- `requestId`: one for each write. A write that is sent again after a lost reply is done once.
+- `sourceImage`: the global family, also for one VM. It is then the same for a template.
+- `region`: a regional template for each zone. It can name a subnetwork, and is deleted with its group.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The source for the slice that this machine belongs to. The precedence, which docs/resolve.md repeats, is:
+"""The source for the slice that this machine belongs to. The precedence is:
 
 1. In a pod, its variables. The metadata is its node's, and is not asked.
 2. On a TPU VM, its metadata. Variables that list the same workers add their order and their multislice. Those that list

@@ -1,1 +1,1 @@
-"""The cost model: three figures for each axis of a placed mesh. docs/placement.md defines them."""
+"""The cost model: three figures for each axis of a placed mesh. docs/concepts/placement.md defines them."""

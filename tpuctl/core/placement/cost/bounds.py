@@ -1,6 +1,15 @@
 """Lower bounds: what no placement of an axis can beat, whatever happens to the other axes.
 
-docs/placement.md has the proofs. An axis that meets them is called optimal, and the search prunes with them.
+An axis that meets them is called optimal, and the search prunes with them.
+
+- Gather. A group of n devices spans from ceil(n / devices per chip) to n chips. Short of whole axes it has at most 2
+  links, and 2 only from four chips up, since fewer close no ring of single hops. The bound is the least cost over those
+  cases and over every set of whole axes of a possible size.
+- Load and hops are at least 1 once a group leaves a chip.
+- Hops is at least 2 for a ring of three or more single-device chips on one open line, and for an odd ring where every
+  wrapped side is even: a hop changes the parity of x + y + z, so an odd number of hops cannot return.
+
+No bound is claimed across slices.
 """
 
 import itertools

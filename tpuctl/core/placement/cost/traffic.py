@@ -13,6 +13,12 @@ the link from 1 to 2. So a chip has one link at half speed, and sends half of th
 (Figures(gather=1.0, load=2, hops=2), 0.0)
 
 All of this works one physical line at a time, because a regular placement repeats a few patterns on thousands of lines.
+
+A *scattered* group is one that cannot be joined up along physical lines, such as a diagonal. It has one link, which it
+shares with as many messages as its load. A compiler may refuse such groups, so the searches steer clear of them by
+multiplying that gather by the hops. No reported figure has this term.
+
+Order does not count toward gather, because the compiler reorders the rings of an all-gather itself.
 """
 
 import math

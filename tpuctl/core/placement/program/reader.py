@@ -1,4 +1,21 @@
-"""The reader of a compiled XLA module: from its HLO text to a `Program`. It passes over no collective in silence."""
+"""The reader of a compiled XLA module: from its HLO text to a `Program`. It passes over no collective in silence.
+
+How each part of a module counts:
+
+- Groups that are listed, written as an iota, or written as a mesh's axes or parts of them, with or without
+  `device_ids`: As they are written.
+- A `while` body: `known_trip_count` times, or as often as its counter says, which is how a TPU's compiler leaves it.
+  The start, the step and the bound may come from outer loops. If one of them is not a constant, the body counts once,
+  with a warning.
+- The branches of a `conditional`: All of them, with a warning.
+- `-start` and `-done` pairs, `async-start`, and fusions such as `async-collective-start` and `-done`: Once for each
+  operation, without the operand that a start's result repeats.
+- An `all-reduce-scatter` fusion, or any whose result is a slice of an all-reduce: As one reduce-scatter.
+- Tuples and tiled layouts: The bytes of the elements, without padding.
+- `ragged-all-to-all`: As an even all-to-all that fills its result, with a warning.
+- Anything else that sends, such as `collective-broadcast`, `send`, a transfer between slices that is already lowered to
+  a `send`, or a kernel that communicates: Not at all. A warning gives its count and its bytes.
+"""
 
 import re
 from collections import Counter, defaultdict

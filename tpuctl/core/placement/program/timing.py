@@ -1,4 +1,10 @@
-"""The model of a step: the sum of its collectives' times, with no overlap. See docs/programs.md."""
+"""The model of a step: the sum of its collectives' times, with no overlap. See docs/concepts/programs.md.
+
+Across slices, each slice runs its own part of a group with all of the bytes, and the slowest slice counts. The time
+between slices is added to that. It is the bytes that the busiest chip sends to other slices, over the DCN bandwidth
+that `tpuctl types` gives for a chip, or 6.25 GB/s with a warning. A slice fetches each part of a gather once, and its
+members share that work. In an all-to-all or a permute, each member sends its own bytes.
+"""
 
 import math
 from collections import Counter, defaultdict

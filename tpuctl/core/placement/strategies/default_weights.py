@@ -13,6 +13,16 @@ the one before. On an open 8x8 slice, with fsdp=8 and tensor=8:
     blocks for tensor   1.75     0.4375    2.625      no worse, so `tensor` takes blocks
 
 On 8x16 with fsdp=16, the same blocks would make `fsdp` cost four times as much, and `tensor` stays on its line.
+
+Five changes of layout have been published as faster, and this makes the faster one in each.
+
+- v6e-8, `8`: a ring of single hops. Reported gain: 11.6% and 3.7%, in two MaxText changes. The hops decide it. The
+  gathers are equal, so a step's seconds do not show it.
+- v6e-256, `64,4`: rings of 2x2 for the last axis. Reported gain: 5%, in AXLearn. Its gather is halved.
+- v6e-128, `tensor=8,expert=16`: blocks of 4x2 for `tensor`. Reported gain: 12%, in MaxText. Its gather is halved, and
+  the all-to-all costs the same.
+- tpu7x-64, `data=2,fsdp=32`: a chip's two cores in `fsdp`. Reported gain: no figure; JAX adopted it. The other layout
+  makes `fsdp` cost more than its limit, though its mean is lower.
 """
 
 import math

@@ -31,7 +31,7 @@ _OTHER_SPELLINGS = {
 _FULL, _SLIDING, _CHUNKED, _LINEAR = (f"{kind}_attention" for kind in ("full", "sliding", "chunked", "linear"))
 _INDEXED = ("indexed_attention", "deepseek_sparse_attention")
 TEXT_ONLY = "only the text model is counted, and no encoder of images or sound"
-UNCOUNTED_HINT = "No figure is guessed. docs/plan.md lists the architectures that can be counted."
+UNCOUNTED_HINT = "No figure is guessed. docs/reference/catalog.md lists the architectures that can be counted."
 
 
 class Config:

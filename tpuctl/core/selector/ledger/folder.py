@@ -1,4 +1,8 @@
-"""The state folder, which every user may write, and the safe handling of the files in it."""
+"""The state folder, which every user may write, and the safe handling of the files in it.
+
+systemd-tmpfiles ages `/var/tmp`, but passes over a folder that is locked and a file that has the sticky bit. Every job
+and waiter holds a shared lock on the folder, and on Linux every file has that bit.
+"""
 
 import errno
 import fcntl

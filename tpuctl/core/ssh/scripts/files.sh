@@ -1,5 +1,12 @@
 # shellcheck shell=bash disable=SC2015,SC2034,SC2154
-# Writing a job's files, and deleting those of old jobs. docs/run.md lists the files, and states these limits.
+# Writing a job's files, and deleting those of old jobs. docs/concepts/jobs.md states these limits.
+#
+# A job's files are ~/.tpuctl/v2/NAME-wN/jobs/ID.*, or on a full disk under /dev/shm/tpuctl-UID/. ID.record and ID.status
+# describe it. A stream begins in ID.stdout or ID.stderr, and goes on in the folder ID.stdout.more or ID.stderr.more, in
+# files named after their offsets. Beside jobs/, setup/ has the setup scripts and the marks of their success, sync/ the
+# manifests of what was copied, first-job/ the times from which files count as results, and started the boot whose
+# start-up script has ended. In ~/.tpuctl/v2/, folders/ says whose each synced folder is, and place/ has the code for
+# --place. The marks and manifests of v1/ are carried over when they are first needed.
 
 quick_seconds=60 most_quick_jobs=40 most_other_jobs=200 least_old_kilobytes=$((64 << 10)) most_old_kilobytes=$((1 << 20))
 

@@ -1,4 +1,27 @@
-"""The objects that are submitted: a JobSet or a Job, a Job's Service, and Secrets. docs/gke-run.md says why."""
+"""The objects that are submitted: a JobSet or a Job, a Job's Service, and Secrets.
+
+For the same type, xpk 1.16.0 and tpuctl ask for the same slices, pods, chips, selectors, tolerations and node pools.
+They differ in the rest:
+
+- Restarts. xpk: None by default; with some, for exit codes 42 and 127 to 255. Here: Up to 100, for a disruption and for
+  codes 143 and 255. An abort, running out of memory and a mistyped command are bugs. 255 is the code after a node's
+  reboot.
+- Old pods. xpk: They may overlap the new ones. Here: `BlockingRecreate`. Two attempts must not write one checkpoint.
+- The first process. xpk: It signals one child, and exits with its status. Here: It signals every process, and exits 143
+  after a TERM. An evicted rank must not count as done.
+- Grace period. xpk: 30 s. Here: 32 s. The script needs a moment after the job's 30 s.
+- Queue, priority, pull secret. xpk: `multislice-queue`, `medium`, and one named `None`. Here: None unless asked for. A
+  cluster may have none of them, and a missing class blocks every pod.
+- Privilege. xpk: Privileged. Here: None. GKE has not needed it since 1.28.
+- The host's network. xpk: Always. Here: For several slices. It costs Workload Identity.
+- Capacity. xpk: Selected only where pools are made automatically. Here: Selected whenever it is asked for. `--spot`
+  must not run at the full price.
+- TPU7x's placement policy. xpk: Selected by a name that xpk makes. Here: Not selected. tpuctl makes no policy, and does
+  not guess a name.
+- Deleted after its end. xpk: In 12 hours. Here: Never. A job that ends on Friday has its logs on Monday.
+- Code. xpk: In an image that it builds. Here: In Secrets. Nothing has to be built or pushed.
+- Names in DNS. xpk: JobSet's default. Here: Stated, and before a pod is Ready. The launch settings use them.
+"""
 
 import base64
 import math
