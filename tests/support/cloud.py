@@ -12,7 +12,6 @@ from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
-import jsonschema
 from googleapiclient.discovery_cache import get_static_doc
 
 ZONE = "us-east5-a"
@@ -108,7 +107,15 @@ def _definitions(api, version):
 
 @cache
 def validator(version, name, api="tpu"):
+    import jsonschema  # only where schemas are checked, since the sandbox runs without it
+
     return jsonschema.Draft202012Validator({"$defs": _definitions(api, version), "$ref": f"#/$defs/{name}"})
+
+
+def _failed_checks():
+    import jsonschema
+
+    return AssertionError, KeyError, jsonschema.ValidationError
 
 
 class FakeCloud(ThreadingHTTPServer):
@@ -116,16 +123,18 @@ class FakeCloud(ThreadingHTTPServer):
 
     A list is a script in `metadata` too, and `tokens` is the token server's, in which None mints one. With a `tls`
     context it serves HTTPS. `routes` has a function for each further "METHOD /path" pattern, which takes the match, the
-    query and the parsed body.
+    query and the parsed body. Without `checks_schemas` it needs no jsonschema, and any exception is a problem.
     """
 
     request_queue_size = 256
 
-    def __init__(self, tls=None):
+    def __init__(self, tls=None, *, checks_schemas=True):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address = f"127.0.0.1:{self.server_port}"
         self.url = f"{'https' if tls else 'http'}://{self.address}"
         self.tls = tls
+        self.checks_schemas = checks_schemas
+        self.problem_types = _failed_checks() if checks_schemas else Exception
         self.tokens = [None]
         self.scripts = {}
         self.routes = {}
@@ -189,7 +198,7 @@ class FakeCloud(ThreadingHTTPServer):
             return None
         reply = _next(self.scripts[name]) if single or name in self.scripts else self._page(zone, collection, query)
         schema = _SCHEMAS[collection] if single else f"List{_SCHEMAS[collection]}sResponse"
-        if isinstance(reply, dict) and self._checked.get((version, name)) is not reply:
+        if self.checks_schemas and isinstance(reply, dict) and self._checked.get((version, name)) is not reply:
             validator(version, schema).validate(reply)
             self._checked[version, name] = reply
         return reply
@@ -219,7 +228,7 @@ class _Handler(BaseHTTPRequestHandler):
         time.sleep(cloud.delay)
         try:
             reply = cloud.route(self.command, url.path, dict(parse_qsl(url.query)), headers, body)
-        except (AssertionError, KeyError, jsonschema.ValidationError) as problem:
+        except cloud.problem_types as problem:
             cloud.problems.append(f"{self.command} {self.path}: {problem!r}")
             reply = Fault(418)
         if isinstance(reply, Slow):

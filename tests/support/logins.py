@@ -35,7 +35,9 @@ class FakeLogins:
             # Unless Compute Engine is served too, it has nothing.
             "GET /compute/v1/projects/demo/(zones|regions)/[^/]+/[^/]+/.*": lambda *_: None,
             "GET /compute/v1/projects/demo/(zones/[^/]+|regions/[^/]+|aggregated)/[^/]+": lambda *_: {},
-            f"GET /v1/users/{ACCOUNT}/loginProfile": lambda *_: _checked(self.profile, "LoginProfile", "oslogin", "v1"),
+            f"GET /v1/users/{ACCOUNT}/loginProfile": lambda *_: self._checked(
+                self.profile, "LoginProfile", "oslogin", "v1"
+            ),
             f"POST /v1/users/{ACCOUNT}:importSshPublicKey": self._import_key,
         }
 
@@ -53,10 +55,10 @@ class FakeLogins:
     def _guest_attributes(self, match, query, body):
         assert body == {"workerIds": [""]}
         reply = self.attributes(match["name"])
-        return _checked(reply, "GetGuestAttributesResponse") if isinstance(reply, dict) else reply
+        return self._checked(reply, "GetGuestAttributesResponse") if isinstance(reply, dict) else reply
 
     def _patch(self, match, query, body):
-        assert query["updateMask"] == "metadata" and list(_checked(body, "Node")) == ["metadata"]
+        assert query["updateMask"] == "metadata" and list(self._checked(body, "Node")) == ["metadata"]
         self.writes.append(body)
         self._patched = match["path"]
         reply, takes_effect = self.patch_faults.pop(0) if self.patch_faults else (None, True)
@@ -68,7 +70,7 @@ class FakeLogins:
         return reply or {"name": f"{match['path'].rsplit('/', 2)[0]}/operations/operation-{len(self.writes)}"}
 
     def _operation(self, match, query, body):
-        return _checked({"name": match[1], "done": True, "response": {"name": self._patched}}, "Operation")
+        return self._checked({"name": match[1], "done": True, "response": {"name": self._patched}}, "Operation")
 
     def _project(self, match, query, body):
         items = [{"key": key, "value": value} for key, value in self.project_metadata.items()]
@@ -76,7 +78,7 @@ class FakeLogins:
 
     def _import_key(self, match, query, body):
         assert query["projectId"] == "demo"
-        self.writes.append(_checked(body, "SshPublicKey", "oslogin", "v1"))
+        self.writes.append(self._checked(body, "SshPublicKey", "oslogin", "v1"))
         self.profile |= {
             "posixAccounts": [{"username": "elsewhere"}, {"username": OS_LOGIN_USER, "primary": True}],
             "sshPublicKeys": {"fingerprint": {"key": body["key"]}},
@@ -84,9 +86,9 @@ class FakeLogins:
         for workers in self.workers.values():
             for worker in workers:
                 worker.authorize(OS_LOGIN_USER, body["key"])
-        return _checked({"loginProfile": self.profile}, "ImportSshPublicKeyResponse", "oslogin", "v1")
+        return self._checked({"loginProfile": self.profile}, "ImportSshPublicKeyResponse", "oslogin", "v1")
 
-
-def _checked(document, schema, api="tpu", version="v2"):
-    validator(version, schema, api).validate(document)
-    return document
+    def _checked(self, document, schema, api="tpu", version="v2"):
+        if self._cloud.checks_schemas:
+            validator(version, schema, api).validate(document)
+        return document

@@ -109,7 +109,7 @@ class TpuService:
     FAILURES = (NO_CAPACITY, {"code": 13, "message": "internal error"})
     ODD_STATES = ("UNKNOWN", "HIDDEN", "SOMETHING_NEW")
 
-    def __init__(self, clock=time, seconds=lambda state: 0, *, checks_replies=True):
+    def __init__(self, clock=time, seconds=lambda state: 0, *, checks_replies=True, checks_requests=True):
         self.clock, self.seconds = clock, seconds
         self.zones = defaultdict(Zone)
         self.resources = {}
@@ -121,7 +121,7 @@ class TpuService:
         self.writes = []
         self.describe = lambda node: {}
         self.on_make = self.on_delete = lambda resource: None
-        self._checks_replies = checks_replies
+        self._checks_replies, self._checks_requests = checks_replies, checks_requests
         self._operations, self._by_request_id = {}, {}
         self._numbers = itertools.count(1)
         self._lock = threading.RLock()
@@ -265,7 +265,8 @@ class TpuService:
             reply, schema = {"acceleratorTypes": [{"type": kind} for kind in self.offers[zone]]}, "AcceleratorTypes"
         else:
             reply, schema = {"locations": [{"locationId": each} for each in self.offers]}, "Locations"
-        validator(version, f"List{schema}Response").validate(reply)
+        if self._checks_replies:
+            validator(version, f"List{schema}Response").validate(reply)
         return reply
 
     def _read(self, version, zone, collection, name):
@@ -285,7 +286,8 @@ class TpuService:
             if request_id in self._by_request_id:
                 return copy.copy(self._by_request_id[request_id])
         if method == "POST":
-            validator(version, _SCHEMAS[collection]).validate(body)
+            if self._checks_requests:
+                validator(version, _SCHEMAS[collection]).validate(body)
             reply = self._create(collection, zone, query.get("nodeId") or query["queuedResourceId"], body)
         else:
             reply = self._delete(self.resources.get((collection, zone, name)), query.get("force", "").lower() == "true")
