@@ -34,9 +34,9 @@ OFFERS = {
 _LASTING = ("READY", "RUNNING", "ACTIVE", "TERMINATED")
 
 
-def no_quota(region):
-    info = {"metricName": METRIC, "limit": 0, "dimensions": {"region": region, "tpu_family": "CT6E"}}
-    message = f"Quota 'TPUS_PER_TPU_FAMILY' exceeded.  Limit: 0.0 in region {region}."
+def no_quota(region, limit=0, family="CT6E"):
+    info = {"metricName": METRIC, "limit": limit, "dimensions": {"region": region, "tpu_family": family}}
+    message = f"Quota 'TPUS_PER_TPU_FAMILY' exceeded.  Limit: {limit:.1f} in region {region}."
     return {"code": "QUOTA_EXCEEDED", "message": message, "errorDetails": [{"quotaInfo": info}], "status": 403}
 
 
@@ -98,6 +98,7 @@ class ComputeService(FakeCompute):
     """`seconds`, `stuck`, `faults` and `writes` are as in the Cloud TPU API's fake.
 
     Google says that a waiting group has no VMs, and a user has seen them: `lists_pending` chooses.
+    `objection` may give a failure for a VM or a group that waits, and `worker_for` a worker for a VM that boots.
     """
 
     FAILURES = (EXHAUSTED, INTERNAL)
@@ -113,13 +114,15 @@ class ComputeService(FakeCompute):
         self.lists_pending = True
         self.faults = defaultdict(list)
         self.on_make = self.on_delete = lambda resource: None
-        self._checks_replies, self._by_request_id, self._free_workers = checks_replies, {}, None
+        self.objection = self.worker_for = lambda resource: None
+        self._checks_replies, self._by_request_id = checks_replies, {}
         self._numbers = itertools.count(1000)
         self._lock = threading.RLock()
 
     def place_on(self, pod):
         """Each VM that boots has the next of the pod's workers, which gets the keys of its metadata."""
-        self._free_workers = itertools.cycle(pod.workers)
+        workers = itertools.cycle(pod.workers)
+        self.worker_for = lambda vm: next(workers)
         return self
 
     # What a test sees and does.
@@ -481,7 +484,8 @@ class ComputeService(FakeCompute):
         zone = self.zones[resource.zone]
         others = sum(each.zone == resource.zone and each is not resource for each in self.wholes())
         of_quota = [no_quota(resource.zone.rpartition("-")[0])] if others >= zone.quota else []
-        return ([] if zone.has_capacity else [zone.failure or EXHAUSTED]) + of_quota
+        failures = ([] if zone.has_capacity else [zone.failure or EXHAUSTED]) + of_quota
+        return failures or ([objection] if (objection := self.objection(resource)) else [])
 
     def _enter(self, resource, state, seconds=None):
         resource.state = state
@@ -545,8 +549,8 @@ class ComputeService(FakeCompute):
         if limit := vm.body["scheduling"].get("maxRunDuration"):
             ends = {"terminationTimestamp": _date(self.clock.time() + int(limit["seconds"]))}
             vm.status.setdefault("resourceStatus", {"scheduling": ends})
-        if self._free_workers and not vm.worker:
-            vm.worker = next(self._free_workers)
+        if not vm.worker and (worker := self.worker_for(vm)):
+            vm.worker = worker
             for line in _metadata(vm).get("ssh-keys", "").splitlines():
                 vm.worker.authorize(*line.split(":", 1))
 

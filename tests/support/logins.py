@@ -15,7 +15,7 @@ class FakeLogins:
 
     def __init__(self, cloud):
         self._cloud = cloud
-        self.workers = {}  # by the name of their node
+        self.workers = {}  # by the name of their node, or by its path where zones share a name
         self.attributes = self.published  # or another function from a node's name to the reply
         self.project_metadata = {}
         self.profile = {"name": "1"}
@@ -46,7 +46,11 @@ class FakeLogins:
             kind, key = worker.host_key.split()
             items = [
                 {"namespace": "hostkeys", "key": kind, "value": key},
-                {"namespace": "deviceInfo", "key": "hostname", "value": f"t1v-n-6a2b8934-w-{number}"},
+                {
+                    "namespace": "deviceInfo",
+                    "key": "hostname",
+                    "value": worker.hostname or f"t1v-n-6a2b8934-w-{number}",
+                },
             ]
             return {"queryValue": {"items": items}}
 
@@ -54,7 +58,7 @@ class FakeLogins:
 
     def _guest_attributes(self, match, query, body):
         assert body == {"workerIds": [""]}
-        reply = self.attributes(match["name"])
+        reply = self.attributes(match["path"] if match["path"] in self.workers else match["name"])
         return self._checked(reply, "GetGuestAttributesResponse") if isinstance(reply, dict) else reply
 
     def _patch(self, match, query, body):

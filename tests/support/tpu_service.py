@@ -30,8 +30,8 @@ _ALPHA_ONLY = ("provisioningModel", "runDuration", "autocheckpointEnabled", "mul
 _DELETABLE = ("ACCEPTED", "WAITING_FOR_RESOURCES", "FAILED", "SUSPENDED")
 
 
-def quota_fault(place="zone"):
-    message = f"Quota limit 'TPUV6EPerProjectPerZoneForTPUAPI' has been exceeded. Limit: 0 in {place}."
+def quota_fault(place="zone", name="TPUV6EPerProjectPerZoneForTPUAPI", limit=0):
+    message = f"Quota limit '{name}' has been exceeded. Limit: {limit} in {place}."
     details = [{"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [{"description": message}]}]
     return Fault(429, body=json.dumps({"error": {"code": 429, "message": message, "details": details}}).encode())
 
@@ -71,6 +71,7 @@ class Resource:
     expires: float = math.inf
     failure: dict | None = None
     is_up: bool = True  # a machine goes down before the API says so
+    created: float = field(default_factory=time.time)
 
     @property
     def key(self):
@@ -104,6 +105,7 @@ class TpuService:
 
     `faults` has, for each method, the replies to its next requests, each with whether the request takes effect.
     `writes` has each (method, path, query, body) that arrived, and `describe` may add fields to a new node.
+    `objection` may refuse what is asked for, given its key and its body.
     """
 
     FAILURES = (NO_CAPACITY, {"code": 13, "message": "internal error"})
@@ -117,9 +119,11 @@ class TpuService:
         self.stuck = set()
         self.shows_active_while_forced = False  # nobody has recorded which state a forced delete shows
         self.echoes_labels = True
+        self.fixed_date = "2026-03-14T09:00:00"  # at which everything was made; None for the true time
         self.faults = defaultdict(list)
         self.writes = []
         self.describe = lambda node: {}
+        self.objection = lambda key, body: None
         self.on_make = self.on_delete = lambda resource: None
         self._checks_replies, self._checks_requests = checks_replies, checks_requests
         self._operations, self._by_request_id = {}, {}
@@ -300,7 +304,8 @@ class TpuService:
             return Fault(409, f"Resource '{name}' already exists")
         if sum(each.zone == zone for each in self.wholes()) >= self.zones[zone].quota:
             return quota_fault(f"zone {zone}")
-        return self.zones[zone].refusal or self._make(collection, zone, name, body).operation
+        refusal = self.zones[zone].refusal or self.objection((collection, zone, name), body)
+        return refusal or self._make(collection, zone, name, body).operation
 
     def _make(self, collection, zone, name, body, request=None):
         resource = Resource(collection, zone, name, body, "CREATING", next(self._numbers), request=request)
@@ -343,9 +348,10 @@ class TpuService:
 
     def _document(self, resource, version):
         path = f"projects/demo/locations/{resource.zone}"
+        date = self.fixed_date or time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(resource.created))
         document = (resource.body if version == "v2alpha1" else _as_v2(resource.body)) | {
             "name": f"{path}/{resource.collection}/{resource.name}",
-            "createTime": f"2026-03-14T09:00:00.{resource.number:09}Z",
+            "createTime": f"{date}.{resource.number:09}Z",
         }
         if resource.collection != "nodes" and not self.echoes_labels:
             document = copy.deepcopy(document)

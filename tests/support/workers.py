@@ -5,13 +5,14 @@ with the test. Each has its own address, home, host key, authorized keys and mad
 too, since sshd takes a user's home from it.
 """
 
-import getpass
 import os
+import pwd
 import re
 import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import uuid
 from contextlib import suppress
@@ -25,7 +26,7 @@ from tests.support.sysfs import add_chips
 from tests.support.worker_metadata import NO_NOTICE, WorkerMetadata
 
 SSH, SSHD = shutil.which("ssh"), shutil.which("sshd", path="/usr/sbin:/usr/bin")
-USER = getpass.getuser()
+USER = pwd.getpwuid(os.getuid()).pw_name  # as ssh finds it, whatever the variables say
 # For a program that stands in for one of a worker's. The shell that tpuctl talks to leads its process group.
 KILL_THE_SHELL = "group=$(ps -o pgid= -p $$); [ $group -gt 1 ] && kill -s KILL -- -$((group))"
 _USERS = (USER, OS_LOGIN_USER, "alice")  # all with our own uid
@@ -36,7 +37,7 @@ _SSHD_CONFIG = """
 ListenAddress {address}:{port}
 HostKey {folder}/host_key
 AuthorizedKeysFile {folder}/keys/%u
-SetEnv HOME={folder}/home TPUCTL_SYSROOT={folder}/sysroot PATH={folder}/bin:/usr/bin:/bin {metadata}
+SetEnv HOME={folder}/home TPUCTL_SYSROOT={folder}/sysroot PATH={folder}/bin:/usr/bin:/bin {variables}
 KexAlgorithms curve25519-sha256
 Subsystem sftp internal-sftp
 PasswordAuthentication no
@@ -52,41 +53,51 @@ mount --bind passwd /etc/passwd && mount --bind shadow /etc/shadow && mount -t t
 mount --bind group /etc/group && mount -t tmpfs tmpfs /dev/shm && mkdir /run/sshd || exit
 while read -r folder first; do
     start='exec "$0" -D -f "$1/sshd_config" -E "$1/sshd.log"'
-    ${first:+unshare --mount} sh -c "${first:+$first && }$start" "$0" "$folder" &
+    ${first:+unshare --mount --uts} sh -c "${first:+$first && }$start" "$0" "$folder" &
 done
 """
 
 
 @cache
 def why_no_workers():
-    if not (SSH and SSHD and shutil.which("unshare")):
-        return "needs ssh, sshd and unshare"
-    if subprocess.run([*_UNSHARE, "mount", "-t", "tmpfs", "tmpfs", "/run"], capture_output=True).returncode:
-        return "needs to make PID and mount namespaces"
+    """What is missing, and how to get it."""
+    if sys.platform != "linux":
+        return "needs Linux: use a Linux virtual machine"
+    programs = {"openssh-client": SSH, "openssh-server": SSHD, "util-linux": shutil.which("unshare")}
+    if missing := [package for package, path in programs.items() if not path]:
+        return f"needs ssh, sshd and unshare: install {' and '.join(missing)}, as with `sudo apt install`"
+    if subprocess.run([*_UNSHARE, "--uts", "mount", "-t", "tmpfs", "tmpfs", "/run"], capture_output=True).returncode:
+        return (
+            "needs user, PID and mount namespaces: allow them (on Ubuntu, `sudo sysctl "
+            "kernel.apparmor_restrict_unprivileged_userns=0`; in Docker, `--privileged`)"
+        )
     return None
 
 
 def make_key(path, passphrase="", kind="ed25519"):
     """The public half."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    subprocess.run(["ssh-keygen", "-q", "-a", "1", "-t", kind, "-N", passphrase, "-C", "", "-f", path], check=True)
+    words = ["ssh-keygen", "-q", "-a", "1", "-t", kind, "-N", passphrase, "-C", "", "-f", path]
+    subprocess.run(words, check=True, start_new_session=True)  # out of the reach of a sandbox's Ctrl-C
     return Path(f"{path}.pub").read_text().strip()
 
 
 class Worker:
     """`metadata` is what its own metadata server says of the instance."""
 
-    def __init__(self, folder, address, port, metadata_port):
+    def __init__(self, folder, address, port, metadata_port, variables):
         self.folder, self.address = folder, address
         self.metadata = dict(NO_NOTICE)
         self.mounts = {}  # the command for each path
+        self.hostname = None  # or the machine's
         self.home, self.sysroot = folder / "home", folder / "sysroot"
         for name in ("home", "keys", "bin", "sysroot/tmp"):
             (folder / name).mkdir(parents=True)
         add_chips(self.sysroot, "0x0062", range(4))
         self.host_key = make_key(folder / "host_key")
-        metadata = " ".join(f"GCE_METADATA_{name}=127.0.0.1:{metadata_port}" for name in ("HOST", "IP"))
-        config = _SSHD_CONFIG.format(address=address, port=port, folder=folder, metadata=metadata)
+        variables = variables | {f"GCE_METADATA_{name}": f"127.0.0.1:{metadata_port}" for name in ("HOST", "IP")}
+        pairs = " ".join(f"{name}={value}" for name, value in variables.items())
+        config = _SSHD_CONFIG.format(address=address, port=port, folder=folder, variables=pairs)
         (folder / "sshd_config").write_text(config)
 
     def authorize(self, user, public_key):
@@ -103,18 +114,21 @@ class Worker:
 
 
 class FakeWorkers:
-    """`slices` maps each name to its number of workers. With `has_key`, gcloud's key exists and the workers know it."""
+    """`slices` maps each name to its number of workers. With `has_key`, gcloud's key exists and the workers know it.
 
-    def __init__(self, tpuctl, cloud, slices=None, *, has_key=True, key_kind="ed25519"):
-        slices = slices or {"train": 2}
+    `spares` further workers are in no slice, and are off. Every login gets the `variables`.
+    """
+
+    def __init__(self, tpuctl, cloud, slices=None, *, has_key=True, key_kind="ed25519", spares=0, variables=None):
+        slices = slices or ({} if spares else {"train": 2})
         self._cloud = cloud
         self._reserved = socket.socket()  # so that no other pod gets the port
         self._reserved.bind(("127.0.0.1", 0))
         self.port = self._reserved.getsockname()[1]
         self.folder = tpuctl.folder / "pod"
-        self._metadata = WorkerMetadata(sum(slices.values()))
+        self._metadata = WorkerMetadata(sum(slices.values()) + spares)
         self.workers = [
-            Worker(self.folder / f"w{rank}", f"127.1.{rank // 200}.{rank % 200 + 2}", self.port, port)
+            Worker(self.folder / f"w{rank}", f"127.1.{rank // 200}.{rank % 200 + 2}", self.port, port, variables or {})
             for rank, port in enumerate(self._metadata.ports)
         ]
         self._metadata.serve([worker.metadata for worker in self.workers])
@@ -131,7 +145,7 @@ class FakeWorkers:
         write_script(tpuctl.folder / "bin/ssh", f'exec {SSH} -F {self.ssh_config} "$@"')
         self._sockets = tempfile.TemporaryDirectory(dir="/tmp")
         tpuctl.env |= {"XDG_RUNTIME_DIR": self._sockets.name, "TPUCTL_SSH_PORT": str(self.port), **self.logins.env}
-        self._start()
+        self._start(sum(slices.values()))
 
     def node(self, name="train", **fields):
         """As the API describes a slice. It has no external addresses."""
@@ -173,7 +187,8 @@ class FakeWorkers:
         workers = [self.workers[rank] for rank in ranks]
         for worker in workers:
             (worker.folder / "sshd.log").write_text("")
-            os.write(self._process.stdin.fileno(), f"{worker.folder} {' && '.join(worker.mounts.values())}\n".encode())
+            first = [*worker.mounts.values(), *([f"hostname {worker.hostname}"] if worker.hostname else [])]
+            os.write(self._process.stdin.fileno(), f"{worker.folder} {' && '.join(first)}\n".encode())
         wait_until(lambda: all("Server listening" in worker.log for worker in workers))
 
     def take_down(self, rank):
@@ -197,24 +212,43 @@ class FakeWorkers:
             with suppress(ProcessLookupError):
                 os.kill(pid, number)
 
-    def signal_job(self, rank, number):
-        """Only what a job has started."""
+    def job_processes(self, rank):
+        """The ids of what a job has started."""
+        found = []
         for pid in self.processes_of(rank):
             with suppress(OSError):
-                if b"TPUCTL_JOB_MARK=" in Path(f"/proc/{pid}/environ").read_bytes():
-                    os.kill(pid, number)
+                found += [pid] if b"TPUCTL_JOB_MARK=" in Path(f"/proc/{pid}/environ").read_bytes() else []
+        return found
+
+    def signal_job(self, rank, number):
+        for pid in self.job_processes(rank):
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
 
     def power_off(self, rank):
         worker = self.workers[rank]
         (listener,) = (pid for pid, line in self.processes().items() if f"{worker.folder}/sshd_config" in line)
         connections = Path(f"/proc/{listener}/task/{listener}/children").read_text().split()
         sessions = [Path(f"/proc/{pid}/task/{pid}/children").read_text().split() for pid in connections]
+        namespace = os.readlink(f"/proc/{listener}/ns/uts")
         self.signal_all(rank, signal.SIGSTOP)  # so that none of them sees the others go
         self.take_down(rank)
         for pid in map(int, [*connections, *(pid for each in sessions for pid in each)]):
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         wait_until(lambda: self.signal_all(rank, signal.SIGKILL) or not self.processes_of(rank))
+        if worker.hostname:  # its namespace then also shows those that have changed their HOME
+            wait_until(lambda: not self._kill_in(namespace))
+
+    def _kill_in(self, namespace):
+        """Whether any process was in that UTS namespace."""
+        found = False
+        for pid in self.processes():
+            with suppress(OSError):
+                if os.readlink(f"/proc/{pid}/ns/uts") == namespace:
+                    found = True
+                    os.kill(pid, signal.SIGKILL)
+        return found
 
     def reboot(self, rank):
         self.power_off(rank)
@@ -243,7 +277,7 @@ class FakeWorkers:
         with suppress(OSError):  # which remove their sockets meanwhile
             self._sockets.cleanup()
 
-    def _start(self):
+    def _start(self, count):
         ids = f"{os.getuid()}:{os.getgid()}"
         (self.folder / "nobodys_home").mkdir()
         users = [f"{name}:x:{ids}::{self.folder}/nobodys_home:/bin/bash\n" for name in _USERS]
@@ -254,7 +288,8 @@ class FakeWorkers:
         self._process = subprocess.Popen(
             [*_UNSHARE, "bash", "-c", _START, SSHD], cwd=self.folder, stdin=subprocess.PIPE, start_new_session=True
         )
-        self.bring_up(*range(len(self.workers)))
+        self.bring_up(*range(count))
+        wait_until(Path(f"/proc/{self._process.pid}/task/{self._process.pid}/children").read_text)
         self._namespace = os.readlink(f"/proc/{self._process.pid}/ns/pid_for_children")
         assert self._namespace != os.readlink("/proc/self/ns/pid")
 
