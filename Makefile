@@ -5,10 +5,15 @@ BIN := .venv/bin
 # Without bytecode, each of pytest's processes would compile every test again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs bench fit peers lab record record-kubectl install-check
+.PHONY: demo sandbox test lint docs bench fit peers lab record record-kubectl install-check
 
 demo: .venv/.installed
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh
+
+# A shell in which tpuctl has a fake cloud and simulated workers. Its status is only that of the last command typed.
+sandbox: .venv/.installed
+	@$(BIN)/python -m tests.support.sandbox --check
+	@$(BIN)/python -m tests.support.sandbox || true
 
 # Two processes more than there are cores, since many tests spend their time waiting.
 test: .venv/.developing
@@ -50,7 +55,7 @@ install-check:
 	"$$folder/venv/bin/pip" wheel -q --no-deps -w "$$folder/dist" . && \
 	"$$folder/venv/bin/pip" install -q "$$folder"/dist/*.whl && \
 	mkdir "$$folder/empty" && cd "$$folder/empty" && \
-	PATH="$$folder/venv/bin:$$PATH" sh "$(CURDIR)/examples/demo.sh"
+	PATH="$$folder/venv/bin:$$PATH" TMPDIR="$$folder" sh "$(CURDIR)/examples/demo.sh"
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
