@@ -1,4 +1,4 @@
-"""The CI recipes, on their good and bad paths."""
+"""The demo, and the CI recipes on their good and bad paths."""
 
 import shutil
 
@@ -8,6 +8,7 @@ import yaml
 from tests.support.cloud import node, queued
 from tests.support.command import ROOT, write_script
 from tests.support.sysfs import add_chips
+from tests.support.workers import why_no_workers
 
 EXAMPLES = ROOT / "examples"
 
@@ -23,16 +24,21 @@ def train(tpuctl, cloud, make_pod):
 
 @pytest.mark.skipif(not shutil.which("shellcheck"), reason="needs shellcheck")
 def test_shellcheck(tpuctl):
-    result = tpuctl.program("shellcheck", ROOT / ".ci/run", *EXAMPLES.glob("*.sh"), *ROOT.glob("tpuctl/**/*.sh"))
+    result = tpuctl.program("shellcheck", "-x", ROOT / ".ci/run", *EXAMPLES.rglob("*.sh"), *ROOT.glob("tpuctl/**/*.sh"))
     assert result.code == 0, result.out
 
 
 def test_the_demo(tpuctl):
-    result = tpuctl.program(EXAMPLES / "demo.sh")
-    assert result.code == 0 and "2,3" in result.lines and not (tpuctl.folder / "state").exists()
-    assert all(
-        words in result.out for words in ("ironwood-7kq2", "llm-slice-job-1", "valid: ", "cheapest", "queuedResources")
-    )
+    """It checks the job's outcome itself. Without sshd it shows a dry run."""
+    (temporary := tpuctl.folder / "tmp").mkdir()
+    result = tpuctl.program(EXAMPLES / "demo.sh", env={"TMPDIR": str(temporary)})
+    assert result.code == 0, result.err
+    assert "2,3" in result.lines and not (tpuctl.folder / "state").exists()
+    job = "queuedResources" if why_no_workers() else "finished 10 steps, resumed after step"
+    assert all(words in result.out for words in ("coordinator 10.0.0.9", "cheapest", "h15", job))
+    (picture,) = (path for path in temporary.rglob("*") if path.is_file())
+    assert "<svg" in picture.read_text() and str(picture) in result.out
+    assert all(len(line) <= 80 for line in result.lines if line.startswith(("#", "$", "    -")) and "/tmp" not in line)
 
 
 def test_train(tpuctl, train):
