@@ -283,7 +283,8 @@ class FakeWorkers:
         users = [f"{name}:x:{ids}::{self.folder}/nobodys_home:/bin/bash\n" for name in _USERS]
         others = "sshd:*:101:65534::/run/sshd:/bin/false\nbob:*:4242:4242::/:/bin/false\n"
         (self.folder / "passwd").write_text("".join(users) + others)
-        (self.folder / "group").write_text(f"own:x:{os.getgid()}:\ntty:x:5:\n")
+        # sshd gives a login's terminal to the group tty, and a user namespace has no group but ours.
+        (self.folder / "group").write_text(f"own:x:{os.getgid()}:\ntty:x:{os.getgid() if os.getuid() else 5}:\n")
         (self.folder / "shadow").write_text("".join(f"{name}:*:::::::\n" for name in _USERS))
         self._process = subprocess.Popen(
             [*_UNSHARE, "bash", "-c", _START, SSHD], cwd=self.folder, stdin=subprocess.PIPE, start_new_session=True

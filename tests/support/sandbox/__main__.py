@@ -56,8 +56,11 @@ def _run(sandbox, command, signals):
     except OSError as error:
         print(f"sandbox: {error.filename}: {error.strerror}", file=sys.stderr)
         return 127 if isinstance(error, FileNotFoundError) else 126
+    had_terminal = os.isatty(0)
     while process.poll() is None:
         time.sleep(0.02)
+        if had_terminal and not os.isatty(0):  # it was closed, and make does not pass that on
+            signals.append(signal.SIGHUP)
         number = signals.pop(0) if signals else None
         # The terminal has sent its Ctrl-C to the command too, which may want to clean up.
         if number and not (number == signal.SIGINT and _is_in_the_foreground()):

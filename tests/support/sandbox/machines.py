@@ -8,6 +8,7 @@ import time
 import uuid
 from collections import deque
 
+from tests.support.command import write_script
 from tests.support.sysfs import add_chips
 from tests.support.worker_metadata import PREEMPTED
 from tests.support.workers import make_key
@@ -24,6 +25,8 @@ class Machines:
         for worker in pod.workers:
             for name in ("python", "python3"):
                 (worker.folder / "bin" / name).symlink_to(os.path.realpath(sys.executable))
+            # A TPU VM has sudo, which `doctor` uses. This one gives no rights, and hides the machine's.
+            write_script(worker.folder / "bin/sudo", '[ "$1" = -n ] && shift; exec env "$@"')
             # A login starts in the home of the password file.
             (worker.folder / "passwd").write_text(passwd.replace(str(pod.folder / "nobodys_home"), str(worker.home)))
             worker.mounts["/etc/passwd"] = f"mount --bind {worker.folder}/passwd /etc/passwd"
