@@ -27,7 +27,7 @@ SAMPLES = {
         "tpuctl resolve --from examples/jobset.yaml",
     ],
     "list": ["tpuctl list --zone europe-west4-b -o json", "tpuctl list --all-zones -o csv"],
-    "create": ["tpuctl create new -t v6e-16 --spot --source tpu --dry-run"],
+    "create": ["tpuctl create new -t v6e-16 --spot --source tpu --dry-run 2> /dev/null"],
     "assign": [
         "tpuctl assign -t v6e-4 --replicas 2 -o json",
         "tpuctl assign -t v6e-4 --replicas 2 -o csv",
