@@ -1,9 +1,11 @@
 """Every failure that tpuctl expects: a cause, and what to do about it.
 
 Messages are written for a caller of the library. They name a parameter in backticks, as in `zone` or `wait=True`, and
-the command line rewrites those as its flags.
+the command line rewrites those as its flags. A command in backticks is whole, and can be pasted into a shell. NAME in
+one of ours stands for the TPU that the caller named, which the command line fills in.
 """
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -12,7 +14,9 @@ from typing import Any, NamedTuple
 _LONGEST_QUOTE = 80
 _LONGEST_WORD = 300  # room for a deep path or a URL
 _LONGEST_MESSAGE = 900
+_MOST_COMMANDS = 64
 _SIGTERM = 15
+COMMAND = r"`((?:tpuctl|gcloud|kubectl|ssh-add|kill) [^`]{1,20000})`"  # those that may hold outside text
 
 
 class Table(NamedTuple):
@@ -136,14 +140,21 @@ def advising(hint: str) -> Iterator[None]:
 
 
 def shortened(message: str) -> str:
-    """Any message may hold outside text, of any length. Its two ends say what is wrong, so the middle goes."""
+    """Any message may hold outside text, of any length. Its two ends say what is wrong, so the middle goes.
+
+    A command stays whole, since one that is cut would fail or do something else.
+    """
 
     def cut(text: str, longest: int) -> str:
         return text if len(text) <= longest else f"{text[: longest // 3]}...{text[-longest // 3 :]}"
 
+    def brief(prose: str) -> str:
+        return cut(re.sub(r"\S+", lambda word: cut(word[0], _LONGEST_WORD), prose), _LONGEST_MESSAGE)
+
     if not isinstance(message, str) or len(message) <= _LONGEST_WORD:  # a caller may raise ours with any value
         return message
-    return cut(re.sub(r"\S+", lambda word: cut(word[0], _LONGEST_WORD), message), _LONGEST_MESSAGE)
+    parts = re.split(COMMAND, message, maxsplit=_MOST_COMMANDS)
+    return "".join(f"`{part}`" if at % 2 else brief(part) for at, part in enumerate(parts))
 
 
 def quoted(value: object) -> str:
@@ -153,6 +164,32 @@ def quoted(value: object) -> str:
     except ValueError:  # Python refuses to write an integer of thousands of digits
         return "a huge number"
     return text if len(text) <= _LONGEST_QUOTE else f"{text[: _LONGEST_QUOTE - 3]}..."
+
+
+def command(*words: object) -> str:
+    """A command as it appears in a message."""
+    return f"`{shell_line(*words)}`"
+
+
+def shell_line(*words: object) -> str:
+    r"""Words that bash, zsh and fish all read alike.
+
+    Unlike shlex, it keeps backslashes out of single quotes, where fish reads them, and quotes a leading = or %.
+
+    >>> print(shell_line("ls", "a=b", "=c", "it's", r"d\e"))
+    ls a=b '=c' 'it'\''s' 'd'\\'e'
+    """
+    return " ".join(_shell_word(str(word)) for word in words)
+
+
+def _shell_word(word: str) -> str:
+    if re.fullmatch(r"(?![=%])[\w@%+=:,./-]+", word, re.ASCII):
+        return word
+    if "`" in word or not word.isprintable():  # a message has no way to show these in a command
+        escaped = re.sub(rb"[^\w./]", lambda byte: b"\\%03o" % byte[0][0], os.fsencode(word))
+        return f"\"$(printf '{escaped.decode()}')\""
+    pieces = re.findall(r"['\\]|[^'\\]+", word)
+    return "".join(f"\\{piece}" if piece in "'\\" else f"'{piece}'" for piece in pieces) or "''"
 
 
 def counted(number: int, noun: str) -> str:
