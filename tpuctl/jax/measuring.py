@@ -90,7 +90,7 @@ def _join_the_job() -> None:
     try:
         jax.distributed.initialize(**stated)
     except ValueError as error:
-        hint = f"Set {runtime_vars.JAX_NUM_PROCESSES} and {runtime_vars.JAX_PROCESS_ID}, as `tpuctl run` does."
+        hint = f"Set {runtime_vars.JAX_NUM_PROCESSES} and {runtime_vars.JAX_PROCESS_ID}, as tpuctl run does."
         raise InputError(f"JAX cannot join the other processes: {error}", hint) from None
 
 

@@ -68,7 +68,12 @@ def resolve_cluster(
     is_waiting = wait and source.is_live
 
     def look() -> Cluster:
-        return cluster_from(source.observe(targets), require_healthy=require_healthy, is_waiting=is_waiting)
+        try:
+            return cluster_from(source.observe(targets), require_healthy=require_healthy, is_waiting=is_waiting)
+        except (NotReadyError, NotFoundError) as error:
+            if not source.is_live and "`wait=True`" in error.hint:  # a file never changes
+                error.hint = "Save it again once it is ready, or give its name in place of `from_file`."
+            raise
 
     return keep_trying(look, deadline) if is_waiting else look()
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import ClassVar, NamedTuple
 
-from tpuctl.core.base.errors import InputError, TpuctlError, TransientApiError
+from tpuctl.core.base.errors import InputError, TpuctlError, TransientApiError, command
 from tpuctl.core.cluster.listing import Listing
 from tpuctl.core.cluster.model import Membership, Tpu
 from tpuctl.core.cluster.targets import Target
@@ -145,6 +145,11 @@ class NotConfiguredError(InputError):
 def deleted_report(tpu: Tpu, subject: object) -> SliceReport:
     """For what was seen at an earlier look, and is not there now."""
     return SliceReport(replace(tpu, phase="gone"), f"{subject} was deleted during the wait", "Request a new one.")
+
+
+def listing_hint(target: Target) -> str:
+    """For one that was not found. Its project may come from its full name, and so be no setting."""
+    return f"{command('tpuctl', 'list', '--all', '--project', target.project)} shows every TPU within reach."
 
 
 def ambiguous_name_error(name: str, full_names: Iterable[str]) -> InputError:

@@ -95,7 +95,7 @@ def targets_from_variables(query: TpuQuery, settings: Settings, means_here: Call
     for variable in ("KUBE_GOOGLE_CLOUD_TPU_ENDPOINTS", runtime_vars.NAME):
         name = settings.variable(variable)
         if name and name != runtime_vars.LOCAL_NAME and not (variable == runtime_vars.NAME and means_here(name)):
-            settings.log(f"name {name}: from {variable}")
+            settings.take("name", (name, variable))
             return [replace(target, origin=variable) for target in _expanded(name, query, settings)]
     text = settings.variable("TPU_CONFIG")
     if not text:
@@ -104,7 +104,7 @@ def targets_from_variables(query: TpuQuery, settings: Settings, means_here: Call
         config = InputFile("TPU_CONFIG", text.encode(errors="replace")).document()
         name = config["tpu_node_name"].text()
         suggested = Target(name, config["project"].optional_text(), config["zone"].optional_text())
-    settings.log(f"name {name}: from TPU_CONFIG")
+    settings.take("name", (name, "TPU_CONFIG"))
     return [replace(_with_suggested_place(suggested, "TPU_CONFIG", query, settings), origin="TPU_CONFIG")]
 
 

@@ -15,6 +15,7 @@ from tpuctl.core.base.errors import (
     NotFoundError,
     TpuctlError,
     TransientApiError,
+    command,
 )
 from tpuctl.core.inputs.fields import Field
 
@@ -148,6 +149,9 @@ def _refusal(api: Api, path: str, said: str, body: str) -> AccessError:
     project = project_in(path)
     # An API must be on in the project that pays for the request, which need not be the TPU's.
     payer = re.search(r"has not been used in project ([a-z0-9][a-z0-9.:-]{0,99}) ", body)
+    link = command("gcloud", "billing", "projects", "link", project, "--billing-account", "ACCOUNT")
+    set_quota = command("gcloud", "auth", "application-default", "set-quota-project", project)
+    enable = command("gcloud", "services", "enable", api.service, "--project", payer[1] if payer else project)
     causes = (
         (
             r"SECURITY_POLICY_VIOLATED|vpcServiceControls|VPC.SERVICE.CONTROLS|prohibited by organization",
@@ -157,7 +161,7 @@ def _refusal(api: Api, path: str, said: str, body: str) -> AccessError:
         (
             r"BILLING_DISABLED|billing.{0,60}(enabled|disabled)|enable billing",
             AccessError,
-            f"Billing is off: link an account with `gcloud billing projects link {project}`.",
+            f"Billing is off: link an account with {link}.",
         ),
         (
             r"USER_PROJECT_DENIED|serviceusage\.services\.use|serviceUsageConsumer",
@@ -168,12 +172,12 @@ def _refusal(api: Api, path: str, said: str, body: str) -> AccessError:
         (
             r"quota project",  # before the next, since Google gives the reason SERVICE_DISABLED for this too
             AccessError,
-            f"These credentials need a quota project: `gcloud auth application-default set-quota-project {project}`.",
+            f"These credentials need a quota project: {set_quota}.",
         ),
         (
             r"SERVICE_DISABLED|accessNotConfigured|has not been used in project",
             SwitchedOffError,
-            f"Turn the API on: `gcloud services enable {api.service} --project {payer[1] if payer else project}`.",
+            f"Turn the API on: {enable}.",
         ),
         (
             r"SCOPE_INSUFFICIENT|insufficient.{0,20}scopes",
@@ -189,7 +193,7 @@ def _refusal(api: Api, path: str, said: str, body: str) -> AccessError:
         (
             r"LOCATION_POLICY|(?<!/)\b(location|zone)s?\b",
             AccessError,
-            "The project may not use this zone: check `zone`, or search them all with `zone='-'`.",
+            "The project may not use this zone: check `zone`, or search them all with `zone='any'`.",
         ),
     )
     found = ((kind, hint) for pattern, kind, hint in causes if re.search(pattern, body, re.IGNORECASE))

@@ -94,7 +94,7 @@ def _gclouds_proxy(settings: Settings) -> str | None:
     if not (address and port and kind.lower() in _PROXY_SCHEMES):
         raise InputError(
             "gcloud's proxy needs all of proxy/type, proxy/address and proxy/port",
-            f"Set them with `gcloud config set`; the type is one of {', '.join(_PROXY_SCHEMES)}.",
+            f"Set each, as with `gcloud config set proxy/type http`; the type is one of {', '.join(_PROXY_SCHEMES)}.",
         )
     local_lookup, remote_lookup = _PROXY_SCHEMES[kind.lower()]
     scheme = local_lookup if rdns.lower() in ("false", "0", "no", "n", "off") else remote_lookup

@@ -45,7 +45,7 @@ class OsLogin:
         if not account:
             raise AccessError(
                 "OS Login is on, but nothing says which account these credentials belong to",
-                "Set it with `gcloud config set account`, or in CLOUDSDK_CORE_ACCOUNT.",
+                "Set it with `gcloud config set account EMAIL`, or in CLOUDSDK_CORE_ACCOUNT.",
             )
         endpoint = other_endpoint(_OS_LOGIN.service, self._session.settings, is_redirected=self._is_redirected)
         if not endpoint:

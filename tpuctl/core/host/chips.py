@@ -105,7 +105,7 @@ def with_config(host: Host, settings: Settings) -> Host:
     if max(config.out_of_service, default=0) >= host.chips:
         raise InputError(
             f"the config's host.out_of_service names chip {max(config.out_of_service)}, but this is a {host}",
-            "Use the numbers that `tpuctl cores` shows.",
+            f"Its chips are numbered from 0 to {host.chips - 1}, in PCI order.",
         )
     return host._replace(ids=config.chip_ids or host.ids, out_of_service=frozenset(config.out_of_service))
 

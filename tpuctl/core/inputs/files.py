@@ -14,6 +14,7 @@ from tpuctl.core.base.limits import MAX_FILE_BYTES, MAX_NESTING, MAX_VALUES
 from tpuctl.core.inputs import ODD_SPACE
 from tpuctl.core.inputs.fields import Field
 
+STANDARD_INPUT = "standard input"  # its name in messages
 GZIP_MAGIC = b"\x1f\x8b"
 _WRONG_FILE = "Check that it is the right file; no real one comes near this limit."
 
@@ -71,7 +72,7 @@ class InputFile:
 def read_file(path: str | os.PathLike[str], limit: int = MAX_FILE_BYTES) -> InputFile:
     """Read a file, or standard input for `-`."""
     is_stdin = path == "-"
-    name = "standard input" if is_stdin else os.fspath(path)
+    name = STANDARD_INPUT if is_stdin else os.fspath(path)
     try:
         with open(0 if is_stdin else path, "rb", closefd=not is_stdin) as stream:
             content = stream.read(limit + 1)

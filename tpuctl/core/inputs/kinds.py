@@ -8,22 +8,23 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from tpuctl.core.base import errors
 from tpuctl.core.base.errors import InputError
-from tpuctl.core.inputs.files import GZIP_MAGIC, InputFile
+from tpuctl.core.inputs.files import GZIP_MAGIC, STANDARD_INPUT, InputFile
 
 _HEAD = 1 << 16  # characters that are searched for a sign
-_DESCRIBE = "`gcloud compute tpus tpu-vm describe NAME --format=json`"
-PROGRAM_READER = "--program"  # in the place of a command, since several have this option
+_DESCRIBE = "`gcloud compute tpus tpu-vm describe TPU --format=json`"
+PROGRAM_READER = "`program`"  # in the place of a command, since several have this option
 STABLE_HLO = r"\bfunc\.func\b|\bstablehlo\.|\bmodule @"
 HOW_TO_GET_A_PROGRAM = (
     "Save jit(f).lower(...).compile().as_text(), or give *after_optimizations.txt from XLA_FLAGS=--xla_dump_to=DIR."
 )
 _WHAT_FITS = {
     PROGRAM_READER: HOW_TO_GET_A_PROGRAM,
-    "resolve": f"Give the output of {_DESCRIBE} or of `tpuctl resolve NAME -o json`.",
+    "resolve": f"Give the output of {_DESCRIBE} or of `tpuctl resolve TPU -o json`.",
     "assign": f"Give the output of {_DESCRIBE}, or of `python -c 'import jax; print(jax.devices())'` on the TPU.",
     "plan": "Give a Hugging Face config.json or its folder, or a model's file from MaxText.",
-    "verify": "Give the output of `tpuctl assign -o json`, an XLA assignment, or what JAX prints for mesh.devices.",
+    "verify": "Give the JSON of tpuctl assign, an XLA assignment, or what JAX prints for mesh.devices.",
 }
 
 
@@ -42,6 +43,22 @@ def _key(name: str) -> str:
 _ADD_FORMAT = "Run the same gcloud command with `--format=json`."
 _ADD_OUTPUT = "Save `kubectl get pods,jobs,nodes -o json`."
 _DESCRIBING = ("resolve", "assign")  # the commands that read the description of a TPU
+_ADD_JSON = "Run the same tpuctl assign with `-o json`."
+_SAVE_RESOLVED = "Save `tpuctl resolve TPU -o json`."
+_PRINT_DEVICES = "Print mesh.devices, which has them."
+_RUN_THERE = "Run tpuctl on that worker with no `from_file`, or with those variables exported."
+# These lead to a file that only some commands can use.
+_HELPS_ONLY = {
+    **dict.fromkeys((_ADD_FORMAT, _ADD_OUTPUT, _SAVE_RESOLVED, _RUN_THERE), _DESCRIBING),
+    **dict.fromkeys((_ADD_JSON, _PRINT_DEVICES), ("assign", "verify")),
+}
+_READING = {  # the words before a file's name
+    PROGRAM_READER: ("assign", "-t", "TYPE", "--mesh", "MESH", "--program"),
+    "resolve": ("resolve", "--from"),
+    "assign": ("assign", "--from"),
+    "plan": ("plan",),
+    "verify": ("verify",),
+}
 _KINDS = (  # the first whose sign is found counts, so those that may quote another kind come before it
     _Kind(
         r"(?i)\A\s*<(!doctype html|html)", "a web page", hint="Save the file itself, and not the page that shows it."
@@ -54,12 +71,12 @@ _KINDS = (  # the first whose sign is found counts, so those that may quote anot
     _Kind(r"(?m)^NAME: .*\n(.*\n){0,2}ACCELERATOR_TYPE:", "gcloud's table of TPUs", hint=_ADD_FORMAT),
     _Kind(r"(?i)\A\s*name[,;].*accelerator_?type", "a list of TPUs as CSV"),
     _Kind(r"(?m)^networkEndpoints\[0\]\.", "gcloud's flattened output", hint=_ADD_FORMAT),
-    _Kind(r"(?m)^RANK\s+SLICE\s+NAME", "the table of tpuctl resolve", hint="Save `tpuctl resolve NAME -o json`."),
+    _Kind(r"(?m)^RANK\s+SLICE\s+NAME", "the table of tpuctl resolve", hint=_SAVE_RESOLVED),
     _Kind(r"(?m)^NAME\s+ZONE\s+STATE\s+HEALTH", "the table of tpuctl list"),
     _Kind(
         r"(?im)^replica[\s,]+logical_core|\bDEVICE +HOST +ORDINAL +COORDS\b|^AXIS +SIZE +WEIGHT\b",
         "a table of tpuctl assign",
-        hint="Save `tpuctl assign ... -o json`.",
+        hint=_ADD_JSON,
     ),
     _Kind(r"(?m)^NAME\s+ZONE\s+MACHINE_TYPE", "gcloud's table of Compute Engine VMs", hint=_ADD_FORMAT),
     _Kind(r"(?m)^NAME\s+LOCATION\s+SCOPE", "gcloud's table of instance groups", hint=_ADD_FORMAT),
@@ -79,13 +96,13 @@ _KINDS = (  # the first whose sign is found counts, so those that may quote anot
     _Kind(_key("apiVersion"), "a Kubernetes resource", _DESCRIBING),
     _Kind(r"(?i)TpuDevice\(|\bTPU_[0-9]+\(|core_on_chip", "a list of JAX's devices", ("assign", "verify")),
     _Kind(r"\b(Cpu|Cuda|Gpu|Rocm)Device\(", "a list of JAX's devices that are not TPUs"),
-    _Kind(r"\bMesh\(", "a JAX mesh with no coordinates", hint="Print mesh.devices, which has them."),
+    _Kind(r"\bMesh\(", "a JAX mesh with no coordinates", hint=_PRINT_DEVICES),
     _Kind(r"\bmesh_shape\b.?\s*:", "a TopologyProto", ("assign",)),
     _Kind(r"(?i)\breplica_count\s*[:=]|Computations:\s*[0-9]", "an XLA assignment", ("verify",)),
     _Kind(
         r"(?m)^(export )?(TPU|MEGASCALE)_\w+=|^ACCELERATOR_TYPE: '",
         "a list of a worker's variables",
-        hint="Run tpuctl on that worker with no `from_file`, or with those variables exported.",
+        hint=_RUN_THERE,
     ),
     _Kind(_key("(model_type|num_hidden_layers|base_emb_dim)"), "a model's config", ("plan",)),
     _Kind(
@@ -106,12 +123,18 @@ def naming_wrong_kinds(files: Sequence[InputFile], command: str) -> Iterator[Non
     except InputError:
         for file in files:
             if (kind := _kind_of(file)) and command not in kind.read_by:
-                elsewhere = f" This one is for tpuctl {' or '.join(kind.read_by)}." if kind.read_by else ""
-                raise InputError(
-                    f"{file.name} is {kind.noun}, which tpuctl {command} cannot use",
-                    kind.hint or _WHAT_FITS[command] + elsewhere,
-                ) from None
+                user = command if command == PROGRAM_READER else f"tpuctl {command}"
+                cause = f"{file.name} is {kind.noun}, which {user} cannot use"
+                raise InputError(cause, _hint(file, kind, command)) from None
         raise
+
+
+def _hint(file: InputFile, kind: _Kind, command: str) -> str:
+    if kind.hint and command in _HELPS_ONLY.get(kind.hint, [command]):
+        return kind.hint
+    path = "-" if file.name == STANDARD_INPUT else file.name
+    readers = " or ".join(errors.command("tpuctl", *_READING[reader], path) for reader in kind.read_by)
+    return _WHAT_FITS[command] + (f" This one is for {readers}." if readers else "")
 
 
 def _kind_of(file: InputFile) -> _Kind | None:

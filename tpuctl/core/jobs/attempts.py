@@ -106,7 +106,8 @@ class Attempts:
             follower.own(patience=self._patience)
         except BaseException as error:
             if follower.is_left_running and not isinstance(error, TpuctlError):
-                warn(f"job {job.id} is left running. The same command takes it up, and `tpuctl cancel` ends it")
+                cancel = job.command_for("cancel")
+                warn(f"job {job.id} is left running. The same command takes it up, and {cancel} ends it")
             raise
         finally:
             self.seconds_run += self._clock.time() - began

@@ -30,7 +30,7 @@ def failure_of(results: Sequence[RankResult], what: str) -> TpuctlError | None:
         why = "it was stopped at the `silence_limit`"
         if not first.has_known_end:
             why = "its worker went silent, or its end was not written down"
-        return LostError(f"{first} was lost while {what} ran: {why}{rest}", "`tpuctl doctor` checks each worker.")
+        return LostError(f"{first} was lost while {what} ran: {why}{rest}", "`tpuctl doctor NAME` checks each worker.")
     happened = {
         "failed": f"failed{' first' if others else ''}",
         "timed-out": "reached the time limit",

@@ -117,7 +117,7 @@ class Follower:
         running = running_ranks(self._watch.ranks())
         if silent := [rank for rank in running if contacts[rank].is_silent or not contacts[rank].has_answered]:
             cause = f"job {job_id} may still be running on {ranks_text(silent)}, which cannot be reached"
-            warn(f"{cause}. `tpuctl cancel NAME --job {job_id}` ends it")
+            warn(f"{cause}. {self._watch.job.command_for('cancel')} ends it")
 
     def _wait_for_the_end(self, seconds: float) -> None:
         until = self._clock.monotonic() + seconds

@@ -190,9 +190,9 @@ class Judge:
         self._given_up[result.rank] = result._replace(outcome="lost", interruption=sign, heard=heard)
 
     def _unfollowed(self, cause: str) -> UnfollowedError:
-        job_id = self._watch.job.id
-        hint = f"`tpuctl logs NAME --job {job_id} --follow` follows it, and the same `tpuctl run` takes it up."
-        return UnfollowedError(f"{cause}, and job {job_id} may still be running", hint)
+        job = self._watch.job
+        hint = f"{job.command_for('logs', '--follow')} follows it, and the command that started it takes it up."
+        return UnfollowedError(f"{cause}, and job {job.id} may still be running", hint)
 
     def _stop_the_rest(self, ranks: Sequence[RankResult], contacts: Mapping[int, Contact], now: float) -> bool:
         """Only once every worker has had the chance to tell of a notice, since a rank may have failed of another's.

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from tpuctl.core.base.errors import ApiError, GoneError, NotReadyError, TpuctlError, WorkerError
+from tpuctl.core.base.errors import ApiError, GoneError, NotReadyError, TpuctlError, WorkerError, command
 from tpuctl.core.jobs.ranks import ranks_text
 from tpuctl.core.jobs.request import JobRequest
 
@@ -53,6 +53,10 @@ class Job(NamedTuple):
         """The command, for people."""
         line = shlex.join(self.command)
         return line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}..."
+
+    def command_for(self, name: str, *options: str) -> str:
+        """One of our commands, on this job."""
+        return command("tpuctl", name, "NAME", "--job", self.id, *options)
 
     def is_of(self, request: JobRequest) -> bool:
         return self.mark == _mark(request, self.id)
@@ -170,7 +174,7 @@ class UnfetchedError(TpuctlError):
 
 
 def taken_up_elsewhere(job: Job) -> InUseError:
-    hint = f"`tpuctl logs NAME --job {job.id} --follow` follows it."
+    hint = f"{job.command_for('logs', '--follow')} follows it."
     return InUseError(f"another run of this command has taken up job {job.id}", hint)
 
 
@@ -182,7 +186,7 @@ def still_running(jobs: Mapping[Job, Sequence[RankResult]]) -> list[str]:
     """A line for each of these that is."""
     return [
         f"job {job.id} is still running on {ranks_text(ranks)}, and may hold the chips: {job.line}. "
-        f"`tpuctl cancel NAME --job {job.id}` ends it"
+        f"{job.command_for('cancel')} ends it"
         for job, results in jobs.items()
         if (ranks := running_ranks(results))
     ]

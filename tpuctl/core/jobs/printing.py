@@ -50,4 +50,6 @@ class Printer:
             if not is_optional:
                 raise
             folder, self._folder = self._folder, None
-            warn(f"nothing more is written to {folder}: {error}. The job runs on, and `tpuctl logs` has its output")
+            warn(
+                f"nothing more is written to {folder}: {error}. The job runs on, and `tpuctl logs NAME` has its output"
+            )

@@ -49,7 +49,7 @@ class Restarts:
         if was_taken:
             self._runner.check_is_wanted()
             self.preemptions += 1
-            error.hint = "Submit it again. Kubernetes starts a JobSet again, and an attached `tpuctl run` a Job too."
+            error.hint = "Submit it again. Kubernetes starts a JobSet again, and an attached tpuctl run a Job too."
             if self.preemptions > self._max_preemptions:
                 error.args = (f"{error}; that is {counted(self.preemptions, 'preemption')}, and past the limit",)
                 error.hint = "Raise `max_preemptions`, or ask for another kind of capacity."

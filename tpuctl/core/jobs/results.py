@@ -59,7 +59,7 @@ class Results:
             if missing := fetch(plan):
                 cause = f"no worker has {', '.join(missing)}"
                 if result.state == "succeeded":
-                    hint = "A path is relative to the working folder. `tpuctl cp` copies any other."
+                    hint = "A path is relative to the working folder. `tpuctl cp NAME:PATH .` copies any other."
                     raise NotFoundError(cause, hint)
                 warn(cause)
                 if is_last_chance:
@@ -93,7 +93,7 @@ class Results:
             seconds = deadline.remaining if is_hurried and not self._request.fetch else math.inf
             self.fetch(runner, seconds, is_last_chance=True)
         if self.error:
-            raise UnfetchedError("its results were not all fetched, which `tpuctl cp` can still do")
+            raise UnfetchedError("its results were not all fetched, which `tpuctl cp NAME:PATH .` can still do")
 
     def _look_for_an_earlier_job(self, runner: Runner) -> None:
         """The run that this one took the TPU over from may have been lost before it could fetch."""

@@ -2,12 +2,11 @@
 
 import hashlib
 import math
-import shlex
 import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
-from tpuctl.core.base.errors import TpuctlError
+from tpuctl.core.base.errors import TpuctlError, command
 from tpuctl.core.cluster import TPU_API
 from tpuctl.core.cluster.listing import Tier
 from tpuctl.core.cluster.model import Status
@@ -107,10 +106,20 @@ class Allocation(NamedTuple):
 
 
 def deleting_command(target: Target) -> str:
-    name, project, zone = (shlex.quote(str(word)) for word in (target.name, target.project, target.zone))
-    if target.source == TPU_API:
-        return f"`tpuctl delete {name} --project {project} --zone {zone}`"
-    return f"`tpuctl delete {name} --project {project} --zone {zone} --source {target.source}`"
+    return command("tpuctl", "delete", target.name, *_place_options(target))
+
+
+def listing_command(target: Target) -> str:
+    return command("tpuctl", "list", *_place_options(target))
+
+
+def zones_command(choice: Choice) -> str:
+    return command("tpuctl", "zones", choice.accelerator_type, "--project", choice.target.project)
+
+
+def _place_options(target: Target) -> list[str | None]:
+    source = [] if target.source == TPU_API else ["--source", target.source]
+    return ["--project", target.project, "--zone", target.zone, *source]
 
 
 class Resource(NamedTuple):

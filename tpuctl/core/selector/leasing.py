@@ -174,7 +174,8 @@ class Acquisition:
 
         timeout = self._request.timeout
         if timeout == 0:
-            raise _busy(availability, "Try again later, or allow a wait; `tpuctl cores` shows the holders.")
+            cores = self._pool.folder.command_line("cores")
+            raise _busy(availability, f"Try again later, or allow a wait; `{cores}` shows the holders.")
         if self._deadline.has_passed:
             raise _busy(availability, "Try again, or raise `timeout`.", when=f" after {timeout:g} s")
         if nesting.has_them_open_itself(availability):

@@ -160,10 +160,8 @@ def too_many_requests() -> NotReadyError:
     return NotReadyError(cause, "Release the requests that are done.")
 
 
-def never_issued(request_id: int) -> NotFoundError:
-    return NotFoundError(
-        f"there never was a request {request_id}", "Give an id that was granted; `tpuctl cores` lists the leases."
-    )
+def never_issued(request_id: int, hint: str = "Give an id that was granted.") -> NotFoundError:
+    return NotFoundError(f"there never was a request {request_id}", hint)
 
 
 def wrong_pair(request_id: int, ordinal: int) -> InputError:

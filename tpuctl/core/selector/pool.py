@@ -165,16 +165,19 @@ class Pool:
             self.own_leases.forget([request_id])
             return None
         if not 0 < request_id <= transaction.total("requests"):
-            raise never_issued(request_id)
+            raise never_issued(request_id, f"Give an id that was granted; {self._how_to_list()}")
         entry = transaction.entries.get(request_id)
         if entry and ordinal is not None and ordinal not in (entry.cores or ()):
             raise wrong_pair(request_id, ordinal)
         return entry
 
+    def _how_to_list(self) -> str:
+        return f"`{self.folder.command_line('cores')}` lists the leases."
+
     def _find_holder(self, transaction: Transaction, ordinal: int) -> Entry | None:
         """Of several holders, the caller's own oldest. A lease that is divided comes after its parts."""
         if not transaction.total("requests") or not 0 <= ordinal < self.host(transaction).cores:
-            raise NotFoundError(f"this ledger never leased a core {ordinal}", "`tpuctl cores` lists the leases.")
+            raise NotFoundError(f"this ledger never leased a core {ordinal}", self._how_to_list())
         holders = [entry for entry in transaction.entries.values() if ordinal in (entry.cores or ())]
         divided = {entry.demand.within for entry in holders}
         return min(holders, key=lambda entry: (entry.uid != os.getuid(), entry.id in divided), default=None)

@@ -38,6 +38,7 @@ class Settings:
         self.environ = os.environ if environ is None else environ
         self.log = arguments.function("log", log)
         self._has_warned_of_gcloud = False
+        self._taken: dict[str, set[str]] = {}
         self._config_path = arguments.optional(arguments.path)("config_path", config_path)
 
     def variable(self, name: str) -> str | None:
@@ -73,7 +74,13 @@ class Settings:
         with coming_from(origin):
             checked = check(value)
         self.log(f"{name} {value}: from {origin}")
+        self._taken.setdefault(name, set()).add(checked)
         return checked
+
+    def taken(self, name: str) -> str | None:
+        """The value that was used for a setting. None if it was never needed, or differed from one TPU to another."""
+        values = list(self._taken.get(name, ()))
+        return values[0] if len(values) == 1 else None
 
     @cached_property
     def config(self) -> "Config | None":

@@ -17,7 +17,7 @@ from tpuctl.core.ssh.transport import Workers
 
 T = TypeVar("T")
 _LOSSES_WITHOUT_PROGRESS = 5
-_CHECK_THE_PATH = "Check the path; `tpuctl doctor` finds full disks."
+_CHECK_THE_PATH = "Check the path; `tpuctl doctor NAME` finds full disks."
 
 
 class Call(NamedTuple):

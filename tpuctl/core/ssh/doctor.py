@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from tpuctl.core.base.arguments import age_text
-from tpuctl.core.base.errors import counted
+from tpuctl.core.base.errors import command, counted
 from tpuctl.core.cluster.model import Tpu, is_healthy
 from tpuctl.core.files.entries import some_of
 from tpuctl.core.jobs.model import Job
@@ -192,8 +192,8 @@ def _jobs(answered: Answered) -> Iterator[tuple[WorkerReport, Finding]]:
     for job in dict.fromkeys(job for report, _ in answered for job in report.running_jobs if not job.is_independent):
         ranks = [report.rank for report, _ in answered if job in report.running_jobs]
         problem = f"job {job.id} is not running here, but is on {ranks_text(ranks)}, which may be waiting for this one"
-        advice = f"`tpuctl logs NAME --job {job.id}` may say why. "
-        advice += f"End it with `tpuctl cancel NAME --job {job.id}`, and start it on every worker."
+        advice = f"{job.command_for('logs')} may say why. "
+        advice += f"End it with {job.command_for('cancel')}, and start it on every worker."
         for report, _ in answered:
             if job not in report.running_jobs:
                 yield report, Finding("job", "fault", problem, advice)
@@ -215,7 +215,8 @@ def _holders(answered: Answered) -> Iterator[tuple[WorkerReport, Finding]]:
             stray = " ".join(str(holder.pid) for holder in facts.holders if holder.job not in running)
             advice = f"A new job cannot have them. If that is left over, run `kill {stray}` there."
             if not stray:
-                advice = f"That is job {facts.holders[0].job}, which `tpuctl cancel NAME` ends."
+                job_id = facts.holders[0].job
+                advice = f"That is job {job_id}, which {command('tpuctl', 'cancel', 'NAME', '--job', job_id)} ends."
             if len(busy) <= len(idle):
                 yield report, Finding("holders", "fault", f"{problem}, but are free on {ranks_text(idle)}", advice)
             else:
@@ -240,5 +241,5 @@ def _versions(answered: Answered) -> Iterator[tuple[WorkerReport, Finding]]:
                 if facts.versions[name] != usual:
                     here, there = facts.versions[name] or "missing", usual or "missing"
                     problem = f"{name} is {here} here, but {there} on {counted(count, 'other worker')}"
-                    advice = "Install the same version on all, as a script for `tpuctl run --setup` can."
+                    advice = "Install the same version on all, as a job's setup script can: see `tpuctl run --help`."
                     yield report, Finding("versions", "fault", problem, advice)

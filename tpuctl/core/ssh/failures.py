@@ -49,7 +49,7 @@ def connection_failure(host: SshHost, shell: Shell) -> TpuctlError:
 
 
 def lost_connection(shell: Shell) -> OutOfReachError:
-    return OutOfReachError(f"the connection to {shell.host} was lost", "`tpuctl doctor` checks each worker.")
+    return OutOfReachError(f"the connection to {shell.host} was lost", "`tpuctl doctor NAME` checks each worker.")
 
 
 def last_error_line(shell: Shell) -> str:

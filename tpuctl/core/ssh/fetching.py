@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 
-from tpuctl.core.base.errors import InputError, NotFoundError, counted
+from tpuctl.core.base.errors import InputError, NotFoundError, command, counted
 from tpuctl.core.base.limits import MAX_FETCHED_BYTES
 from tpuctl.core.base.messages import news, warn
 from tpuctl.core.files import RESULTS
@@ -40,9 +40,8 @@ def download(calls: Calls, paths: Sequence[str], destination: str) -> CopyResult
     if is_new_name and top.name and len(paths) == 1 and all(each.depth >= 0 for each in rest):
         root, name = os.path.split(os.path.realpath(destination))
         if (existing := entry_at(os.path.join(root, name))) and existing.kind == OTHER:
-            raise InputError(
-                f"{destination} is not a file or a folder", "Use `tpuctl ssh NAME -- cat PATH` for a stream."
-            )
+            cat = command("tpuctl", "ssh", "NAME", "--worker", rank, "--", "cat", "--", top.path)
+            raise InputError(f"{destination} is not a file or a folder", f"Use {cat} for a stream.")
         items[rank] = [each._replace(name=name + each.name[len(top.name) :]) for each in items[rank]]
     return transfer.run(items, {rank: root}, destination)
 

@@ -6,7 +6,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from tpuctl.core.base.errors import AccessError, TpuctlError
+from tpuctl.core.base.errors import AccessError, TpuctlError, command
 from tpuctl.core.base.messages import news
 from tpuctl.core.settings import Settings
 
@@ -57,7 +57,9 @@ def usable_public_key(path: str) -> str:
         if public and public in _run("ssh-add", "-L").stdout:
             return public
     if "passphrase" in done.stderr:
-        raise UnusableKeyError(f"the key {path} has a passphrase, and no agent holds it", f"Run `ssh-add {path}`.")
+        raise UnusableKeyError(
+            f"the key {path} has a passphrase, and no agent holds it", f"Run {command('ssh-add', path)}."
+        )
     reason = done.stderr.strip().rpartition("\n")[2]
     raise UnusableKeyError(f"the key {path} cannot be used: {reason}", "Give a private key that only you can read.")
 

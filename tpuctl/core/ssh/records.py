@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import cast, get_args
 
+from tpuctl.core.base.errors import command
 from tpuctl.core.base.messages import warn
 from tpuctl.core.jobs.model import NOTICES, Interruption, Job, Notice, Outcome, RankResult
 from tpuctl.core.jobs.ranks import ranks_text
@@ -23,7 +24,7 @@ _WARNINGS = {
     "killed": "the command ended, and what it had left running on {ranks} was stopped: {text}. To leave a program "
     "running, make it the command and add `detach=True`",
     "container": "a container that the job started may still be running on {ranks}, and hold the chips. "
-    "`tpuctl run NAME --workers {numbers} -- {text}` stops it, and `docker ps` there shows its name",
+    "{command} stops it, and `docker ps` there shows its name",
     "survivors": "some of the job's processes outlived KILL on {ranks}: they are another user's, or stuck",
     "unplaced": "`place` had no effect on {ranks}, where no Python with our PYTHONPATH imported JAX. A command must "
     "add to that variable and not replace it, and cannot be in a container or `python -I`",
@@ -104,4 +105,5 @@ def warn_of_what_is_left(texts_by_rank: Mapping[int, Iterable[str]]) -> None:
         kind, _, text = message.partition(" ")
         if kind in _WARNINGS:
             named = ranks_text(ranks)
-            warn(_WARNINGS[kind].format(ranks=named, numbers=named.split()[1], text=" ".join(text.split())))
+            there = command("tpuctl", "run", "NAME", "--workers", named.split()[1], "--", *text.split())
+            warn(_WARNINGS[kind].format(ranks=named, command=there, text=" ".join(text.split())))

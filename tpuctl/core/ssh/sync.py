@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from tpuctl.core.base.deadline import Backoff, Deadline
-from tpuctl.core.base.errors import WorkerError, counted
+from tpuctl.core.base.errors import WorkerError, command, counted
 from tpuctl.core.base.messages import news, step, warn
 from tpuctl.core.files.comparison import Copied, Update, Version, compare
 from tpuctl.core.files.entries import (
@@ -278,9 +278,8 @@ def _in_use(workers: Mapping[int, _Worker]) -> InUseError | None:
         if worker.job and worker.update.changes_files:
             names = some_of(sorted({*worker.update.send, *worker.update.delete}))
             cause = f"job {worker.job} is running in {shown(worker.folder)}, and `sync` would change {names}"
-            return InUseError(
-                cause, f"Give another `workdir`, wait for it, or run `tpuctl cancel NAME --job {worker.job}`."
-            )
+            cancel = command("tpuctl", "cancel", "NAME", "--job", worker.job)
+            return InUseError(cause, f"Give another `workdir`, wait for it, or run {cancel}.")
     return None
 
 

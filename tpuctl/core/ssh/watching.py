@@ -202,7 +202,7 @@ class ShellWatch(Watch):
             rank.result, rank.is_read = rank.result._replace(outcome="failed", status=rank.status), True
             self.stop("gracefully")
             cause = f"the job could not be started on {rank.shell.host}: {last_error_line(rank.shell)}"
-            raise WorkerError(cause, "`tpuctl doctor` finds full disks.")
+            raise WorkerError(cause, "`tpuctl doctor NAME` finds full disks.")
 
     def _reconnect(self, now: float) -> None:
         due = sorted((each for each in self._ranks if each.retry_at <= now), key=lambda each: each.retry_at)

@@ -128,7 +128,7 @@ class SshWorkers(Workers):
             return (
                 "The project may have OS Login on, which it takes compute.projects.get to see. Ask for that permission."
             )
-        return None if may_write else "`tpuctl ssh` and `tpuctl run` publish the key."
+        return None if may_write else "`tpuctl ssh NAME -- true` publishes the key."
 
     def _publish_key(self, refusing: Sequence[Host], *, may_write: bool) -> float:
         """For how many seconds it is worth trying again. A key that the caller chose is never published."""

@@ -2,7 +2,7 @@
 
 import os
 
-from tpuctl.core.base.errors import InputError, counted, quoted
+from tpuctl.core.base.errors import InputError, command, counted, quoted
 from tpuctl.core.hardware.slices import Slice
 from tpuctl.core.hardware.stated import stated_hardware
 from tpuctl.core.inputs.files import read_file
@@ -18,13 +18,17 @@ def read_baseline(path: str, tpu_slice: Slice) -> Assignment:
         hint = f"Give {', '.join(BASELINES)}, or the path of a placement."
         raise InputError(f"`baseline` names {quoted(path)}, which is neither a strategy nor a file", hint)
     file = read_file(path)
+    hardware: list[str] = []
     with naming_wrong_kinds([file], "verify"):
         try:
             report = verify_file(file, None, {})
         except InputError:
             stated = stated_hardware(tpu_slice.accelerator_type, str(tpu_slice.topology))
             report = verify_file(file, stated, {})
+            hardware = ["-t", tpu_slice.accelerator_type] if tpu_slice.accelerator_type else []
+            hardware += ["--topology", str(tpu_slice.topology)]
     if report.assignment is None:
         problem = f"has {counted(len(report.violations), 'violation')}" if report.violations else "places no devices"
-        raise InputError(f"the baseline in {file.name} {problem}", "See what `tpuctl verify` says of it.")
+        verify = command("tpuctl", "verify", path, *hardware)
+        raise InputError(f"the baseline in {file.name} {problem}", f"See what {verify} says of it.")
     return report.assignment

@@ -11,7 +11,7 @@ from tpuctl.core.backends.registry import BACKENDS, Backends, are_workloads, tak
 from tpuctl.core.backends.secrets import redacted
 from tpuctl.core.base import arguments
 from tpuctl.core.base.deadline import Deadline
-from tpuctl.core.base.errors import AccessError, ApiError, InputError, TpuctlError
+from tpuctl.core.base.errors import AccessError, ApiError, InputError, TpuctlError, command
 from tpuctl.core.base.messages import news, warn
 from tpuctl.core.cluster.query import TpuQuery
 from tpuctl.core.cluster.targets import named_targets, with_alias
@@ -19,7 +19,18 @@ from tpuctl.core.gcp.names import ANY_ZONE, checked_project, checked_zones, is_o
 from tpuctl.core.provision import MINUTES_FOR_A_WAIT
 from tpuctl.core.provision.driver import Driver, NameLock, RunJob, drive, seconds_for_an_action
 from tpuctl.core.provision.order import checked_orders
-from tpuctl.core.provision.provider import Allocation, Ask, Choice, Delete, Look, Provider, Seen, Unread, Write
+from tpuctl.core.provision.provider import (
+    Allocation,
+    Ask,
+    Choice,
+    Delete,
+    Look,
+    Provider,
+    Seen,
+    Unread,
+    Write,
+    zones_command,
+)
 from tpuctl.core.provision.providers import Providers
 from tpuctl.core.provision.search import zones_to_try
 from tpuctl.core.provision.supervisor import acquiring, machine
@@ -74,7 +85,11 @@ class Creation:
         if len(targets) != 1:
             raise InputError(f"one name is needed, not {len(targets)}", "For a multislice, give one with `slices`.")
         if are_workloads(targets, query.source):
-            hint = "`tpuctl run NAME --create` submits one, with its command."
+            hardware = ["-t", spec.accelerator_type or "TYPE"]
+            hardware += ["--topology", spec.topology] if spec.topology else []
+            hardware += ["--slices", str(spec.slices)] if spec.slices else []
+            words = "run", targets[0].name, "--create", *hardware, "--image", "IMAGE", "--", "COMMAND"
+            hint = f"{command('tpuctl', *words)} submits one, with its command."
             raise InputError("a workload on GKE is a job, and is not made by itself", hint)
         (target, source), spec = taken_apart(targets[0]), with_alias(spec, query, settings)
         self._query, self._settings, self._ssh = query, settings, ssh or SshOptions()
@@ -166,7 +181,8 @@ class Creation:
             where = "" if ANY_ZONE in places else f" of {' or '.join(places)}"
             cause = f"no zone{where} offers {' or '.join(lacking)}"
             if len(lacking) == len(zones):
-                raise InputError(cause, "`tpuctl zones TYPE` shows where it is offered, and from which source.")
+                hint = f"{zones_command(next(iter(zones)))} shows where it is offered, and from which source."
+                raise InputError(cause, hint)
             warn(cause)
         return tuple(each._replace(target=replace(each.target, zone=zone)) for each in zones for zone in zones[each])
 

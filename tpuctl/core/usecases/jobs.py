@@ -142,9 +142,7 @@ def _read_workload(workload: "WorkloadRunner", watch: Watch, *, follow: bool, ti
 def _check_has_pods(workload: "WorkloadRunner", job_id: str | None) -> None:
     """For an id that is not the workload's own, and so may be that of a command in its pods."""
     if not workload.ranks_with_pods():
-        raise NotFoundError(
-            f"{workload.name} has no job {quoted(job_id)}", f"`tpuctl jobs {workload.name}` lists its jobs."
-        )
+        raise NotFoundError(f"{workload.name} has no job {quoted(job_id)}", "`tpuctl jobs NAME` lists its jobs.")
 
 
 def _interest(job: Job, results: Sequence[RankResult]) -> tuple[bool, float]:
@@ -190,4 +188,4 @@ def _chosen(runner: Runner, jobs: Sequence[Job], job_id: str | None) -> list[Job
     if jobs:
         latest = ", ".join(job.id for job in reversed(jobs[-_JOBS_NAMED:]))
         raise NotFoundError(f"the workers have no job {quoted(job_id)}", f"The latest are: {latest}.")
-    raise NotFoundError("the workers have no job of this user", "`tpuctl run` starts one.")
+    raise NotFoundError("the workers have no job of this user", "`tpuctl run NAME -- COMMAND` starts one.")

@@ -55,7 +55,7 @@ class WorkloadRun:
                 self.restarts.follow(watch, lambda follower: follower.own(patience=patience))
         except BaseException as reason:
             if self.restarts.is_left_running and not isinstance(reason, NotReadyError):  # which is a wait's end
-                warn("the job is left running. The same command takes it up, and `tpuctl cancel` ends it")
+                warn("the job is left running. The same command takes it up, and `tpuctl cancel NAME` ends it")
                 raise
             try:
                 self._wind_up(is_hurried=is_urgent(reason))
@@ -74,6 +74,9 @@ class WorkloadRun:
         if is_hurried and request.delete_after and has_results:
             runner.delete(0)
         elif not runner.conclude(has_results=has_results):
-            warn("the pods keep their results, and their chips, for a day. The same command or `tpuctl cp` gets them")
+            warn(
+                "the pods keep their results, and their chips, for a day. "
+                "The same command or `tpuctl cp NAME:PATH .` gets them"
+            )
         elif request.delete_after:
             runner.delete(0 if is_hurried else runner.given_timeout or _SECONDS_FOR_PODS_TO_GO)

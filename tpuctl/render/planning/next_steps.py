@@ -1,9 +1,8 @@
 """Where a plan leads: the commands to run next, and the settings of other programs."""
 
-import shlex
 from collections.abc import Callable, Iterator
 
-from tpuctl.core.base.errors import InputError
+from tpuctl.core.base.errors import InputError, shell_line
 from tpuctl.core.base.messages import warn
 from tpuctl.core.hardware.catalog import find_accelerator
 from tpuctl.core.hardware.specs import SPECS
@@ -41,7 +40,7 @@ def _words(planning: Planning, export: Callable[[Planning, Plan], Export]) -> st
 
 def compile_command(planning: Planning, plan: Plan) -> str:
     """Raises InputError where MaxText has no such job. A setting may have brackets, which a shell would expand."""
-    return f"{_COMPILE} {shlex.join(compile_settings(planning, plan).words)}"
+    return f"{_COMPILE} {shell_line(*compile_settings(planning, plan).words)}"
 
 
 def settling(planning: Planning, plan: Plan, screen: Screen) -> Iterator[str]:

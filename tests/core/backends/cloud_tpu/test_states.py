@@ -49,7 +49,7 @@ def test_only_the_documented_states_are_final():
 
 def test_a_stopped_tpu_needs_starting_and_not_waiting_for(tpuctl, cloud):
     cloud.add(node("a", state="STOPPED"))
-    assert "tpu-vm start" in tpuctl.fails(5, "resolve a").splitlines()[-1]
+    assert "tpu-vm start a --zone us-east5-a --project demo`" in tpuctl.fails(5, "resolve a").splitlines()[-1]
 
 
 def test_a_healthy_nodes_old_fault_is_not_given_as_a_cause(tpuctl, cloud):

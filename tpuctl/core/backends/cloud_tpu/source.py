@@ -28,6 +28,7 @@ from tpuctl.core.cluster.source import (
     SliceReport,
     check_distinct,
     incomplete_search_error,
+    listing_hint,
 )
 from tpuctl.core.cluster.targets import Target, not_a_name
 from tpuctl.core.gcp.names import ALL_ZONES, checked_zone, is_resource_id
@@ -226,5 +227,5 @@ class AllZones:
 def _not_found(target: Target) -> NotFoundError:
     return NotFoundError(
         f"{target} was not found in project {target.project}, in {target.searched}",
-        "`tpuctl list --all` shows every TPU within reach. On GKE, name a workload, as in jobset/NAME.",
+        f"{listing_hint(target)} On GKE, name a workload, as in jobset/NAME.",
     )

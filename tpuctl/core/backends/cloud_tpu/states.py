@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tpuctl.core.base.errors import command
 from tpuctl.core.cluster import TPU_API, source
 from tpuctl.core.cluster.model import Phase, Status, Tpu, phase_of
 from tpuctl.core.cluster.source import SliceReport
@@ -50,8 +51,14 @@ def node_report(tpu: Tpu) -> SliceReport:
         condition += f": {', '.join(tpu.symptoms[:_SYMPTOMS_NAMED])}"
     if tpu.maintenance:
         condition += f" (maintenance: {tpu.maintenance})"
-    advice = "It stays so until someone starts it: `gcloud compute tpus tpu-vm start`." if phase == "stopped" else ""
-    return SliceReport(replace(tpu, phase=phase), condition, advice)
+    return SliceReport(replace(tpu, phase=phase), condition, _how_to_start(tpu) if phase == "stopped" else "")
+
+
+def _how_to_start(tpu: Tpu) -> str:
+    """A file that was cut down may not say where the TPU is."""
+    place = [*(["--zone", tpu.zone] if tpu.zone else []), *(["--project", tpu.project] if tpu.project else [])]
+    start = command("gcloud", "compute", "tpus", "tpu-vm", "start", tpu.name or "TPU", *place)
+    return f"It stays so until someone starts it: {start}."
 
 
 def queue_report(target: Target, state: str, reason: str | None) -> SliceReport:

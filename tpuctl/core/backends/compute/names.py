@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from tpuctl.core.base.errors import command
 from tpuctl.core.cluster.model import Tpu
 from tpuctl.core.gcp.names import is_one_zone, region_of
 
@@ -34,6 +35,12 @@ class Resource(NamedTuple):
     def location(self) -> str:
         """Its zone or its region."""
         return self.scope.rpartition("/")[2]
+
+    def describing_command(self, *noun: str) -> str:
+        """`noun` is what gcloud calls its collection."""
+        scope = {"zones": "--zone", "regions": "--region"}.get(self.scope.partition("/")[0])
+        place = [*([scope, self.location] if scope else []), *(["--project", self.project] if self.project else [])]
+        return command("gcloud", "compute", *noun, "describe", self.name, *place, "--format=json")
 
     def operation(self, name: str) -> str:
         """The path of one that changes it."""

@@ -63,7 +63,7 @@ def check_options(order: Order, *, waits: bool) -> None:
         hint = f"It has {', '.join(BOOT_DISKS)}. For the Cloud TPU API, leave out `source`."
         raise InputError(f"Compute Engine does not have {size.generation or size}", hint)
     refused = {
-        "`slices`": (order.slices > 1, "Several slices are to be had on GKE, as with `tpuctl run jobset/NAME`."),
+        "`slices`": (order.slices > 1, "Several slices are to be had on GKE, where tpuctl run makes a jobset/NAME."),
         "`reserved`": (spec.reserved, "Give the reservation's name as `reservation`."),
         "`runtime_version`": (spec.runtime_version, "Give a VM image as `image`, or leave it out."),
         "a twist in `topology`": (size.accelerator.topology.twisted, "Give the plain shape."),

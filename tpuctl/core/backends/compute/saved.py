@@ -10,7 +10,7 @@ from tpuctl.core.backends.compute.names import GROUPS, POLICIES, VMS, Resource
 from tpuctl.core.backends.compute.resources import Group, Vm
 from tpuctl.core.backends.compute.runtime_metadata import stated_topology
 from tpuctl.core.backends.compute.slices import GroupDetails, lone_vm_report
-from tpuctl.core.base.errors import InputError
+from tpuctl.core.base.errors import InputError, command
 from tpuctl.core.cluster import COMPUTE
 from tpuctl.core.cluster.source import SavedTpu, SliceReport
 from tpuctl.core.cluster.targets import Target
@@ -19,8 +19,6 @@ from tpuctl.core.inputs.fields import Field
 _MEMBERS = "managedInstances"
 # gcloud's --format can leave `kind` out, and a member never has one. So each is known by a key of its own.
 _SIGNS = {VMS: "machineType", GROUPS: "targetSize", _MEMBERS: "currentAction", POLICIES: "workloadPolicy"}
-_LIST_THE_VMS = "`gcloud compute instances list --format=json`"
-_DESCRIBE = "`gcloud compute instance-groups managed describe {} --format=json`"
 
 
 class SavedInstances:
@@ -79,7 +77,8 @@ class SavedInstances:
     def _of_listed_members(self, groups: Sequence[Group], vms: Sequence[Vm]) -> GroupDetails:
         if len(groups) != 1:
             cause = f"{self._records[_MEMBERS][0].origin} lists the members of a group, and does not say which"
-            raise InputError(cause, f"Give it beside one {_DESCRIBE.format('NAME')}, and {_LIST_THE_VMS}.")
+            describe = "`gcloud compute instance-groups managed describe GROUP --zone ZONE --format=json`"
+            raise InputError(cause, f"Give it beside one {describe}, and {_listing_command(None)}.")
         members = [resources.read_member(record) for record in self._records[_MEMBERS]]
         listed = {(member.scope, member.name) for member in members}
         return GroupDetails(groups[0], members, [vm for vm in vms if (vm.resource.scope, vm.resource.name) in listed])
@@ -111,9 +110,14 @@ def _group_reports(details: GroupDetails) -> list[SliceReport]:
     if not details.vms and is_working and group.size and not group.is_filling:
         raise InputError(
             f"{group.resource} is described, but none of its TPU VMs, which have the addresses",
-            f"Add the output of {_LIST_THE_VMS} to `from_file`, with their metadata.",
+            f"Add the output of {_listing_command(group.resource.project)} to `from_file`, with their metadata.",
         )
     return details.reports()
+
+
+def _listing_command(project: str | None) -> str:
+    where = ["--project", project] if project else []
+    return command("gcloud", "compute", "instances", "list", *where, "--format=json")
 
 
 def _vm_reports(vm: Vm, its_group: GroupDetails | None) -> list[SliceReport]:
@@ -125,5 +129,5 @@ def _vm_reports(vm: Vm, its_group: GroupDetails | None) -> list[SliceReport]:
 def _refuse_to_guess(group: Resource) -> list[SliceReport]:
     raise InputError(
         f"only {group} says whether its VMs are one slice or several, and it is not described",
-        f"Add the output of {_DESCRIBE.format(group.name)} to `from_file`.",
+        f"Add the output of {group.describing_command('instance-groups', 'managed')} to `from_file`.",
     )

@@ -149,10 +149,10 @@ class GroupDetails:
                 "Name the workload that runs on it.",
             )
         if group.policy and not (self.policy or self.topology) and self._are_all_running:
+            describe = group.policy.describing_command("resource-policies")
             raise InputError(
                 f"nothing says whether the VMs of {group.resource} are one slice: that is in its policy",
-                f"Add the output of `gcloud compute resource-policies describe {group.policy.name}` to `from_file`; "
-                "by name, it takes compute.resourcePolicies.get.",
+                f"Reading that takes compute.resourcePolicies.get. {describe} prints it, for `from_file`.",
             )
 
     def _one_slice(self) -> SliceReport:

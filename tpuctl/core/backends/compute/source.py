@@ -25,6 +25,7 @@ from tpuctl.core.cluster.source import (
     check_distinct,
     deleted_report,
     incomplete_search_error,
+    listing_hint,
 )
 from tpuctl.core.cluster.targets import Target
 from tpuctl.core.gcp.compute import COMPUTE_API
@@ -131,7 +132,7 @@ def _group_of(client: ComputeClient, vm: Vm) -> GroupDetails | None:
 
 
 def _absence(target: Target, exact: Resource | None, search: lookup.Search) -> TpuctlError:
-    hint = "`tpuctl list --all` shows every TPU within reach."
+    hint = listing_hint(target)
     if search.unreachable:
         return incomplete_search_error(target, search.unreachable)
     if search.records:

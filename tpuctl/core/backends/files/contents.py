@@ -19,8 +19,9 @@ if TYPE_CHECKING:
     from tpuctl.core.backends.gke.saved import SavedObjects
 
 WHAT_FITS = (
-    "Give the JSON or YAML of `gcloud compute tpus tpu-vm describe`, `gcloud compute instances list`, "
-    "`kubectl get pods,nodes` or `tpuctl resolve`; assign also takes a TopologyProto or JAX's devices."
+    "Give the output of `gcloud compute tpus tpu-vm describe TPU --format=json`, "
+    "`gcloud compute instances list --format=json`, `kubectl get pods,nodes -o json` or `tpuctl resolve TPU -o json`; "
+    "assign also takes a TopologyProto or JAX's devices."
 )
 
 

@@ -14,6 +14,7 @@ from tpuctl.core.base.errors import (
     NotFoundError,
     TpuctlError,
     TransientApiError,
+    command,
     quoted,
 )
 from tpuctl.core.cluster.query import TpuQuery
@@ -74,10 +75,12 @@ _FAILURES: tuple[tuple[str, type[TpuctlError], str], ...] = (
 class Kubectl:
     """Threads may share it. With no context or namespace set, kubectl's own current ones count."""
 
-    def __init__(self, query: TpuQuery, settings: Settings, deadline: Deadline) -> None:
+    def __init__(self, query: TpuQuery, settings: Settings, deadline: Deadline, *, is_longest: bool = False) -> None:
+        """A deadline that `is_longest` does not grow with the query's timeout."""
+        self._is_longest = is_longest
         self._settings = settings
         self._deadline = deadline
-        context = settings.get("context", query.context, check=_checked_context)
+        self.context = context = settings.get("context", query.context, check=_checked_context)
         self.namespace = namespace = settings.get("namespace", query.namespace, check=checked_namespace)
         # Each value is joined to its option, so that none can pass for another option.
         self._options = [f"--{key}={value}" for key, value in (("context", context), ("namespace", namespace)) if value]
@@ -100,10 +103,10 @@ class Kubectl:
         return read_reply(document, resource)
 
     def call(self, words: Sequence[str]) -> bytes:
-        command = self.command(words)
+        arguments = self.command(words)
         try:
             done = subprocess.run(
-                command,
+                arguments,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 env=self.environment,
@@ -111,11 +114,12 @@ class Kubectl:
             )
         except subprocess.TimeoutExpired:
             cause = f"timed out after {self._deadline.seconds:g} s, waiting for kubectl"
-            raise TimedOutError(cause, "Check that the cluster can be reached from here, or raise `timeout`.") from None
+            otherwise = "and try again" if self._is_longest else "or raise `timeout`"
+            raise TimedOutError(cause, f"Check that the cluster can be reached from here, {otherwise}.") from None
         except OSError as error:
-            raise InputError(f"{command[0]} cannot be run: {error.strerror}", "Install kubectl again.") from None
+            raise InputError(f"{arguments[0]} cannot be run: {error.strerror}", "Install kubectl again.") from None
         if done.returncode:  # even if it has printed a list: that is empty when it was forbidden
-            raise failure(done.stderr.decode(errors="replace"), done.returncode)
+            raise failure(done.stderr.decode(errors="replace"), done.returncode, self.context)
         return done.stdout
 
     def command(self, words: Sequence[str], rest: Sequence[str] = ()) -> list[str]:
@@ -144,7 +148,7 @@ def _checked_context(context: str) -> str:
     return context
 
 
-def failure(stderr: str, status: int) -> TpuctlError:
+def failure(stderr: str, status: int, context: str | None = None) -> TpuctlError:
     """kubectl's own error comes after its log's lines and any warnings, and may be followed by advice."""
     lines = [line.strip() for line in stderr.splitlines() if line.strip() and not re.match(r"[EWIF]\d{4} ", line)]
     errors = [line for line in lines if re.match(r"error|unable|the connection", line, re.IGNORECASE)]
@@ -152,5 +156,13 @@ def failure(stderr: str, status: int) -> TpuctlError:
     for text in (said, stderr):
         for pattern, kind, hint in _FAILURES:
             if re.search(pattern, text, re.IGNORECASE):
-                return kind(f"kubectl failed: {said}", hint)
-    return ApiError(f"kubectl failed: {said}", "Check that kubectl works by itself; `tpuctl -v` shows each call.")
+                return kind(f"kubectl failed: {said}", hint.replace(_GET_CREDENTIALS, _getting_credentials(context)))
+    return ApiError(f"kubectl failed: {said}", "Check that kubectl works by itself; `Settings.log` shows each call.")
+
+
+def _getting_credentials(context: str | None) -> str:
+    """gcloud names a context after the cluster's project, location and name."""
+    if not (match := re.fullmatch("gke_([^_]+)_([^_]+)_([^_]+)", context or "")):
+        return _GET_CREDENTIALS
+    place = "--location", match[2], "--project", match[1]
+    return command("gcloud", "container", "clusters", "get-credentials", match[3], *place)

@@ -247,7 +247,8 @@ class Workload:
     def _without_tpus(self) -> NotFoundError:
         if unread := ", ".join(sorted(self._claims.unread)):
             cause = f"{self.name} asks for no TPUs, unless by the claims that could not be read: {unread}"
-            return NotFoundError(cause, "That takes the output of `kubectl get resourceclaimtemplates,resourceclaims`.")
+            hint = "That takes the output of `kubectl get resourceclaimtemplates,resourceclaims -o json`."
+            return NotFoundError(cause, hint)
         if self._owned.child and not self._owned.owner and self._owned.is_child:
             return NotFoundError(f"{self.name} runs on {self._owned.child}, which was not found", WHAT_HAS_TPUS)
         return NotFoundError(f"{self.name} asks for no TPUs", WHAT_HAS_TPUS)

@@ -20,7 +20,7 @@ from tpuctl.core.backends.gke.pods import Hardware, Pod
 from tpuctl.core.backends.gke.pools import Node
 from tpuctl.core.backends.gke.reasons import Reasons
 from tpuctl.core.backends.gke.related import Related
-from tpuctl.core.base.errors import InputError, counted
+from tpuctl.core.base.errors import InputError, command, counted
 from tpuctl.core.base.limits import MAX_SLICES
 from tpuctl.core.cluster.model import Tpu, phase_of
 from tpuctl.core.cluster.source import SliceReport
@@ -55,7 +55,7 @@ class Judge:
             if count > 1:
                 tpu = replace(whole, name=f"{group.name}-{index}", stands_alone=group.are_hosts_separate)
             if overall := self.overall:
-                found.append(_unready(tpu, overall.state, f"{self.subject} is {overall.state}", overall.reason))
+                found.append(self._unready(tpu, overall.state, f"{self.subject} is {overall.state}", overall.reason))
             else:
                 by_index = {number: by_number[number] for number in range(index * hosts, (index + 1) * hosts)}
                 found.append(self._report(tpu, group, by_index))
@@ -88,22 +88,29 @@ class Judge:
         running = [pods[0] for pods in live.values() if len(pods) == 1 and pods[0].is_running]
         if len(running) < len(by_index):
             if ending := None if group.are_pods_replaced else _ending(group, by_index):
-                return _unready(tpu, ending.state, f"{subject} is {ending.state} in part", ending.reason)
+                return self._unready(tpu, ending.state, f"{subject} is {ending.state} in part", ending.reason)
             news = f"{subject} is {PENDING}, with {len(running)} of {counted(len(by_index), 'pod')} running"
             twice = (f"two pods have the index {number}" for number, pods in live.items() if len(pods) > 1)
             pods = [pod for each in by_index.values() for pod in each]
             reason = next(twice, None) or self.reasons.for_pods(pods, group.makers, are_too_few=not all(live.values()))
-            return _unready(tpu, PENDING, news, reason)
+            return self._unready(tpu, PENDING, news, reason)
         nodes = self._nodes(running)
         for pod, node in zip(running, nodes, strict=True):
             if node.is_down if node else not pod.is_ready and pod.seems_stranded:
                 lost = f"the node {pod.node_name} of pod {pod.name}" if pod.node_name else f"the node of pod {pod.name}"
-                return _unready(tpu, PENDING, f"{subject} is {PENDING}", f"{lost} is not Ready")
+                return self._unready(tpu, PENDING, f"{subject} is {PENDING}", f"{lost} is not Ready")
         pools = {node.pool for node in nodes if node and not node.is_connected_later} - {None}
         if len(pools) > 1 and not running[0].may_span_pools:
             cause = f"the pods of {subject} are in {len(pools)} node pools, and so are no slice"
             raise InputError(f"{cause}: {', '.join(sorted(map(str, pools)))}", _KEEP_IN_ONE_POOL)
         return _ready(tpu, subject, running, group.first_port)
+
+    def _unready(self, tpu: Tpu, state: str, news: str, reason: str | None) -> SliceReport:
+        phase = phase_of(STATES[state])
+        describe = command("kubectl", "describe", "/".join(self.subject.split("/")[:2]))
+        advice = f"Waiting will not help: {describe} says more, and it has to be submitted again."
+        condition = f"{news}: {reason}" if reason else news
+        return SliceReport(replace(tpu, state=state, phase=phase), condition, advice if phase == "gone" else "")
 
     def _nodes(self, pods: Sequence[Pod]) -> list[Node | None]:
         """That of each pod, or None. Pods that are Ready show that their nodes answer, which leaves only the pools."""
@@ -149,10 +156,3 @@ def _ready(tpu: Tpu, subject: str, pods: Sequence[Pod], first_port: int) -> Slic
     if len(tpu.workers) != len(pods) * tpu.processes_per_host:
         raise InputError(f"the pods of {subject} differ in how many containers have TPUs", "Give each pod as many.")
     return SliceReport(tpu, ": ".join([f"{subject} is {RUNNING}", *symptoms[:1]]))
-
-
-def _unready(tpu: Tpu, state: str, news: str, reason: str | None) -> SliceReport:
-    phase = phase_of(STATES[state])
-    advice = "Waiting will not help: `kubectl describe` says more, and it has to be submitted again."
-    condition = f"{news}: {reason}" if reason else news
-    return SliceReport(replace(tpu, state=state, phase=phase), condition, advice if phase == "gone" else "")

@@ -1,12 +1,13 @@
 """While nothing is held: use what is there, clear what is ours and dead, or ask for the next choice."""
 
 import math
+from dataclasses import replace
 
 from tpuctl.core.base.deadline import Backoff
 from tpuctl.core.base.errors import AccessError, ApiError, GoneError, InputError, NotReadyError, TpuctlError
 from tpuctl.core.cluster.model import LIVE, OVER
 from tpuctl.core.provision import MINUTES_IN_A_ZONE
-from tpuctl.core.provision.provider import Allocation, Ask, Choice, Look, Refusal
+from tpuctl.core.provision.provider import Allocation, Ask, Choice, Look, Refusal, listing_command, zones_command
 from tpuctl.core.provision.supervisor.state import Goal, Request, State
 from tpuctl.core.provision.supervisor.transitions import end, look, remove, wait, with_refusals
 
@@ -35,7 +36,8 @@ def acquire(state: State) -> State:
         if not request.has_failed_to_show(state.now):
             return wait(state, f"{state.goal.name} was asked for in {request.ask.zone}, and cannot be seen yet")
         cause = f"the API accepted {state.goal.name} in {request.ask.zone}, but it is not there"
-        return end(state, GoneError(cause, "Somebody may have deleted it. `tpuctl list` shows what there is."))
+        listing = listing_command(replace(state.goal.target, zone=request.ask.zone))
+        return end(state, GoneError(cause, f"Somebody may have deleted it. {listing} shows what there is."))
     if error := obstacle(state):
         return end(state, error)
     if not state.has_lock:
@@ -156,7 +158,7 @@ def _end_with_refusals(state: State) -> State:
             return end(state, with_refusals(state, error) if errors[1:] else errors[0])
     lacks_quota = any("quota" in refusal.reason.lower() for refusal in state.refusals.values())
     hint = "Ask Google for more of that quota, or try" if lacks_quota else "Try again later, or with"
-    hint += " more zones or types; `tpuctl zones TYPE` shows where one is offered."
+    hint += f" more zones or types; {zones_command(state.goal.choices[0])} shows where one is offered."
     error = NotReadyError(f"{'timed out: ' if is_cut_short else ''}no TPU could be had", hint)
     return end(state, with_refusals(state, error))
 

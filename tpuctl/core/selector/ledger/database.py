@@ -50,7 +50,8 @@ def is_busy(error: Exception) -> bool:
 def damaged(folder: StateFolder, detail: str, *, can_repair: bool = False) -> LedgerError:
     hint = "Nothing was granted. When no job is running on this host's chips, delete that file."
     if can_repair:
-        hint += " Or keep its leases with `tpuctl cores --repair`, and check them against the running jobs."
+        repair = folder.command_line("cores", "--repair")
+        hint += f" Or keep its leases with `{repair}`, and check them against the running jobs."
     return LedgerError(f"the ledger {_path(folder)} is damaged: {detail}", hint)
 
 

@@ -12,7 +12,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from tpuctl.core.base.errors import LedgerError
+from tpuctl.core.base.errors import LedgerError, shell_line
+from tpuctl.core.selector import DEFAULT_STATE_DIR
 
 # systemd-tmpfiles never ages a file that has the sticky bit. macOS lets only root set it.
 STICKY_BIT = stat.S_ISVTX if sys.platform == "linux" else 0
@@ -32,6 +33,10 @@ class StateFolder:
     @property
     def real_path(self) -> str:
         return os.path.join(os.path.realpath(os.path.dirname(self.path)), os.path.basename(self.path))
+
+    def command_line(self, *words: object) -> str:
+        """One of our commands, which finds this ledger from any shell and any folder."""
+        return shell_line("tpuctl", *words, *([] if self.path == DEFAULT_STATE_DIR else ["--state-dir", self.path]))
 
     def exists(self) -> bool:
         return os.path.lexists(self.path)

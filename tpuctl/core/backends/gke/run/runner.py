@@ -17,7 +17,7 @@ from tpuctl.core.backends.gke.run.target import NamedWorkload
 from tpuctl.core.backends.gke.run.waiting import Wait
 from tpuctl.core.backends.gke.run.watch import AttemptWatch, CopyWatch
 from tpuctl.core.base.deadline import Deadline
-from tpuctl.core.base.errors import ApiError, GoneError, InputError, NotFoundError
+from tpuctl.core.base.errors import ApiError, GoneError, InputError, NotFoundError, command
 from tpuctl.core.base.messages import news, warn
 from tpuctl.core.cluster.model import check_ranks
 from tpuctl.core.cluster.source import Source
@@ -86,7 +86,8 @@ class GkeRunner(WorkloadRunner):
             is_own = job_id in (None, self._found.record.job.id)
         except NotFoundError as error:
             if kept:
-                error.hint = f"`tpuctl logs {self.name} --job {max(kept)}` reads this machine's copy of its last job."
+                logs = command("tpuctl", "logs", self.name, "--job", max(kept))
+                error.hint = f"{logs} reads this machine's copy of its last job."
             if job_id not in kept:
                 raise
             is_own = False
@@ -171,9 +172,7 @@ class GkeRunner(WorkloadRunner):
         if not is_free:
             warn(f"its pods keep their results for the run that fetches them, or for a day; {self._deleting} ends them")
         elif workload.seen.is_going:
-            news(
-                f"it is deleted, since its queue would resume it. `tpuctl logs {self.name} --job {job.id}` still works"
-            )
+            news(f"it is deleted, since its queue would resume it. {job.command_for('logs')} still works")
         return JobResult(job, tuple(results))
 
     def ranks_with_pods(self) -> Sequence[int]:

@@ -73,9 +73,11 @@ class PodWorkers(Workers):
     def failure_of(self, shell: Shell) -> TpuctlError:
         said = shell.recent_errors
         if re.search(r"bash\W.{0,40}(not found|no such file)", said):
-            return InputError(f"the image of {shell.host} has no bash", "Use one that has, or `kubectl exec` itself.")
+            return InputError(
+                f"the image of {shell.host} has no bash", "Use one that has, or enter it with kubectl itself."
+            )
         if re.search(_ENDED, said):
-            return GoneError(f"the container of {shell.host} has ended", "`tpuctl logs` has its output.")
+            return GoneError(f"the container of {shell.host} has ended", "`tpuctl logs NAME` has its output.")
         if isinstance(error := failure(said, 1), AccessError):
             return AccessError(f"{shell.host} cannot be entered: {error}", "That takes the right to create pods/exec.")
         return OutOfReachError(
@@ -136,7 +138,7 @@ class PodWorkers(Workers):
         state = self._workload.state
         if (place and place.pod.has_ended) or (state and state.state != SUSPENDED):
             return GoneError(
-                f"rank {host.rank} of {name} has ended, and its files with it", "`tpuctl logs` has its output."
+                f"rank {host.rank} of {name} has ended, and its files with it", "`tpuctl logs NAME` has its output."
             )
         reason = (place and place.pod.obstacle) or self._workload.waiting_reason
         return NotReadyError(

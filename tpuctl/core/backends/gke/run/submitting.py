@@ -115,17 +115,17 @@ class Submitter:
 
     def _is_in_the_way(self, earlier: Submitted, record: Record) -> bool:
         """It is false for the job that is to be taken up."""
-        job, name, target = earlier.record.job, self._target.name, self._target
+        job, target = earlier.record.job, self._target
         is_same = job.is_of(self.plan.request) and earlier.record.order == record.order
         is_unfinished = annotation(earlier.owner, INCOMPLETE) and not earlier.has_pods_running
         if earlier.is_over() or (is_same and is_unfinished):
             return True
         if not is_same:
-            hint = f"Use another name. `tpuctl logs {name}` shows it, and {target.deleting_command} deletes it."
+            hint = f"Use another name. `tpuctl logs NAME` shows it, and {target.deleting_command} deletes it."
             raise InUseError(f"{target.title} is in use by job {job.id}: {job.line}", hint)
         if self.plan.request.fetch and not earlier.record.holds:
             cause = f"job {job.id} was submitted without `fetch`, so its pods will end with their files"
-            raise InputError(cause, "Leave that out, and use `tpuctl cp` while it runs.")
+            raise InputError(cause, "Leave that out, and use `tpuctl cp NAME:PATH .` while it runs.")
         news(f"taking up job {job.id}, which this command submitted earlier")
         return False
 
@@ -134,9 +134,7 @@ class Submitter:
         earlier.copy.note_ending(results)
         if not (annotation(earlier.owner, ENDING) or annotation(earlier.owner, INCOMPLETE)):
             warn(f"while nobody followed job {job.id} ({job.line}), it came to this: {summary(results)}")
-        news(
-            f"replacing job {job.id}, which has ended; `tpuctl logs {self._target.name} --job {job.id}` has its output"
-        )
+        news(f"replacing job {job.id}, which has ended; {job.command_for('logs')} has its output")
 
     def _remove(self, earlier: Submitted) -> None:
         with closing(earlier):

@@ -1,7 +1,6 @@
 """The workload that a query names, in the cluster and namespace that were current when the command began."""
 
 import os
-import shlex
 from dataclasses import replace
 from functools import cached_property
 from typing import cast
@@ -14,7 +13,7 @@ from tpuctl.core.backends.gke.run.api import Api, path_of
 from tpuctl.core.backends.gke.run.copies import Copies
 from tpuctl.core.backends.gke.source import GkeSource
 from tpuctl.core.base.deadline import Deadline
-from tpuctl.core.base.errors import AccessError, ApiError, InputError, NotReadyError
+from tpuctl.core.base.errors import AccessError, ApiError, InputError, NotReadyError, command
 from tpuctl.core.cluster.query import DEFAULT_SECONDS
 from tpuctl.core.inputs.fields import Field
 from tpuctl.core.jobs.runner import Lookup
@@ -39,7 +38,8 @@ class NamedWorkload:
     def name(self) -> Name:
         name = cast(GkeSource, self.lookup.source).name_of(self.lookup.targets[0])
         if name.kind is POOL:
-            hint = "Name a workload on it, or submit one with `tpuctl run job/NAME --create`."
+            submit = "`tpuctl run job/JOB --create -t TYPE --image IMAGE -- COMMAND`"
+            hint = f"Name a workload on it, or submit one with {submit}."
             raise InputError(f"{name} is a node pool, where only pods run", hint)
         return name
 
@@ -52,8 +52,7 @@ class NamedWorkload:
     @cached_property
     def place(self) -> tuple[str | None, str]:
         """The context and the namespace. A pod that uses its own service account has no context."""
-        lookup = self.lookup
-        kubectl = Kubectl(lookup.query, lookup.settings, Deadline(self.seconds))
+        lookup, kubectl = self.lookup, self._new_kubectl()
         try:
             said = kubectl.call(
                 ["config", "view", "--minify", r'--output=jsonpath={.current-context}{"\n"}{..namespace}']
@@ -82,7 +81,11 @@ class NamedWorkload:
     def kubectl(self) -> Kubectl:
         """With a deadline of its own, since a job outlives the query's."""
         _ = self.place
-        return Kubectl(self.lookup.query, self.lookup.settings, Deadline(self.seconds))
+        return self._new_kubectl()
+
+    def _new_kubectl(self) -> Kubectl:
+        lookup, seconds = self.lookup, self.seconds
+        return Kubectl(lookup.query, lookup.settings, Deadline(seconds), is_longest=seconds == DEFAULT_SECONDS)
 
     def fetch(self) -> Workload:
         return fetch_workload(self.kubectl(), self.name)
@@ -94,8 +97,7 @@ class NamedWorkload:
     @property
     def deleting_command(self) -> str:
         context = ["--context", self.place[0]] if self.place[0] else []
-        words = ["tpuctl", "delete", str(self.name._replace(parts=())), "--namespace", self.namespace, *context]
-        return f"`{shlex.join(words)}`"
+        return command("tpuctl", "delete", self.name._replace(parts=()), "--namespace", self.namespace, *context)
 
     @cached_property
     def api(self) -> Api:
