@@ -49,6 +49,7 @@ class Invocation:
         self.query_options: dict[str, Any] = {}  # by their names in TpuQuery
         self.ssh_options: dict[str, Any] = {}  # those that were given, by their names in SshOptions
         self.spec_options: dict[str, Any] = {}  # those that were given, by their names in TpuSpec
+        self.context: click.Context | None = None  # of the command, which its error's hint needs after it has ended
         self._settings: Settings | None = None
 
     def settings(self) -> "Settings":
@@ -58,6 +59,10 @@ class Invocation:
         self._settings = self._settings or Settings(self.config)
         self._settings.check_named_config()
         return self._settings
+
+    def taken(self, name: str) -> str | None:
+        """As `Settings.taken`, but it never reads the config."""
+        return self._settings.taken(name) if self._settings else None
 
     def showing(self, *, never_waits: bool = False) -> AbstractContextManager[None]:
         from tpuctl.cli.display import showing
@@ -87,6 +92,10 @@ class Command(click.Command):
         super().__init__(*args, **kwargs)
         self.examples = [line.strip() for line in examples.strip().splitlines()]
         self.common = common.split()
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.ensure_object(Invocation).context = ctx
+        return super().parse_args(ctx, args)
 
     def get_help(self, ctx: click.Context) -> str:
         from tpuctl.cli.help import long_help
