@@ -90,6 +90,7 @@ def test_inside_a_lease_it_divides_that_lease(tpuctl):
     [
         ("-n 3 --tpu-chips 2", "3 workers each need a lease"),
         ("-n auto --tpu-chips 8", "8 chips can never fit"),
+        ("--tpu-chips 1 --tpu-type v6e", "or one with a shape, such as v6e-4x4"),
         ("--tpu-chips 0", "--tpu-chips should be at least 1"),
         ("-n 4 --tpu-chips 1 --tpu-timeout 0.2s", "after 0.2 s: held by request 1. Try again, or raise --tpu-timeout"),
     ],

@@ -149,11 +149,14 @@ def _in_pytests_words(workers: int) -> Iterator[None]:
     from tpuctl.render.flags import with_flags
     from tpuctl.render.text import printable
 
+    def worded(message: str) -> str:
+        return with_flags(message, _FLAGS, "pytest")
+
     try:
-        with warnings_to(lambda message: _say(f"warning: {with_flags(message, _FLAGS)}")):
+        with warnings_to(lambda message: _say(f"warning: {worded(message)}")):
             yield
     except TpuctlError as error:
-        cause, hint = with_flags(str(error), _FLAGS), with_flags(error.hint, _FLAGS)
+        cause, hint = worded(str(error)), worded(error.hint)
         if isinstance(error, PlacementError) and workers > 1:
             cause, hint = f"{workers} workers each need a lease, but {cause}", "Use -n auto, or ask for fewer."
         raise pytest.UsageError(printable(f"--tpu-chips: {cause}. {hint}")) from None

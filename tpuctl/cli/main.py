@@ -16,6 +16,7 @@ from tpuctl.cli.base import Group, Invocation, LazyCommands, common_options
 from tpuctl.cli.job import CannotRunError, NoSuchCommandError, NotConnectedError
 from tpuctl.core.base import errors
 from tpuctl.core.base.messages import listening
+from tpuctl.render import Running, running
 
 EXIT_CODES: dict[type[errors.TpuctlError], int] = {
     errors.InputError: 2,
@@ -113,6 +114,7 @@ def main() -> NoReturn:
 
 
 def _run(invocation: Invocation) -> int:
+    running.set(Running(partial(_command_name, invocation), partial(_whole, invocation)))
     try:
         with listening(warning=partial(_report, "warning"), detail=partial(_log, invocation)):
             return tpuctl.main(prog_name="tpuctl", obj=invocation, standalone_mode=False) or 0
@@ -138,6 +140,16 @@ def _report(kind: str, message: str) -> None:
     from tpuctl.cli.output import report  # a job that starts at once prints nothing
 
     report(kind, message)
+
+
+def _command_name(invocation: Invocation) -> str | None:
+    return invocation.context.command.name if invocation.context else None
+
+
+def _whole(invocation: Invocation, message: str) -> str:
+    from tpuctl.cli.advice import with_whole_commands  # few messages have a command
+
+    return with_whole_commands(message, invocation, tpuctl.commands)
 
 
 def _log(invocation: Invocation, message: str) -> None:

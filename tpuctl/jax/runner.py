@@ -19,6 +19,7 @@ from tpuctl.render.text import printable
 
 _NAME = "python -m tpuctl.jax"
 _BAD_INPUT, _FAILED_ON_A_WORKER = 2, 9
+_FLAGS = {"mesh": "--mesh", "program": "--program", "config_path": "TPUCTL_CONFIG"}
 _FOR_MEASURING = {"mesh": "--mesh", "size": "--bytes", "format_name": "-o"}
 
 
@@ -146,5 +147,5 @@ def _check_target(target: str, is_module: bool) -> None:
 
 def _fail(error: TpuctlError) -> NoReturn:
     for label, message in (("error", str(error)), ("hint", error.hint)):
-        click.echo(f"{label}: {printable(with_flags(message))}", err=True)
+        click.echo(f"{label}: {printable(with_flags(message, _FLAGS, _NAME))}", err=True)
     sys.exit(_FAILED_ON_A_WORKER if isinstance(error, WorkerError) else _BAD_INPUT)

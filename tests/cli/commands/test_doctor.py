@@ -117,7 +117,7 @@ def test_a_job_everywhere_is_well_and_one_that_lost_a_rank_is_not(tpuctl, pod):
     wait_until(lambda: list(pod.workers[2].home.rglob("*.status")))
     document = tpuctl("doctor train -o json", code=9).json
     assert [each for each in findings(document) if each[2] == "fault"] == [(2, "job", "fault"), (2, "holders", "fault")]
-    assert f"tpuctl cancel NAME --job {job}" in document["workers"][0]["findings"][0]["message"]
+    assert f"`tpuctl cancel train --job {job} --project demo" in document["workers"][0]["findings"][0]["message"]
 
 
 def test_a_leftover_process_is_named_and_its_command_stays_text(tpuctl, pod):
@@ -154,7 +154,7 @@ def test_the_apis_health_and_symptoms(tpuctl, cloud, pod, health, code, severity
 
 def test_it_makes_and_publishes_no_key(tpuctl, make_pod):
     pod = make_pod(has_key=False)
-    assert "`tpuctl ssh` and `tpuctl run` publish the key" in tpuctl("doctor train", code=9).out
+    assert "--zone us-east5-a -- true` publishes the key" in tpuctl("doctor train", code=9).out
     assert not pod.key.exists() and pod.logins.writes == []
 
 

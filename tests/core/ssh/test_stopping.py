@@ -104,7 +104,8 @@ def test_a_container_is_stopped_if_it_is_surely_the_jobs_and_else_named(tpuctl, 
     tpuctl("ssh train", bash("setsid sleep 300 &> /dev/null & echo $! > ~/container"))
     said = tpuctl.fails(9, f"run train --workers 0 --time-limit 0.5 --grace 0.2 -- docker run {options}")
     assert pod.count("sleep 300") == (not is_stopped)
-    assert ("`tpuctl run NAME --workers 0 -- docker kill mine` stops it" in said) is not is_stopped
+    stopping = "`tpuctl run train --workers 0 --project demo --zone us-east5-a -- docker kill mine` stops it"
+    assert (stopping in said) is not is_stopped
 
 
 def test_a_job_that_kills_its_supervisor_is_still_ended(tpuctl, pod):
