@@ -97,7 +97,7 @@ class _Display:
             spool.write(content)
         elif stream not in self._unwritable:
             self._unwritable.add(stream)
-            self.warning(f"the output cannot be written: {spool.error}. The job runs on, and `tpuctl logs` has it")
+            self.warning(f"the output cannot be written: {spool.error}. The job runs on; `tpuctl logs NAME` has it")
 
     def step(self, activity: str = "", done: int = 0, total: int = 0, unit: str = "") -> None:
         if not unit:

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from tpuctl.core.base.arguments import age_text, timestamp
-from tpuctl.core.base.errors import counted
+from tpuctl.core.base.errors import command, counted
 from tpuctl.core.cluster import GKE, TPU_API
 from tpuctl.core.cluster.listing import ListedQueuedResource, ListedTpu, Listing, totals
 from tpuctl.core.inputs import SCHEMA
 from tpuctl.render.colours import BAD, PHASES, Styled
+from tpuctl.render.flags import with_flags
 from tpuctl.render.screen import Screen
 from tpuctl.render.tables import csv_table, padded_table
 from tpuctl.render.text import lines, printable
@@ -101,8 +102,10 @@ def _total(listing: Listing) -> str:
         parts.append(f"{counted(total.waiting, 'request')} waiting for {counted(total.waiting_chips, 'chip')}")
     if total.workloads:
         parts.append(f"{counted(total.workloads, 'workload')}, whose chips count in the node pools")
-    dead = (
+    makers = [source for source in listing.sources if source != GKE]
+    delete = command("tpuctl", "delete", "--dead", *(["--source", *makers] if len(makers) == 1 else []))
+    dead = with_flags(
         f"dead: {total.dead}, holding the quota of {counted(total.dead_chips, 'chip')} for nothing; "
-        "`tpuctl delete --dead` clears that"
+        f"{delete} clears that"
     )
     return lines([f"total: {'; '.join(parts)}", *([dead] if total.dead else [])])

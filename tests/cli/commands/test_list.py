@@ -118,7 +118,8 @@ def test_queued_resources_with_their_reasons_and_a_total(tpuctl, requests):
         f"waits {ZONE} WAITING_FOR_RESOURCES v6e-16 2 32 reserved 3h - it waits for capacity until {SOON}",
         "",
         "total: 2 TPUs with 16 chips, of which 16 are ready; 1 request waiting for 32 chips",
-        "dead: 2, holding the quota of 32 chips for nothing; `tpuctl delete --dead` clears that",
+        "dead: 2, holding the quota of 32 chips for nothing; "
+        "`tpuctl delete --dead --source tpu --project demo --zone us-east5-a` clears that",
     ]
     assert tpuctl("list -o names").lines == ["eval", "train"]
 

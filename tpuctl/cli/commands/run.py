@@ -144,7 +144,9 @@ def run(invocation: Invocation, /, env: tuple[str, ...], create: bool, report: s
         if parameter.name in invocation.spec_options:
             raise InputError(f"{parameter.opts[-1]} needs --create", "Add it, or leave that out.")
     prints_output = not request.detach or bool(request.setup)
-    warn_of_idle({"--log-dir": prints_output, "--show": prints_output}, "with --detach; `tpuctl logs` has the output")
+    warn_of_idle(
+        {"--log-dir": prints_output, "--show": prints_output}, "with --detach; `tpuctl logs NAME` has the output"
+    )
     warn_of_idle({"--no-fetch": request.delete_after}, "without --delete-after")
     warn_of_idle({"--fetch-to": request.fetches}, "where nothing is fetched; add --fetch")
     write_report = partial(_write_report, None if request.dry_run else report, is_supervised=create)

@@ -129,7 +129,7 @@ def select_core(
         if not is_delivered:  # nobody knows of the lease, so nobody would release it
             pool.release(lease.request_id)
     if is_delivered and request.owner is None and request.ttl is None:
-        say(f"held until you run: {_release_command(lease.request_id, state_dir)}")
+        say(f"held until you run: {pool.folder.command_line('release-core', '--request', lease.request_id)}")
 
 
 def _show(format_name: str, lease: "Lease") -> bool:
@@ -155,10 +155,3 @@ def _check_job_options(ctx: click.Context) -> None:
     refuse_together("a command", printing, "With a command nothing is printed: drop one of them.")
     lifetimes = {"--owner": given["owner"], "--ttl": given["ttl"]}
     refuse_together("a command", lifetimes, "Its lease lasts as long as it runs; timeout(1) can limit that.")
-
-
-def _release_command(request_id: int | None, state_dir: str | None) -> str:
-    import shlex
-
-    folder = ["--state-dir", state_dir] if state_dir else []
-    return shlex.join(["tpuctl", "release-core", "--request", str(request_id), *folder])

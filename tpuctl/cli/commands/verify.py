@@ -72,5 +72,5 @@ def verify(
     if not report.valid:
         raise PlacementError(
             f"the placement has {counted(len(report.violations), 'violation')}",
-            "Correct those in the report, or make a new one with `tpuctl assign`.",
+            "Correct those in the report, or make a new one as `tpuctl assign --help` shows.",
         )
