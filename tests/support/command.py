@@ -13,6 +13,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support.advice import faults_in_advice
 from tpuctl.core import Settings
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -106,6 +107,7 @@ class Command:
     def __call__(self, *args, code=0, stdin=b"", env=None):
         result = self._call(_words(args), self._options(stdin, env))
         assert "Traceback" not in result.err
+        assert (faults := faults_in_advice(_words(args), result.err)) == [], faults
         assert code is None or result.code == code, result.err
         return result
 
