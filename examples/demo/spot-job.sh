@@ -20,14 +20,14 @@ preempt_midway() {
 
 preempt_midway &
 show tpuctl run train --create -t v6e-16 --spot --zone us-east5-b,europe-west4-a --delete-after \
-    --sync . --fetch out --show 0 --report ../report.json -- python3 train.py --steps 10
+    --sync . --fetch out --show 0 --report report.json -- python3 train.py --steps 10
 
 say "The results of all four workers are here, and no TPU is left."
 print_command 'cat tpuctl-results/*/*/out/result.txt'
 cat tpuctl-results/*/*/out/result.txt
 show tpuctl list --all-zones
 
-grep -q '"preemptions": 1,' ../report.json || fail "the job was not preempted once"
+grep -q '"preemptions": 1,' report.json || fail "the job was not preempted once"
 [ "$(cat tpuctl-results/*/*/out/result.txt | grep -c 'resumed after step')" = 4 ] || fail "a worker did not resume"
 left=$(tpuctl list --all-zones -o json)
 case $left in *'"name"'*) fail "a TPU is left" ;; esac

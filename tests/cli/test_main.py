@@ -140,6 +140,21 @@ def test_a_bug_shows_its_frames_only_when_verbose_and_never_its_message(tpuctl):
     assert verbose.err.endswith(quiet.err) and "hidden" not in verbose.err
 
 
+INTERRUPTED_IN_AN_IMPORT = """
+import tpuctl.cli.main, tpuctl.core.placement.task as task
+class Field:
+    def __set_name__(self, owner, name):
+        raise KeyboardInterrupt
+task.fit_mesh = lambda *args: type("Record", (), {"field": Field()})
+tpuctl.cli.main.main()
+"""
+
+
+def test_ctrl_c_in_a_class_statement_is_no_bug(tpuctl):
+    result = tpuctl.program(sys.executable, "-c", INTERRUPTED_IN_AN_IMPORT, "assign", "-t", "v6e-4")
+    assert (result.code, result.err.strip()) == (130, "")
+
+
 @pytest.mark.parametrize(("duration", "seconds"), [("0.2", 0.2), ("0.3s", 0.3), ("0.005m", 0.3), ("0.0001H0.1s", 0.46)])
 def test_durations_take_units(tpuctl, duration, seconds):
     process = tpuctl.start(f"resolve --from - --timeout {duration}")

@@ -55,6 +55,10 @@ def test_names_addresses_and_bad_news_are_kept_whole(tpuctl, cloud):
     assert {LONG, "10.128.200.101", "10.128.200.102"} <= words(tpuctl.narrow(f"resolve {LONG}"))
 
 
+def test_an_empty_list_says_so(tpuctl, cloud):
+    assert tpuctl.narrow("list") == "no TPUs\n" and tpuctl("list").out.startswith("NAME ")
+
+
 def test_the_tables_of_workers(tpuctl, pod):
     line = f"echo {LONG} is about to fail, as it was told to; exit 3"
     tpuctl("run train", bash(line), code=9)

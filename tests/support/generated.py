@@ -58,6 +58,7 @@ def _transcript(block, tpuctl):
         is_wide = re.match(r"tpuctl (plan|list) ", command) and " -o " not in command  # so shown as on a terminal
         shown = tpuctl.narrow(command.split()[1:]) if is_wide else tpuctl.shell(command, stderr=subprocess.STDOUT).out
         shown = shown.replace(str(Path(tpuctl.env["TPUCTL_STATE_DIR"]).resolve()), DEFAULT_STATE_DIR)
+        shown = shown.replace(f" --state-dir {DEFAULT_STATE_DIR}", "")  # which is not said of the default
         shown = re.sub(r'(?<="created": ")[^"]+', "2026-03-14T09:15:00Z", shown)
         shown = re.sub(r'(?<="requestId": ")[^"]+|(?<="tpuctl-owner": ")[^"]+', "RANDOM", shown)
         if command.startswith("tpuctl cores"):

@@ -109,7 +109,7 @@ class _Display:
         self._activity, self._next_frame = activity, time.monotonic() + _SECONDS_BETWEEN_FRAMES
         if activity:
             self._bar = bar = self._bar or _new_bar()
-            count = _megabytes(done, total) if unit else f"{done}/{total}" if total else ""
+            count = _share(done, total) if unit else f"{done}/{total}" if total else ""
             bar.update(bar.task_ids[0], description=activity, completed=done, total=total or None, count=count)
             bar.start()
         elif self._bar:
@@ -119,7 +119,7 @@ class _Display:
     def _log_progress(self, activity: str, done: int, total: int) -> None:
         if (now := time.monotonic()) >= self._next_line:
             if self._next_line:
-                say(f"{activity}: {_megabytes(done, total)}")
+                say(f"{activity}: {_share(done, total)}")
             self._next_line = now + _SECONDS_BETWEEN_LINES
 
     def news(self, message: str) -> None:
@@ -139,8 +139,9 @@ class _Display:
             report("warning", message)
 
 
-def _megabytes(done: int, total: int) -> str:
-    return f"{done / 1e6:,.1f}/{total / 1e6:,.1f} MB"
+def _share(done: int, total: int) -> str:
+    scale, unit = (1e6, "MB") if total >= 1e5 else (1e3, "kB")
+    return f"{done / scale:,.1f}/{total / scale:,.1f} {unit}"
 
 
 def _last_lines(end: bytes, count: int) -> list[bytes]:

@@ -119,12 +119,13 @@ def _run(invocation: Invocation) -> int:
         with listening(warning=partial(_report, "warning"), detail=partial(_log, invocation)):
             return tpuctl.main(prog_name="tpuctl", obj=invocation, standalone_mode=False) or 0
     except (click.Abort, KeyboardInterrupt) as interrupt:
-        cause = interrupt.__context__ if isinstance(interrupt, click.Abort) else interrupt
-        return _SIGNALLED + (cause.number if isinstance(cause, errors.Signalled) else _SIGINT)
+        return _status_after(interrupt.__context__ if isinstance(interrupt, click.Abort) else interrupt)
     except click.exceptions.NoArgsIsHelpError as usage:
         usage.show()
         return EXIT_CODES[errors.InputError]
     except Exception as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):  # as Python 3.11 wraps one that lands in a class statement
+            return _status_after(error.__cause__)
         failure = _expected(error) or _bug(error, invocation.verbose)
     _report("error", failure.table.title if failure.table else str(failure))
     if failure.table:
@@ -134,6 +135,10 @@ def _run(invocation: Invocation) -> int:
     _report("hint", failure.hint)
     codes = JOB_EXIT_CODES if invocation.runs_job else EXIT_CODES
     return next(code for kind, code in codes.items() if isinstance(failure, kind))
+
+
+def _status_after(interrupt: BaseException | None) -> int:
+    return _SIGNALLED + (interrupt.number if isinstance(interrupt, errors.Signalled) else _SIGINT)
 
 
 def _report(kind: str, message: str) -> None:

@@ -35,7 +35,8 @@ def table(listing: Listing, screen: Screen) -> str:
     columns = [name for name in _TPU_COLUMNS if _has_other_sources(listing) or name not in _ORIGIN]
     if listing.all_namespaces:
         columns.insert(1, "namespace")
-    parts = [_table(columns, listing.tpus, screen)]
+    # A script may count on the heading, but a person would take it for output that was cut.
+    parts = [_table(columns, listing.tpus, screen) if listing.tpus or not screen.width else "no TPUs\n"]
     if listing.queued_resources:
         parts.append(_table(_REQUEST_COLUMNS, listing.queued_resources, screen))
     text = "\n".join([*parts, _total(listing)] if listing.tpus or listing.queued_resources else parts)

@@ -25,6 +25,11 @@ def fetched(tpuctl, folder="tpuctl-results"):
     return {"/".join(path.relative_to(tpuctl.folder / folder).parts[1:]): path.read_text() for path in paths}
 
 
+def test_a_report_in_the_synced_folder_is_not_copied(tpuctl, pod):
+    tpuctl.write("code/train.py", "")
+    assert tpuctl("run train --sync code --report code/report.json --show 0 -- ls").lines == ["[0] train.py"]
+
+
 def test_paths_are_fetched_from_each_rank_though_the_job_fails_and_are_not_synced_back(tpuctl, pod):
     tpuctl.write("code/train.py", "")
     line = "mkdir -p out/deep; echo $TPUCTL_RANK | tee out/deep/loss other > $TPUCTL_RANK.json; exit 3"
@@ -32,7 +37,7 @@ def test_paths_are_fetched_from_each_rank_though_the_job_fails_and_are_not_synce
     said = tpuctl(
         f"run train {options} --fetch out --fetch *.json --fetch absent --fetch-to code/got", bash(line), code=9
     ).err
-    assert "no worker has absent" in said
+    assert "no worker has 'absent' to fetch" in said
     assert fetched(tpuctl, "code/got") == {
         "0/out/deep/loss": "0\n",
         "1/out/deep/loss": "1\n",

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.command import wait_until, write_script
 from tests.support.workers import USER, bash, by_rank
+from tpuctl.core.inputs.files import read_script
 
 SET_UP = "run train --setup setup.sh"
 
@@ -25,6 +26,11 @@ def test_setup_runs_once_for_each_tpu_and_content(tpuctl, cloud, pod):
     tpuctl.write("setup.sh", "#!/usr/bin/awk -f\nBEGIN { print 6 * 7 }")
     assert "[1] 42" in tpuctl(*line).lines
     assert pod.files("log")[1].split() == ["xa1", "job", "job", "xa1", "job", "job"]
+
+
+@pytest.mark.parametrize(("saved", "read"), [("a\rb\r", "a\nb\n"), ("printf 'a\rb'\r\n", "printf 'a\rb'\n")])
+def test_a_carriage_return_ends_a_line_unless_there_are_line_feeds(tpuctl, saved, read):
+    assert read_script(str(tpuctl.write("setup.sh", saved)), 100) == read
 
 
 def test_it_runs_again_in_another_folder_a_new_one_or_another_boot(tpuctl, pod):

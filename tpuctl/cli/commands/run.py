@@ -139,7 +139,8 @@ def run(invocation: Invocation, /, env: tuple[str, ...], create: bool, report: s
     On GKE, --create submits jobset/NAME or job/NAME, and without it the command runs in the pods of a live workload.
     """
     variables = _job_variables(env)
-    request = core.JobRequest(env=variables, create=invocation.spec() if create else None, **job_options)
+    spec = invocation.spec() if create else None
+    request = core.JobRequest(env=variables, create=spec, no_sync=[report] if report else [], **job_options)
     for parameter in () if create else click.get_current_context().command.params:
         if parameter.name in invocation.spec_options:
             raise InputError(f"{parameter.opts[-1]} needs --create", "Add it, or leave that out.")

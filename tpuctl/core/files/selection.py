@@ -22,11 +22,18 @@ _SECONDS_OF_A_LISTING = 2
 
 
 class SyncedFolder:
-    """`tree` is its latest listing. `keys` are more files of credentials."""
+    """`tree` is its latest listing. `keys` are more files of credentials, and `left_out` any others not to copy."""
 
-    def __init__(self, path: str, settings: Settings, keys: Sequence[str] = (), log_dir: str | None = None) -> None:
+    def __init__(
+        self,
+        path: str,
+        settings: Settings,
+        keys: Sequence[str] = (),
+        log_dir: str | None = None,
+        left_out: Sequence[str] = (),
+    ) -> None:
         self.path = path
-        self._select = partial(_select, path, settings, keys, log_dir)
+        self._select = partial(_select, path, settings, keys, log_dir, left_out)
         self._named: set[str] = set()
         self._expiry = Deadline(0)
         self._list()
@@ -45,7 +52,9 @@ class SyncedFolder:
         self._named.update(credentials)
 
 
-def _select(folder: str, settings: Settings, keys: Sequence[str], log_dir: str | None) -> tuple[Tree, dict[str, str]]:
+def _select(
+    folder: str, settings: Settings, keys: Sequence[str], log_dir: str | None, left_out: Sequence[str]
+) -> tuple[Tree, dict[str, str]]:
     """And the credentials that were left out, each with what names it. A copy under another name is one too."""
     tree, root = read_tree(folder, settings), os.path.realpath(folder)
     by_content: dict[bytes, str] = {}
@@ -58,12 +67,13 @@ def _select(folder: str, settings: Settings, keys: Sequence[str], log_dir: str |
                 by_content.setdefault(read_file(path, MAX_CONFIG_BYTES).content, origin)
     sizes = set(map(len, by_content)) - {0}
     logs = os.path.relpath(os.path.realpath(log_dir), root) if log_dir else None
+    unwanted = {os.path.relpath(os.path.realpath(path), root) for path in left_out}
     selected: Tree = {}
     credentials, entered = {}, {""}
     with reading(IF_UNREADABLE):
         for path, entry in tree.items():
             parent, _, name = path.rpartition("/")
-            if parent not in entered:
+            if parent not in entered or path in unwanted:
                 continue
             secret = secret_folders.get(path)
             if entry.kind != FILE and (name == RESULTS or re.fullmatch(_JOB_ID, name)):

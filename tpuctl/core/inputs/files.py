@@ -84,6 +84,8 @@ def read_file(path: str | os.PathLike[str], limit: int = MAX_FILE_BYTES) -> Inpu
 def read_script(path: str, limit: int) -> str:
     """With the line ends that a shell needs, whichever editor saved it."""
     script = read_file(path, limit).text().replace("\r\n", "\n")
+    if "\n" not in script:  # among line feeds, a carriage return is one that the script means
+        script = script.replace("\r", "\n")
     if "\0" in script:
         raise InputError(f"{path} is not a script", "Give a text file, which may fetch or call a program.")
     return script

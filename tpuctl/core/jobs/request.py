@@ -24,6 +24,7 @@ class JobRequest:
 
     Times are in seconds. `workdir` and `fetch` are on the workers, and other paths are here. `create` is the TPU to
     make, and an empty spec takes everything from an alias. `show` has the ranks whose output a listener gets.
+    `no_sync` has local paths that `sync` leaves out.
     """
 
     command: Sequence[str]
@@ -54,6 +55,7 @@ class JobRequest:
     fetch_to: str | None = None
     no_fetch: bool = False
     no_startup_wait: bool = False
+    no_sync: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         arguments.check_fields(
@@ -64,7 +66,7 @@ class JobRequest:
             framework=framework_name,
             show=optional(arguments.collection_of(arguments.whole_number)),
             create=optional(arguments.instance_of(TpuSpec)),
-            fetch=arguments.sequence_of(path),
+            **dict.fromkeys(("fetch", "no_sync"), arguments.sequence_of(path)),
             **dict.fromkeys(("sync", "workdir", "setup", "log_dir", "fetch_to"), optional(path)),
             **dict.fromkeys(("independent", "place", "no_fetch", "no_startup_wait"), flag),
             **dict.fromkeys(("self_contained", "keep_going", "detach", "delete_after", "dry_run"), flag),

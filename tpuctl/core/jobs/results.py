@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from tpuctl.core.base.deadline import Deadline
-from tpuctl.core.base.errors import ApiError, GoneError, InputError, NotFoundError, TpuctlError, is_urgent
+from tpuctl.core.base.errors import ApiError, GoneError, InputError, NotFoundError, TpuctlError, is_urgent, quoted
 from tpuctl.core.base.messages import warn
 from tpuctl.core.files import RESULTS
 from tpuctl.core.files.entries import remove_parts
@@ -57,7 +57,7 @@ class Results:
         )
         try:
             if missing := fetch(plan):
-                cause = f"no worker has {', '.join(missing)}"
+                cause = f"no worker has {' or '.join(map(quoted, missing))} to fetch"
                 if result.state == "succeeded":
                     hint = "A path is relative to the working folder. `tpuctl cp NAME:PATH .` copies any other."
                     raise NotFoundError(cause, hint)

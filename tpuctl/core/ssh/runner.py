@@ -61,7 +61,8 @@ class ShellRunner(Runner):
             return plan
         from tpuctl.core.files.selection import SyncedFolder  # slow to import, as the rest of copying is
 
-        self._folder = SyncedFolder(plan.request.sync, self._lookup.settings, self.workers.keys, plan.request.log_dir)
+        settings, keys = self._lookup.settings, self.workers.keys
+        self._folder = SyncedFolder(plan.request.sync, settings, keys, plan.request.log_dir, plan.request.no_sync)
         return plan._replace(files=self._folder.tree)
 
     def worker_count(self) -> int:

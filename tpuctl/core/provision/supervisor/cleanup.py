@@ -68,7 +68,7 @@ def leftovers(state: State) -> list[Resource]:
                 ", since this run only found it" if goal.delete_after and is_held and not state.owns(allocation) else ""
             )
             why = f", since {state.kept_because}" if state.kept_because else why
-            seen = f"last seen as {allocation.state}"
+            seen = f"last seen as {allocation.state}" if still else f"and is {allocation.state}"
             seen += "; it never expires, and bills from whenever it is granted" * allocation.never_expires
             command = f"{allocation.deleting_command} deletes it{allocation.with_its_parts}"
             message = f"{allocation} {still}exists{why}, {seen}; {command}"

@@ -49,7 +49,8 @@ class Submitter:
         if not self.order.has_two_shapes:
             self.order.check_shape()
         if request.sync:
-            plan = plan._replace(files=SyncedFolder(request.sync, target.lookup.settings, (), request.log_dir).tree)
+            folder = SyncedFolder(request.sync, target.lookup.settings, (), request.log_dir, request.no_sync)
+            plan = plan._replace(files=folder.tree)
         self.plan, self._payload, self._target = plan, payload_of(plan), target
 
     @cached_property
