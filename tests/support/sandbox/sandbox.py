@@ -50,6 +50,7 @@ class Sandbox:
             self.tpuctl.folder = self.folder
             program = shlex.join([sys.executable, "-I", "-S", str(Path(__file__).with_name("preempt.py")), cloud.url])
             write_script(self.root / "bin/preempt", f'exec {program} "$@"')
+            write_script(self.root / "bin/kubectl", 'echo "error: current-context is not set" >&2; exit 1')
             stack.callback(wait_until, lambda: not self._kill_clients())
             self._stack = stack.pop_all()
 

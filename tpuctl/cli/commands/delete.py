@@ -74,7 +74,7 @@ def delete(invocation: Invocation, dead: bool, yes: bool, dry_run: bool, all_zon
 
 
 def _confirm(resources: "Sequence[core.Resource]") -> bool:
-    say("This deletes the following, with all that is on their boot disks or in their pods:")
+    say("This deletes the following, with everything on their boot disks or in pods:")
     for resource in resources:
         say(f"  {resource.description}")
     if not click.confirm("Delete?", err=True):
