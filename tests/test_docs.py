@@ -40,7 +40,7 @@ def test_the_site_has_every_page_in_five_parts():
 def test_the_files_that_are_named_exist():
     manual = "".join((ROOT / page).read_text() for page in PAGES)
     source = "".join(path.read_text() for path in ROOT.glob("tpuctl/**/*.*") if path.suffix in (".py", ".pyi", ".sh"))
-    paths = re.findall(r"`((?:examples|tests|cli|render|core|jax)/[\w./-]*)`", manual.replace("gcloud's\n`core/", ""))
+    paths = re.findall(r"`((?:examples|tests|cli|render|core|jax)/[\w./-]*(?:/|\.\w+))`", manual)
     paths += re.findall(r"\bdocs/[\w/-]+\.md", source)
     missing = [path for path in paths if not ((ROOT / path).exists() or (ROOT / "tpuctl" / path).exists())]
     assert len(paths) > 50 and missing == []
