@@ -63,6 +63,17 @@ def test_in_the_sandbox(page):
     assert sandbox.problems == []
 
 
+def test_the_concepts_on_one_tpu():
+    need_namespaces()
+    with Sandbox(workers=8, checks_schemas=True) as sandbox:
+        sandbox.tpuctl.write("tokenizer.model", "")
+        for page in ("creating", "compute-engine"):
+            follow(sandbox.tpuctl, f"docs/concepts/{page}.md", ["is ready"])
+        sandbox.tpuctl.env["TPUCTL_ZONE"] = "us-east5"
+        follow(sandbox.tpuctl, "docs/concepts/launch-settings.md", [])
+        follow(sandbox.tpuctl, "docs/concepts/files.md", ["copying 1 file", "copying 4 files"])
+
+
 @pytest.mark.parametrize("page", ON_THIS_MACHINE)
 def test_on_this_machine(tpuctl, page):
     tpuctl.write("train.py", "import os; print(os.environ['TPU_VISIBLE_CHIPS'])")

@@ -12,12 +12,11 @@ from itertools import pairwise
 import click
 
 from tpuctl.cli.base import Invocation
-from tpuctl.core.base.errors import COMMAND, shell_line
+from tpuctl.core.base.errors import COMMAND, SHELL_WORD, shell_line
 from tpuctl.core.cluster import GKE
 from tpuctl.render.flags import FLAGS
 
 _NAME = "NAME"
-_QUOTED_WORD = r"""(?:[^\s'"\\]|\\.|'[^']*'|"[^"]*")+"""
 _OF_NAMES = ("from_file", "queued_resource", "source")
 _ON_GOOGLE = ("project", "zone", "api_endpoint", "compute_endpoint", "api_version", "discovery_url", "no_auth")
 _ON_GKE = ("context", "namespace")
@@ -29,7 +28,7 @@ _FREE_TEXT = r"(?i)\s*(\w*command|setenv)\b"  # the options of ssh whose values 
 
 def with_whole_commands(message: str, invocation: Invocation, commands: Mapping[str, click.Command]) -> str:
     def whole(match: re.Match[str]) -> str:
-        words = re.findall(_QUOTED_WORD, match[1])
+        words = re.findall(SHELL_WORD, match[1])
         cut = words.index("--") if "--" in words else len(words)
         own, rest = words[:cut], words[cut:]
         if not (parameters := _needed(own, commands)):

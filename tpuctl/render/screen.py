@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from tpuctl.core.base.errors import SHELL_WORD
 from tpuctl.render.text import display_width, lines
 
 _USUAL_WIDTH = 80
@@ -81,6 +82,6 @@ def command_lines(command: str, screen: Screen) -> list[str]:
     """
     if screen.width is None or 2 + display_width(command) <= screen.width:
         return [f"  {command}"]
-    words = re.findall(r"""(?:-\S*\s(?!-))?(?:'[^']*'|"[^"]*"|\\.|\S)+""", command)
+    words = re.findall(rf"(?:-\S*\s(?!-))?{SHELL_WORD}", command)
     *before, last = filled(words, screen.width - len(_CONTINUED), " " * 2, " " * 6)
     return [*(line + _CONTINUED for line in before), last]

@@ -17,6 +17,7 @@ _LONGEST_MESSAGE = 900
 _MOST_COMMANDS = 64
 _SIGTERM = 15
 COMMAND = r"`((?:tpuctl|gcloud|kubectl|ssh-add|kill) [^`]{1,20000})`"  # those that may hold outside text
+SHELL_WORD = r"""(?:[^\s'"\\]|\\.|'[^']*'|"[^"]*")+"""  # with its quotes
 
 
 class Table(NamedTuple):
