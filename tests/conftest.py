@@ -17,6 +17,7 @@ from tests.support.kubernetes.replay import Replay, write_recorded
 from tests.support.kubernetes.submitting import Submitting
 from tests.support.network import Authority, Proxy
 from tests.support.relay import Relay
+from tests.support.sandbox.sandbox import Sandbox
 from tests.support.tpu_service import TpuService
 from tests.support.workers import FakeWorkers, why_no_workers
 
@@ -159,6 +160,15 @@ def make_pod(tpuctl, cloud):
 def pod(make_pod):
     """Two workers, which already have the user's key."""
     return make_pod()
+
+
+@pytest.fixture
+def sandbox(request, forks):
+    """That of `make sandbox`, with as many workers as the test's module says."""
+    need_namespaces()
+    with Sandbox(workers=request.module.SANDBOX_WORKERS, checks_schemas=True, forks=forks) as made:
+        yield made
+    assert made.problems == []
 
 
 @pytest.fixture

@@ -7,10 +7,8 @@ import re
 
 import pytest
 
-from tests.conftest import need_namespaces
 from tests.support.command import ROOT, write_script
 from tests.support.generated import PAGES
-from tests.support.sandbox.sandbox import Sandbox
 
 # For each page, what its reader should see, in order.
 IN_THE_SANDBOX = {
@@ -31,6 +29,7 @@ IN_THE_SANDBOX = {
     "docs/guides/ci.md": ["ci-7", "wrote out/result.txt"],
 }
 ON_THIS_MACHINE = {"docs/guides/choosing-a-slice.md": ["What would help"], "docs/guides/sharing-a-host.md": []}
+SANDBOX_WORKERS = 8
 ON_GKE = "docs/guides/gke.md"
 _UV = """[ $1 = pip ] && exit
 mkdir -p ~/venv/bin && cd ~/venv/bin && touch activate && echo 'echo "$*"' > python && chmod +x python"""
@@ -51,27 +50,22 @@ def test_every_page_with_a_script_is_followed():
 
 
 @pytest.mark.parametrize("page", IN_THE_SANDBOX)
-def test_in_the_sandbox(page):
-    need_namespaces()
-    with Sandbox(workers=8, checks_schemas=True) as sandbox:
-        sandbox.tpuctl.env["RUN_ID"] = "7"
-        for folder in sandbox.root.glob("pod/w*/bin"):
-            write_script(folder / "pip", "")
-            write_script(folder / "uv", _UV)
-        follow(sandbox.tpuctl, page, IN_THE_SANDBOX[page])
-        assert sandbox.project.states() == {}
-    assert sandbox.problems == []
+def test_in_the_sandbox(sandbox, page):
+    sandbox.tpuctl.env["RUN_ID"] = "7"
+    for folder in sandbox.root.glob("pod/w*/bin"):
+        write_script(folder / "pip", "")
+        write_script(folder / "uv", _UV)
+    follow(sandbox.tpuctl, page, IN_THE_SANDBOX[page])
+    assert sandbox.project.states() == {}
 
 
-def test_the_concepts_on_one_tpu():
-    need_namespaces()
-    with Sandbox(workers=8, checks_schemas=True) as sandbox:
-        sandbox.tpuctl.write("tokenizer.model", "")
-        for page in ("creating", "compute-engine"):
-            follow(sandbox.tpuctl, f"docs/concepts/{page}.md", ["is ready"])
-        sandbox.tpuctl.env["TPUCTL_ZONE"] = "us-east5"
-        follow(sandbox.tpuctl, "docs/concepts/launch-settings.md", [])
-        follow(sandbox.tpuctl, "docs/concepts/files.md", ["copying 1 file", "copying 4 files"])
+def test_the_concepts_on_one_tpu(sandbox):
+    sandbox.tpuctl.write("tokenizer.model", "")
+    for page in ("creating", "compute-engine"):
+        follow(sandbox.tpuctl, f"docs/concepts/{page}.md", ["is ready"])
+    sandbox.tpuctl.env["TPUCTL_ZONE"] = "us-east5"
+    follow(sandbox.tpuctl, "docs/concepts/launch-settings.md", [])
+    follow(sandbox.tpuctl, "docs/concepts/files.md", ["copying 1 file", "copying 4 files"])
 
 
 @pytest.mark.parametrize("page", ON_THIS_MACHINE)

@@ -10,19 +10,11 @@ import pytest
 
 from tests.conftest import need_namespaces
 from tests.support.command import ROOT, wait_until
-from tests.support.sandbox.sandbox import Sandbox
 
 FROM_THE_CLONE = {"PYTHONPATH": str(ROOT)}
 MODULE = (sys.executable, "-m", "tests.support.sandbox")
 TRAIN = (sys.executable, ROOT / "examples/first-job/train.py")
-
-
-@pytest.fixture
-def sandbox(forks):
-    need_namespaces()
-    with Sandbox(workers=5, checks_schemas=True, forks=forks) as made:
-        yield made
-    assert made.problems == []
+SANDBOX_WORKERS = 5
 
 
 def processes_with(text):

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.advice import faults_in_advice
 from tests.support.cloud import ZONE, node
-from tests.support.command import write_script
+from tests.support.command import need, write_script
 from tests.support.workers import make_key
 from tpuctl.core.base.errors import InputError, command, shell_line
 
@@ -32,6 +32,7 @@ def pasted(tpuctl, lines):
     env = tpuctl.env | {"PATH": f"{stubs}{os.pathsep}{tpuctl.env['PATH']}"}
     arrived = {}
     for shell, options in SHELLS.items():
+        need(shell)
         done = subprocess.run([shell, *options, "-c", "\n".join(lines)], env=env, cwd=stubs, capture_output=True)
         assert done.returncode == 0, (shell, done.stderr)
         arrived[shell] = [call.split("\0")[:-1] for call in os.fsdecode(done.stdout).split("\1")[:-1]]

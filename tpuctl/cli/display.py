@@ -8,13 +8,13 @@ from contextlib import contextmanager, nullcontext, suppress
 from typing import IO, TYPE_CHECKING, cast
 
 from tpuctl.cli.bars import Bars
-from tpuctl.cli.output import STDERR, STDOUT, report, say, spools, write_message
+from tpuctl.cli.output import report, say, spools, write_message
 from tpuctl.cli.spool import Spool, write_all
 from tpuctl.core.base.errors import WorkerError
 from tpuctl.core.base.messages import listening
 from tpuctl.render.flags import with_flags
 from tpuctl.render.jobs import labelled
-from tpuctl.render.screen import is_capable_terminal
+from tpuctl.render.screen import STDERR, STDOUT, is_capable_terminal
 from tpuctl.render.text import printable
 
 if TYPE_CHECKING:

@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 import click
 
 from tpuctl.cli.base import GENERAL, Command, LazyCommands, heading_of
-from tpuctl.cli.output import STDOUT
-from tpuctl.render.screen import command_lines, filled, screen_of, words_of
+from tpuctl.render.screen import STDOUT, command_lines, filled, screen_of, words_of
 from tpuctl.render.text import lines
 
 Row = tuple[str, str]
@@ -34,7 +33,7 @@ def long_help(command: Command, ctx: click.Context) -> str:
 
 
 def short_help(command: Command, ctx: click.Context) -> str:
-    """Each common option has its shortest spelling, and the first sentence of its help."""
+    """Each common option is spelled as its command lists it, and has the first sentence of its help."""
     width, commands = _width(), getattr(command, "commands", None)
     if isinstance(commands, LazyCommands):
         examples = command.examples
@@ -58,7 +57,8 @@ def _page(parts: Sequence[Sequence[str]]) -> str:
 
 
 def _examples(examples: Sequence[str]) -> list[str]:
-    return ["Examples:", *(line for example in examples for line in command_lines(example, screen_of(STDOUT)))]
+    screen = screen_of(STDOUT)
+    return ["Examples:", *(line for example in examples for line in command_lines(example, screen))]
 
 
 def _usage(command: Command, ctx: click.Context) -> list[str]:

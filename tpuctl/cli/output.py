@@ -8,15 +8,13 @@ from tpuctl.core.base.errors import Table, shortened
 from tpuctl.render.colours import MESSAGES, styled
 from tpuctl.render.flags import with_flags
 from tpuctl.render.formats import Format
-from tpuctl.render.screen import screen_of, wants_colour
-from tpuctl.render.tables import padded_table
+from tpuctl.render.screen import STDERR, STDOUT, screen_of, wants_colour
 from tpuctl.render.text import printable
 
 if TYPE_CHECKING:
     from tpuctl.cli.spool import Spool
 
 V = TypeVar("V")
-STDOUT, STDERR = 1, 2
 spools: "dict[int, Spool]" = {}  # by descriptor, while writing must not wait
 
 
@@ -50,6 +48,8 @@ def report(kind: str, message: str) -> None:
 
 
 def report_rows(table: Table) -> None:
+    from tpuctl.render.tables import padded_table
+
     rows = ([with_flags(cell) for cell in row] for row in table.rows)
     for line in padded_table(table.headings, rows, screen_of(STDERR).indented(2)).splitlines():
         _write_line(f"  {line}")

@@ -94,14 +94,15 @@ def _measure(options: dict[str, Any]) -> None:
     from tpuctl.jax.measuring import measure
     from tpuctl.render.documents import to_json
     from tpuctl.render.placement.measurements import table
-    from tpuctl.render.screen import screen_of
+    from tpuctl.render.screen import STDOUT, screen_of
 
     with _stdout_as_stderr():
         document = measure(
             options["mesh"], options["size"], options["program"], keep_hosts=not options["no_keep_hosts"]
         )
     if document is not None:
-        click.echo(to_json(document) if options["format_name"] == "json" else table(document, screen_of(1)), nl=False)
+        is_json = options["format_name"] == "json"
+        click.echo(to_json(document) if is_json else table(document, screen_of(STDOUT)), nl=False)
 
 
 @contextmanager

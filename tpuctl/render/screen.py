@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tpuctl.core.base.errors import SHELL_WORD
 from tpuctl.render.text import display_width, lines
 
+STDOUT, STDERR = 1, 2
 _USUAL_WIDTH = 80
 _CONTINUED = " \\"  # as bash, zsh and fish all read it
 

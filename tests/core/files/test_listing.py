@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from tests.support.command import need
 from tpuctl.core import InputError, Settings
 from tpuctl.core.files import listing
 
@@ -82,8 +83,7 @@ def test_outside_a_repository_random_rules_mean_what_they_do_to_git(tpuctl):
 
 @pytest.fixture
 def git(tpuctl):
-    if not shutil.which("git"):
-        pytest.skip("needs git")
+    need("git")
     settings = '[user]\nname = a\nemail = a@example.com\n[protocol "file"]\nallow = always\n'
     tpuctl.write("home/.gitconfig", f"{settings}[core]\nexcludesFile = ~/ignored\n")
     tpuctl.write("home/ignored", ".env\n")

@@ -1,11 +1,9 @@
 """`resolve -o ssh-config` and `-o ansible`, given SSH options."""
 
 import shlex
-import shutil
-
-import pytest
 
 from tests.support.cloud import node
+from tests.support.command import need
 from tests.support.workers import SSH, make_key
 
 
@@ -17,8 +15,7 @@ def test_scp_and_rsync_work_from_the_config_alone(tpuctl, make_pod):
     assert "StrictHostKeyChecking yes" in config.read_text()
     copied = tpuctl.program("scp", "-F", config, config, f"train-w1:{pod.workers[1].home}/copy")
     assert copied.code == 0 and pod.files("copy") == [None, config.read_text()] and "alice" in pod.workers[1].log
-    if not shutil.which("rsync"):
-        pytest.skip("needs rsync")
+    need("rsync")
     tpuctl.program("rsync", "-e", f"{SSH} -F config", config, f"train-w0:{pod.workers[0].home}/copy")
     assert pod.files("copy") == [config.read_text()] * 2
 

@@ -20,10 +20,11 @@ from tpuctl.cli.options import (
     warn_of_idle,
     weight_option,
 )
-from tpuctl.cli.output import STDOUT, show
+from tpuctl.cli.output import show
 from tpuctl.core.base.errors import InputError
 from tpuctl.core.placement import BASELINES, ORDERS, PREFERENCES, STRATEGIES
 from tpuctl.render.formats import ASSIGN_FORMATS, COMPARE_FORMATS
+from tpuctl.render.screen import STDOUT
 
 if TYPE_CHECKING:
     from tpuctl.core.hardware.slices import Slice

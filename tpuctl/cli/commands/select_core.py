@@ -133,7 +133,8 @@ def select_core(
 
 
 def _show(format_name: str, lease: "Lease") -> bool:
-    from tpuctl.cli.output import STDOUT, say, show
+    from tpuctl.cli.output import say, show
+    from tpuctl.render.screen import STDOUT
 
     if format_name == "dotenv":
         from tpuctl.render.leases import for_dotenv

@@ -1,6 +1,8 @@
 """A drawing of an assignment in text: the chips of one layer after another, with a border round each host."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 from tpuctl.core.hardware.slices import Position, Slice
 from tpuctl.core.placement.model import Placed
@@ -26,47 +28,54 @@ def grid(view: AssignmentView, screen: Screen) -> str:
         for z in range(tpu_slice.topology.shape[2]):
             title = view.layer_title(index, z)
             output += ["", title] if title else [""]
-            output += _Layer(view, tpu_slice, z, shown[index], colour=screen.colour).lines(screen.width)
+            layer = partial(_Layer, view, tpu_slice, z, shown[index], colour=screen.colour)
+            output += _in_bands(layer, range(tpu_slice.topology.shape[0]), screen.width)
     return lines(line.rstrip() for line in output)
 
 
+def _in_bands(layer: "Callable[[range], _Layer]", columns: range, width: int | None) -> list[str]:
+    """A layer that is too wide is drawn in bands, one below the other. An even size keeps a host's box whole."""
+    for size in dict.fromkeys(2 * math.ceil(len(columns) / bands / 2) for bands in range(1, len(columns) + 1)):
+        output = [line for start in columns[::size] for line in ("", *layer(columns[start : start + size]).lines())][1:]
+        if width is None or all(visible_width(line.rstrip()) <= width for line in output):
+            break
+    return output
+
+
 class _Layer:
-    """The chips of one z. A border stands between any two that have different hosts, or where one has none."""
+    """The chips of one z whose x is in `band`. A border stands between two of different hosts, or if one has none."""
 
     def __init__(
-        self, view: AssignmentView, tpu_slice: Slice, z: int, shown: dict[Position, Placed], *, colour: bool
+        self,
+        view: AssignmentView,
+        tpu_slice: Slice,
+        z: int,
+        shown: dict[Position, Placed],
+        band: range,
+        *,
+        colour: bool,
     ) -> None:
         self._view = view
         self._slice = tpu_slice
         self._z = z
         self._shown = shown
+        self._band = band
+        self._edges = range(band.start, band.stop + 1)
         self._colour = colour
         self._columns, self._rows, _ = tpu_slice.topology.shape
         # A host's name stands over one chip, whose cell is two wider than a label.
         self._width = max(view.label_width, len(str(self._columns - 1)), len(f"h{max(tpu_slice.hosts)}") - 2)
         self._cell_width = (self._width + 1) * tpu_slice.devices_per_chip + 1
-        self._band = range(self._columns)  # the columns that are being drawn
 
-    def lines(self, width: int | None) -> list[str]:
-        """A layer that is too wide is drawn in bands, one below the other. An even size keeps a host's box whole."""
-        for bands in range(1, self._columns + 1):
-            size, output = 2 * math.ceil(self._columns / bands / 2), []
-            for start in range(0, self._columns, size):
-                self._band = range(start, min(start + size, self._columns))
-                output += [""] * bool(start) + self._band_lines()
-            if width is None or size == 2 or all(visible_width(line.rstrip()) <= width for line in output):
-                break
-        return output
-
-    def _band_lines(self) -> list[str]:
-        margin, edges = len(str(self._rows - 1)) + 2, range(self._band.start, self._band.stop + 1)
+    def lines(self) -> list[str]:
+        margin = len(str(self._rows - 1)) + 2
         ruler = "".join(f" {x:^{self._cell_width}}" for x in self._band)
         output = [f"{'y/x':<{margin}}{ruler}"]
         for y in range(self._rows + 1):
             if any(self._border_above(x, y) for x in self._band):
-                output.append(" " * margin + self._rule(y, edges))
+                output.append(" " * margin + self._rule(y))
             if y < self._rows:
-                cells = (("│" if self._border_left(x, y) else " ") + self._cell(x, y) for x in edges)
+                cells = (("│" if self._border_left(x, y) else " ") + self._cell(x, y) for x in self._edges)
                 output.append(f"{y:>{margin - 1}} {''.join(cells)}".rstrip())
                 if self._band.stop == self._columns:
                     output[-1] += self._twisted_link(0, self._columns - 1, y, " →")
@@ -87,10 +96,10 @@ class _Layer:
     def _border_left(self, x: int, y: int) -> bool:
         return self._host(x, y) != self._host(x - 1, y)
 
-    def _rule(self, y: int, edges: range) -> str:
+    def _rule(self, y: int) -> str:
         """The line above row `y`, with the name of each host that begins there."""
         rule = ""
-        for x in edges:
+        for x in self._edges:
             arms = {
                 _UP: self._border_left(x, y - 1),
                 _DOWN: self._border_left(x, y),
